@@ -1,0 +1,67 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"io"
+)
+
+// Request is one piece of code and all that it is given.
+type Request struct {
+	Code string
+	// Language is Python (the default), Node or Shell.
+	Language string
+	// Name, when set, saves the code under that path in /workspace, beside the
+	// input files. Unnamed code is kept outside the workspace.
+	Name string
+	// Params, when set, is a JSON object: the code is loaded as a module, and
+	// what main(params) returns becomes the result.
+	Params json.RawMessage
+	// Files are placed in /workspace. Only Path and Content are read.
+	Files []File
+	Env   map[string]string
+	// Stdin is read ahead of the code, in a goroutine that ends with the first
+	// read to return after the run. Nil is an empty input.
+	Stdin io.Reader
+	// Requirements are lines of a pip requirements file. Those in the code's
+	// PEP 723 header are added.
+	Requirements []string
+	// NoCache installs afresh and keeps nothing.
+	NoCache bool
+	Policy  Policy
+
+	// Stdout and Stderr get every byte as it comes, uncut and unfiltered. They
+	// and the callbacks below are called one at a time, and never after the run
+	// has returned. One that blocks holds the code up, but not its timeout.
+	Stdout, Stderr io.Writer
+	// OnDisplay gets each display as it comes.
+	OnDisplay func(Display)
+	// OnPhase is told when each phase of the run begins.
+	OnPhase func(Phase)
+}
+
+// The languages.
+const (
+	Python = "python"
+	Node   = "node"
+	Shell  = "sh"
+)
+
+// Phase is a step in the life of a run.
+type Phase string
+
+// The phases, in order. A run with no packages skips the first.
+const (
+	PhaseInstall Phase = "install"
+	PhaseStart   Phase = "start"
+	PhaseExecute Phase = "execute"
+)
+
+// File is an input or an output.
+type File struct {
+	// Path is relative to /workspace, with forward slashes.
+	Path    string `json:"path"`
+	Size    int64  `json:"size"`
+	MIME    string `json:"mime"`
+	SHA256  string `json:"sha256"`
+	Content []byte `json:"-"`
+}
