@@ -1,0 +1,10 @@
+-- Nothing here changes or deletes an entry.
+
+-- name: append
+INSERT INTO audit (seq, entry, hash) VALUES ($1, $2, $3);
+
+-- name: last
+SELECT seq, entry, hash FROM audit ORDER BY seq DESC LIMIT 1;
+
+-- name: after
+SELECT seq, entry, hash FROM audit WHERE seq > $1 ORDER BY seq LIMIT $2;

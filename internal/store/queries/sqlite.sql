@@ -1,0 +1,12 @@
+-- For SQLite alone.
+
+-- name: set_up
+-- Both stay with the file. The first lets retention give space back.
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+
+-- name: sync_full
+PRAGMA synchronous = FULL;
+
+-- name: sync_normal
+PRAGMA synchronous = NORMAL;

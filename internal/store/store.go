@@ -1,0 +1,191 @@
+// Package store keeps all that Glovebox remembers, in SQLite on one machine or
+// in PostgreSQL for several. One body of SQL serves both: the schema is in
+// migrations/ and the statements are in queries/.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
+	_ "modernc.org/sqlite"             // the driver "sqlite"
+)
+
+var (
+	// ErrNotFound says that no row answers a query for one.
+	ErrNotFound = errors.New("not found")
+	// ErrUnavailable wraps a failure of the database itself, such as a full disk
+	// or a lost connection.
+	ErrUnavailable = errors.New("the store is unavailable")
+)
+
+// Options say where a store is.
+type Options struct {
+	// Home is the folder of the SQLite file.
+	Home string
+	// URL, when set, names a PostgreSQL database to use in its place.
+	URL string
+}
+
+// Store is an open database. Its methods read; Write changes it.
+type Store struct {
+	Reader
+	home     string
+	postgres bool
+	// SQLite has one writer, so its writes queue here for a single connection
+	// and not in the busy handler, which sleeps. On PostgreSQL the two are one pool.
+	reads, writes *sql.DB
+	owner         owner
+	jobs          jobs
+}
+
+// Open opens a store, creating it or bringing its schema up to date.
+func Open(ctx context.Context, o Options) (*Store, error) {
+	s := &Store{home: o.Home, postgres: o.URL != ""}
+	where, err := s.connect(o)
+	if err != nil {
+		return nil, fmt.Errorf("open the store: %w", err)
+	}
+	s.Reader = Reader{db: s.reads}
+	if err = s.migrate(ctx); err == nil {
+		err = s.claimOwner(ctx)
+	}
+	if err != nil {
+		s.Close()
+		return nil, fmt.Errorf("open the store %s: %w", where, err)
+	}
+	return s, nil
+}
+
+// connect makes the pools, and returns the store's place in words fit to print.
+func (s *Store) connect(o Options) (where string, err error) {
+	if s.postgres {
+		u, err := url.Parse(o.URL)
+		if err != nil || (u.Scheme != "postgres" && u.Scheme != "postgresql") {
+			// The parser's message would repeat the password.
+			return "", errors.New("the database is not a postgres:// URL; leave it unset for SQLite")
+		}
+		if s.writes, err = sql.Open("pgx", o.URL); err != nil {
+			return "", err
+		}
+		s.reads = s.writes
+		s.writes.SetMaxOpenConns(16)
+		s.writes.SetMaxIdleConns(16)
+		return "postgres://" + u.Host + u.Path, nil
+	}
+	path, err := filepath.Abs(filepath.Join(o.Home, "glovebox.db"))
+	if err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(filepath.Join(o.Home, ownersFolder), 0o700); err != nil {
+		return "", err
+	}
+	file := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
+	dsn := file.String() + "?_pragma=busy_timeout(30000)"
+	if s.reads, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)"); err != nil {
+		return "", err
+	}
+	s.reads.SetMaxOpenConns(4)
+	s.reads.SetMaxIdleConns(4)
+	s.writes, err = sql.Open("sqlite", dsn+"&_txlock=immediate&_pragma=synchronous(NORMAL)"+
+		"&_pragma=foreign_keys(1)&_pragma=journal_size_limit(16777216)")
+	if err != nil {
+		return "", err
+	}
+	s.writes.SetMaxOpenConns(1)
+	return path, createPrivate(path)
+}
+
+// createPrivate makes the database file ahead of SQLite, which would let
+// everyone read it. The journal takes the same mode.
+func createPrivate(path string) error {
+	// Never open a file that exists: closing it would drop this process's locks.
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if errors.Is(err, os.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+// Close gives up this process's claim on its work and closes the database.
+func (s *Store) Close() error {
+	s.releaseOwner()
+	return errors.Join(s.reads.Close(), s.writes.Close())
+}
+
+// Ping says whether the database answers.
+func (s *Store) Ping(ctx context.Context) error { return failure(s.reads.PingContext(ctx)) }
+
+// Tx is a transaction that writes. It reads its own changes.
+type Tx struct {
+	Reader
+	store *Store
+	tx    *sql.Tx
+}
+
+// Write runs change in a transaction, and commits unless it returns an error.
+//
+// Writes happen one at a time across all processes, on both databases, so what
+// change has read stays true until it returns. Keep it short, and never call
+// Write inside it. The commit survives the death of this process; on SQLite a
+// power cut can undo the latest ones, which WriteDurable prevents.
+func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
+	return s.write(ctx, false, change)
+}
+
+// WriteDurable is Write, with the commit on disk before it returns.
+func (s *Store) WriteDurable(ctx context.Context, change func(*Tx) error) error {
+	return s.write(ctx, true, change)
+}
+
+func (s *Store) write(ctx context.Context, durable bool, change func(*Tx) error) error {
+	conn, err := s.writes.Conn(ctx)
+	if err != nil {
+		return failure(err)
+	}
+	defer conn.Close()
+	// A commit that was cancelled half way would leave its outcome unknown.
+	steady := context.WithoutCancel(ctx)
+	if durable && !s.postgres {
+		if _, err := conn.ExecContext(steady, statement("sqlite.sync_full")); err != nil {
+			return failure(err)
+		}
+		defer conn.ExecContext(steady, statement("sqlite.sync_normal")) //nolint:errcheck // staying durable is only slower
+	}
+	tx, err := conn.BeginTx(steady, nil)
+	if err != nil {
+		return failure(err)
+	}
+	defer tx.Rollback() //nolint:errcheck // fails after a commit, by design
+	t := &Tx{Reader: Reader{db: tx}, store: s, tx: tx}
+	if s.postgres {
+		if _, err := t.exec(ctx, "postgres.lock_writes"); err != nil {
+			return err
+		}
+	}
+	if err := change(t); err != nil {
+		return err
+	}
+	return failure(tx.Commit())
+}
+
+// NewID returns prefix, an underscore and 32 hexadecimal digits. IDs sort by the
+// time at which they were made, and 72 of their bits cannot be guessed.
+func NewID(prefix string) string {
+	var id [16]byte
+	binary.BigEndian.PutUint64(id[:], uint64(time.Now().UnixMicro())<<8)
+	rand.Read(id[7:])
+	return prefix + "_" + hex.EncodeToString(id[:])
+}
