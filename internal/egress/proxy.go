@@ -1,0 +1,181 @@
+// Package egress is the only way from a sandbox to the network: a proxy that
+// serves one run, allows the hosts that its rules name, and adds secrets that
+// the code never sees.
+//
+// Every connection takes the same steps: normalise the name, match a rule,
+// resolve, check the addresses, and dial an address that was checked.
+package egress
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	defaultConnections = 10_000
+	defaultBytes       = 1 << 30
+	maxOpen            = 128 // connections from one sandbox at a time
+	maxHeader          = 64 << 10
+	dialTimeout        = 15 * time.Second
+)
+
+// Network is how this machine reaches the outside. It has the fields of
+// sandbox.Network, which documents them, so that one converts to the other.
+type Network struct {
+	Upstream       string
+	Direct         []string
+	CAFiles        []string
+	MaxConnections int
+	MaxBytes       int64
+}
+
+// Config describes one proxy. The zero value allows nothing.
+type Config struct {
+	Network Network
+	Allow   []string
+	Secrets []Secret
+	// Inspect, when set, stands between each allowed request and its host. The
+	// proxy then ends every tunnel itself, so that nothing passes unseen.
+	Inspect func(req *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error)
+}
+
+// Proxy serves one run. It is also an http.RoundTripper under the same rules,
+// for requests that the host makes on a run's behalf.
+type Proxy struct {
+	config    Config
+	secrets   []secret
+	upstream  *url.URL
+	direct    Rules
+	roots     []byte // the operator's extra ones, in PEM
+	authority *authority
+	transport *http.Transport
+	relay     *http.Transport // plain HTTP by way of the upstream proxy
+	lookup    func(ctx context.Context, network, host string) ([]netip.Addr, error)
+
+	life context.Context
+	end  context.CancelFunc
+
+	open, dials, bytes atomic.Int64
+
+	mu        sync.Mutex
+	rules     Rules
+	decisions []Decision
+}
+
+// New returns a proxy, which listens nowhere: hand it connections with Serve.
+func New(config Config) (p *Proxy, err error) {
+	config.Network.MaxConnections = cmp.Or(config.Network.MaxConnections, defaultConnections)
+	config.Network.MaxBytes = cmp.Or(config.Network.MaxBytes, defaultBytes)
+	p = &Proxy{config: config, lookup: net.DefaultResolver.LookupNetIP}
+	if p.rules, err = ParseRules(config.Allow); err != nil {
+		return nil, err
+	}
+	if p.secrets, err = newSecrets(config.Secrets); err != nil {
+		return nil, err
+	}
+	var hosts []string
+	for _, secret := range p.secrets {
+		p.rules, hosts = append(p.rules, secret.rule), append(hosts, secret.rule.host)
+	}
+	if config.Inspect != nil {
+		p.authority, err = newAuthority(nil)
+	} else if len(hosts) > 0 {
+		p.authority, err = newAuthority(hosts)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("make the run's certificate authority: %w", err)
+	}
+	if err := p.connectOutside(config.Network); err != nil {
+		return nil, err
+	}
+	p.life, p.end = context.WithCancel(context.Background())
+	return p, nil
+}
+
+// Check says what is wrong with the settings, if anything.
+func (n Network) Check() error { return new(Proxy).connectOutside(n) }
+
+func (p *Proxy) connectOutside(network Network) (err error) {
+	if network.MaxConnections < 0 || network.MaxBytes < 0 {
+		return errors.New("the caps on connections and bytes must be positive")
+	}
+	if p.upstream, err = parseUpstream(network.Upstream); err != nil {
+		return err
+	}
+	if p.direct, err = ParseRules(network.Direct); err != nil {
+		return err
+	}
+	trust := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(8)}
+	if trust.RootCAs, p.roots, err = loadRoots(network.CAFiles); err != nil {
+		return err
+	}
+	p.transport = &http.Transport{
+		DialContext: p.dialAuthority, TLSClientConfig: trust, TLSHandshakeTimeout: dialTimeout,
+		DisableCompression: true, MaxResponseHeaderBytes: 4 * maxHeader,
+		MaxIdleConns: 32, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second,
+	}
+	if p.upstream != nil {
+		p.relay = p.transport.Clone()
+		p.relay.Proxy, p.relay.DialContext = http.ProxyURL(p.upstream), p.dialRelay
+	}
+	return nil
+}
+
+// Permit adds a rule.
+func (p *Proxy) Permit(rule Rule) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.Contains(p.rules, rule) {
+		p.rules = append(p.rules, rule)
+	}
+}
+
+// admit returns the rule that names a target. It comes before any lookup, which
+// would itself carry a name of the code's choosing to the outside.
+func (p *Proxy) admit(to target) (Rule, error) {
+	if address, err := netip.ParseAddr(to.host); err == nil && classify(address) == forbidden {
+		return Rule{}, deny(to, neverAllowed, "")
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	rule, found := p.rules.match(to)
+	if !found {
+		return rule, deny(to, "no rule allows it", to.String())
+	}
+	return rule, nil
+}
+
+// Env returns the variables that send a sandbox's clients to the proxy at
+// address, hold the placeholders, and name the file where Bundle was put.
+func (p *Proxy) Env(address, bundlePath string) map[string]string {
+	env := map[string]string{"NODE_USE_ENV_PROXY": "1"}
+	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
+		env[name] = "http://" + address
+	}
+	if p.addsTrust() {
+		for _, name := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"} {
+			env[name] = bundlePath
+		}
+	}
+	for _, secret := range p.secrets {
+		env[secret.Name] = secret.placeholder
+	}
+	return env
+}
+
+// Close ends every connection.
+func (p *Proxy) Close() error {
+	p.end()
+	return nil
+}

@@ -1,0 +1,121 @@
+package egress
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const maxSecret = 16 << 10
+
+// Secret has the fields of sandbox.Secret, which documents them.
+type Secret struct {
+	Name      string
+	Host      string
+	Value     string
+	PlainHTTP bool
+}
+
+// Check says what is wrong with a secret, and never repeats its value.
+func (s Secret) Check() error {
+	rule, err := ParseRule(s.Host)
+	switch {
+	case s.Name == "" || strings.ContainsAny(s.Name, "=\x00"):
+		return fmt.Errorf("secret %.100q: the name must be that of an environment variable", s.Name)
+	case err != nil:
+		return fmt.Errorf("secret %s: %w", s.Name, err)
+	case !rule.exact:
+		return fmt.Errorf("secret %s: it goes to one exact host, not to %s", s.Name, rule)
+	case strings.TrimSpace(s.Value) == "":
+		return fmt.Errorf("secret %s: the value is empty; set that variable in Glovebox's environment", s.Name)
+	case len(s.Value) > maxSecret || strings.ContainsFunc(strings.TrimSpace(s.Value), unicode.IsControl):
+		return fmt.Errorf("secret %s: the value must be one line of at most %d bytes, to fit in a header", s.Name, maxSecret)
+	}
+	return nil
+}
+
+type secret struct {
+	Secret
+	rule        Rule
+	placeholder string
+}
+
+// newSecrets gives a name that is bound to several hosts one placeholder.
+func newSecrets(given []Secret) ([]secret, error) {
+	var secrets []secret
+	placeholders := map[string]string{}
+	for _, s := range given {
+		if err := s.Check(); err != nil {
+			return nil, err
+		}
+		s.Value = strings.TrimSpace(s.Value) // as HTTP would, after which an echo would not match
+		rule, _ := ParseRule(s.Host)
+		placeholders[s.Name] = cmp.Or(placeholders[s.Name], "glovebox-placeholder-"+rand.Text())
+		secrets = append(secrets, secret{s, rule, placeholders[s.Name]})
+	}
+	return secrets, nil
+}
+
+// Placeholder returns the text that stands for a secret in request headers.
+func (p *Proxy) Placeholder(name string) string {
+	if i := slices.IndexFunc(p.secrets, func(s secret) bool { return s.Name == name }); i >= 0 {
+		return p.secrets[i].placeholder
+	}
+	return ""
+}
+
+func (p *Proxy) secretsFor(to target) (secrets []secret) {
+	for _, s := range p.secrets {
+		if s.rule.hasHost(to.host) && s.rule.hasPort(to.port) {
+			secrets = append(secrets, s)
+		}
+	}
+	return secrets
+}
+
+// fill returns a copy of the request with the real values in its headers, and
+// what to hide in the reply.
+func (p *Proxy) fill(req *http.Request, to target, secrets []secret) (*http.Request, redactor, error) {
+	req = req.Clone(req.Context())
+	// A reply must come whole and readable, or an echo could pass in pieces or in frames.
+	for _, name := range []string{"Range", "If-Range", "Upgrade", "Connection"} {
+		req.Header.Del(name)
+	}
+	req.Header.Set("Accept-Encoding", "gzip")
+	// net/http logs the bytes that a host sends after its reply on a connection that is kept.
+	req.Close = true
+
+	private := req.URL.Scheme == "https" || isLoopback(to.host) && (!p.relayed(to) || isLoopback(p.upstream.Hostname()))
+	var hide redactor
+	for _, s := range secrets {
+		hide = append(hide, spellings(s.Value)...)
+		for _, values := range req.Header {
+			for i, value := range values {
+				filled, encoded := s.replace(value)
+				if filled != value && !private && !s.PlainHTTP {
+					return nil, nil, deny(to, "the secret "+s.Name+" is not sent over plain HTTP; use https, or list the host in network.plain_http", "")
+				}
+				if values[i] = filled; encoded != "" {
+					hide = append(hide, []byte(encoded))
+				}
+			}
+		}
+	}
+	return req, hide, nil
+}
+
+// replace looks inside Basic credentials too, and then also returns their new encoding.
+func (s secret) replace(header string) (filled, encoded string) {
+	if token, basic := strings.CutPrefix(header, "Basic "); basic {
+		if pair, err := base64.StdEncoding.DecodeString(token); err == nil && strings.Contains(string(pair), s.placeholder) {
+			encoded = base64.StdEncoding.EncodeToString([]byte(strings.ReplaceAll(string(pair), s.placeholder, s.Value)))
+			return "Basic " + encoded, encoded
+		}
+	}
+	return strings.ReplaceAll(header, s.placeholder, s.Value), ""
+}

@@ -1,0 +1,205 @@
+package egress
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/textproto"
+	"strings"
+	"sync/atomic"
+)
+
+// Serve speaks the HTTP proxy protocol on a connection from the sandbox. It
+// returns, with the connection closed, when either side is done. It sets no
+// deadlines: the run's own timeout ends the proxy.
+func (p *Proxy) Serve(conn net.Conn) {
+	defer conn.Close()
+	defer context.AfterFunc(p.life, func() { conn.Close() })()
+	defer p.open.Add(-1)
+	if p.open.Add(1) > maxOpen {
+		p.record(Decision{Host: "*", Reason: fmt.Sprintf("more than %d connections were open at once", maxOpen)}, 1)
+		return
+	}
+	p.serveHTTP(conn, nil)
+}
+
+// origin is the host and scheme that a tunnel is bound to.
+type origin struct {
+	scheme string
+	to     target
+}
+
+// serveHTTP answers requests in turn. Inside a tunnel they all go to its origin.
+// This is not an http.Server, which would hide a Host header that contradicts the URL.
+func (p *Proxy) serveHTTP(conn net.Conn, tunnel *origin) {
+	in := bufio.NewReaderSize(conn, maxHeader)
+	for {
+		req, err := readRequest(in)
+		switch {
+		case errors.Is(err, io.EOF):
+			return
+		case err != nil:
+			refuse(conn, http.StatusBadRequest, err)
+			return
+		case req.Method == http.MethodConnect && tunnel == nil:
+			p.serveTunnel(&replayed{conn, in}, req.URL.Host)
+			return
+		case req.Method == http.MethodConnect || req.URL.Opaque != "" || tunnel == nil && req.URL.Host == "":
+			refuse(conn, http.StatusBadRequest, errors.New("this is the sandbox's proxy; send it CONNECT or a full URL"))
+			return
+		case tunnel != nil:
+			req.URL.Scheme, req.URL.Host = tunnel.scheme, tunnel.to.String()
+		}
+		if !p.forward(&replayed{conn, in}, req) {
+			return
+		}
+	}
+}
+
+// readRequest bounds the head of a request by the size of the buffer, and keeps
+// its Host header as it was sent.
+func readRequest(in *bufio.Reader) (*http.Request, error) {
+	var head []byte
+	for seen := 0; !bytes.Contains(head[max(seen-2, 0):], []byte("\n\r\n")) && !bytes.Contains(head[max(seen-1, 0):], []byte("\n\n")); {
+		seen = len(head)
+		if _, err := in.Peek(seen + 1); errors.Is(err, bufio.ErrBufferFull) {
+			return nil, fmt.Errorf("the request's headers are larger than %d bytes", maxHeader)
+		} else if err != nil {
+			return nil, io.EOF
+		}
+		head, _ = in.Peek(in.Buffered())
+	}
+	fields := textproto.NewReader(bufio.NewReader(bytes.NewReader(head)))
+	_, _ = fields.ReadLine()
+	header, _ := fields.ReadMIMEHeader() // ReadRequest reports what is malformed
+	req, err := http.ReadRequest(in)
+	if err != nil {
+		return nil, errors.New("the request is not valid HTTP/1")
+	}
+	if host := header.Get("Host"); host != "" {
+		req.Host = host
+	}
+	return req, nil
+}
+
+// forward answers one request, and says whether the connection can carry another.
+func (p *Proxy) forward(conn net.Conn, req *http.Request) bool {
+	ctx, cancel := context.WithCancel(p.life)
+	defer cancel()
+	out := req.WithContext(ctx)
+	out.RequestURI, out.Close, out.URL.User = "", false, nil
+	body := &watched{Reader: req.Body}
+	if req.Body == http.NoBody {
+		body.done.Store(true)
+	} else {
+		out.Body = body
+	}
+	if strings.EqualFold(req.Header.Get("Expect"), "100-continue") {
+		out.Header.Del("Expect")
+		_, _ = io.WriteString(conn, "HTTP/1.1 100 Continue\r\n\r\n")
+	}
+	if _, has := out.Header["User-Agent"]; !has {
+		out.Header.Set("User-Agent", "") // or Go adds its own
+	}
+	dropHopHeaders(out.Header)
+
+	reply, err := p.RoundTrip(out)
+	if err != nil {
+		refuse(conn, http.StatusBadGateway, err)
+		if !body.sending.Load() {
+			// A client that is still uploading would see a reset in place of the reason.
+			_, _ = io.CopyN(io.Discard, req.Body, 8<<20)
+		}
+		return false
+	}
+	defer reply.Body.Close()
+	dropHopHeaders(reply.Header)
+	if upgraded, ok := reply.Body.(io.ReadWriteCloser); ok && reply.StatusCode == http.StatusSwitchingProtocols {
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n")
+		_ = reply.Header.Write(conn)
+		_, _ = io.WriteString(conn, "\r\n")
+		splice(conn, upgraded, func() (io.Reader, error) { return conn, nil })
+		return false
+	}
+	reply.Close = req.Close || !req.ProtoAtLeast(1, 1) || !body.done.Load()
+	return writeReply(conn, req, reply) == nil && !reply.Close
+}
+
+func writeReply(conn net.Conn, req *http.Request, reply *http.Response) error {
+	reply.ProtoMajor, reply.ProtoMinor, reply.TransferEncoding = 1, 1, nil
+	if reply.ContentLength < 0 && req.ProtoAtLeast(1, 1) {
+		reply.TransferEncoding = []string{"chunked"}
+	}
+	out := bufio.NewWriterSize(conn, 32<<10)
+	reply.Body = io.NopCloser(flushFirst{reply.Body, out})
+	// The wrapper hides ReadFrom, which would read into the buffer that is being flushed.
+	if err := reply.Write(struct{ io.Writer }{out}); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+// refuse puts the reason in the status line too, which is all that most clients show.
+func refuse(conn net.Conn, status int, err error) {
+	if isDenied(err) {
+		status = http.StatusForbidden
+	}
+	text := strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, fmt.Sprintf("glovebox: %.700s", err))
+	fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
+		status, text, len(text)+1, text)
+}
+
+// dropHopHeaders removes what concerns one connection only (RFC 9110, 7.6.1), but for a WebSocket upgrade.
+func dropHopHeaders(header http.Header) {
+	websocket := strings.EqualFold(header.Get("Upgrade"), "websocket")
+	for name := range strings.SplitSeq(strings.Join(header["Connection"], ","), ",") {
+		header.Del(strings.TrimSpace(name))
+	}
+	for _, name := range []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Upgrade"} {
+		header.Del(name)
+	}
+	if websocket {
+		header.Set("Connection", "Upgrade")
+		header.Set("Upgrade", "websocket")
+	}
+}
+
+// watched is a request's body. A host may answer before it has read it all.
+type watched struct {
+	io.Reader
+	sending, done atomic.Bool
+}
+
+func (w *watched) Read(data []byte) (int, error) {
+	w.sending.Store(true)
+	n, err := w.Reader.Read(data)
+	if err == io.EOF {
+		w.done.Store(true)
+	}
+	return n, err
+}
+
+func (w *watched) Close() error { return nil }
+
+// flushFirst passes on what has come before it waits for more, so that replies stream.
+type flushFirst struct {
+	body io.Reader
+	out  *bufio.Writer
+}
+
+func (f flushFirst) Read(data []byte) (int, error) {
+	if err := f.out.Flush(); err != nil {
+		return 0, err
+	}
+	return f.body.Read(data)
+}

@@ -1,0 +1,135 @@
+package egress
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+)
+
+const established = "HTTP/1.1 200 Connection established\r\n\r\n"
+
+// serveTunnel answers CONNECT. TLS passes through once its name is checked. The
+// proxy ends the tunnel itself where it has to read the requests.
+func (p *Proxy) serveTunnel(conn net.Conn, authority string) {
+	to, err := parseTarget(authority, 443)
+	if err != nil {
+		refuse(conn, http.StatusBadRequest, err)
+		return
+	}
+	rule, err := p.admit(to)
+	if err == nil && (p.config.Inspect != nil || len(p.secretsFor(to)) > 0) {
+		p.terminate(conn, to)
+		return
+	}
+	var remote net.Conn
+	if err == nil {
+		remote, err = p.dial(p.life, rule, to)
+	}
+	p.record(decide(to, rule, err), 1)
+	if err != nil {
+		refuse(conn, http.StatusBadGateway, err)
+		return
+	}
+	defer remote.Close()
+	_, _ = io.WriteString(conn, established)
+
+	in := bufio.NewReader(conn)
+	// Other protocols name no host that could be checked, so they need a rule with their host and port.
+	anyProtocol := rule.exact && rule.port != 0 && rule.port != 80 && rule.port != 443
+	if !anyProtocol && !startsTLS(in) {
+		remote.Close()
+		p.serveHTTP(&replayed{conn, in}, &origin{"http", to})
+		return
+	}
+	splice(conn, remote, func() (io.Reader, error) {
+		if !startsTLS(in) {
+			return in, nil
+		}
+		var hello bytes.Buffer
+		if err := checkHello(conn, io.TeeReader(in, &hello), to); err != nil {
+			p.revise(to, rule, err)
+			return nil, err
+		}
+		return io.MultiReader(&hello, in), nil
+	})
+}
+
+// terminate stands in for the host, with a certificate from the run's authority.
+func (p *Proxy) terminate(conn net.Conn, to target) {
+	_, _ = io.WriteString(conn, established)
+	in := bufio.NewReader(conn)
+	conn = &replayed{conn, in}
+	if !startsTLS(in) { // Node tunnels plain HTTP too.
+		p.serveHTTP(conn, &origin{"http", to})
+		return
+	}
+	secure := tls.Server(conn, &tls.Config{
+		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if err := checkServerName(hello.ServerName, to); err != nil {
+				p.record(decide(to, Rule{}, err), 1)
+				return nil, err
+			}
+			return p.authority.certificate(to.host)
+		},
+	})
+	defer secure.Close()
+	if secure.Handshake() == nil {
+		p.serveHTTP(secure, &origin{"https", to})
+	}
+}
+
+// startsTLS counts every type of record, since a server may skip others that come before the hello.
+func startsTLS(in *bufio.Reader) bool {
+	first, err := in.Peek(1)
+	return err == nil && first[0] >= 20 && first[0] <= 24
+}
+
+// checkHello reads a ClientHello with crypto/tls, and stops the handshake there.
+func checkHello(conn net.Conn, in io.Reader, to target) error {
+	verdict := deny(to, "the tunnel does not start with a valid TLS hello", "")
+	_ = tls.Server(muted{&replayed{conn, in}}, &tls.Config{
+		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			verdict = checkServerName(hello.ServerName, to)
+			return nil, errors.New("seen")
+		},
+	}).Handshake()
+	return verdict
+}
+
+// checkServerName keeps a tunnel from reaching another site at the same address.
+func checkServerName(name string, to target) error {
+	if _, err := netip.ParseAddr(to.host); err == nil && name == "" {
+		return nil // RFC 6066, 3: an address is never sent as a name
+	}
+	if name, err := normalHost(name); err != nil || name != to.host {
+		return deny(to, "the TLS server name is not the tunnel's host", "")
+	}
+	return nil
+}
+
+type muted struct{ net.Conn }
+
+func (muted) Write(data []byte) (int, error) { return len(data), nil }
+
+// splice copies both ways until the remote side is done. The remote side may
+// speak first, but hears nothing until vet has returned what the client sends.
+func splice(client net.Conn, remote io.ReadWriteCloser, vet func() (io.Reader, error)) {
+	go func() {
+		from, err := vet()
+		if err == nil {
+			_, err = io.Copy(remote, from)
+		}
+		if err != nil {
+			remote.Close()
+		} else {
+			_ = closeWrite(remote)
+		}
+	}()
+	_, _ = io.Copy(client, remote)
+}
