@@ -37,16 +37,22 @@ type Link struct {
 
 // Audit appends an event to the chain, with the change that it describes.
 func (t *Tx) Audit(ctx context.Context, event Event) error {
+	_, err := t.audit(ctx, event)
+	return err
+}
+
+func (t *Tx) audit(ctx context.Context, event Event) (seq int64, err error) {
 	last, err := t.LastLink(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	text, err := json.Marshal(Entry{Seq: last.Seq + 1, Time: time.Now().UTC(), Event: event, Prev: last.Hash})
+	seq = last.Seq + 1
+	text, err := json.Marshal(Entry{Seq: seq, Time: time.Now().UTC(), Event: event, Prev: last.Hash})
 	if err != nil {
-		return err
+		return 0, err
 	}
-	_, err = t.exec(ctx, "audit.append", last.Seq+1, string(text), Digest(text))
-	return err
+	_, err = t.exec(ctx, "audit.append", seq, string(text), Digest(text))
+	return seq, err
 }
 
 // LastLink returns the head of the chain, which is zero while the chain is empty.

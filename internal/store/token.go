@@ -9,16 +9,21 @@ import (
 type Token struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	Role string `json:"role"`
+	Role Role   `json:"role"`
 	// Profiles are the ones that it may use. Empty means all.
 	Profiles  []string  `json:"profiles"`
 	CreatedAt time.Time `json:"created_at"`
 	RevokedAt time.Time `json:"revoked_at,omitzero"`
 }
 
+// Caller returns the token's holder, as having come in by an entrance.
+func (t Token) Caller(entrance string) Caller {
+	return Caller{ID: t.ID, Name: t.Name, Entrance: entrance, Role: t.Role, Profiles: t.Profiles}
+}
+
 // AddToken stores a token under the digest of its secret.
 func (t *Tx) AddToken(ctx context.Context, token Token, digest string) error {
-	_, err := t.exec(ctx, "tokens.add", token.ID, token.Name, token.Role, asJSON{token.Profiles}, micros{&token.CreatedAt}, digest)
+	_, err := t.exec(ctx, "tokens.add", token.ID, token.Name, string(token.Role), asJSON{token.Profiles}, micros{&token.CreatedAt}, digest)
 	return err
 }
 

@@ -10,3 +10,9 @@ PRAGMA synchronous = FULL;
 
 -- name: sync_normal
 PRAGMA synchronous = NORMAL;
+
+-- name: shrink
+PRAGMA incremental_vacuum(2048);
+
+-- name: free_pages
+PRAGMA freelist_count;

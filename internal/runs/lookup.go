@@ -1,0 +1,78 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// pollInterval is how soon news of a run reaches another process.
+const pollInterval = 100 * time.Millisecond
+
+// Get returns a run. One that the caller may not see does not exist.
+func (s *Service) Get(ctx context.Context, caller Caller, id string) (*store.Run, error) {
+	missing := fmt.Errorf("run %.80q: %w", id, store.ErrNotFound)
+	if strings.Trim(strings.TrimPrefix(id, "run_"), "0123456789abcdef") != "" {
+		return nil, missing
+	}
+	run, err := s.store.Run(ctx, id)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && !caller.Sees(run.Caller.ID)) {
+		return nil, missing
+	}
+	return run, err
+}
+
+// Wait is Get, once the run has ended.
+func (s *Service) Wait(ctx context.Context, caller Caller, id string) (*store.Run, error) {
+	run, err := s.Get(ctx, caller, id)
+	if err != nil || !run.Open() {
+		return run, err
+	}
+	for pause := time.Millisecond; ; pause = min(2*pause, pollInterval) {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(pause):
+		}
+		if state, err := s.store.RunState(ctx, id); err != nil {
+			return nil, err
+		} else if !state.Open() {
+			return s.Get(ctx, caller, id)
+		}
+	}
+}
+
+// List returns a page of the runs that the caller may see, newest first, and the
+// filter's Before for the next page, which is empty after the last.
+func (s *Service) List(ctx context.Context, caller Caller, f store.RunFilter) (page []store.RunSummary, next string, err error) {
+	if !caller.Can(store.RoleReview) {
+		if caller.ID == "" || (f.CallerID != "" && f.CallerID != caller.ID) {
+			return []store.RunSummary{}, "", nil
+		}
+		f.CallerID = caller.ID
+	}
+	limit := f.Limit
+	if limit <= 0 {
+		limit = 50
+	}
+	f.Limit = limit + 1
+	if page, err = s.store.Runs(ctx, f); len(page) > limit {
+		page, next = page[:limit], page[limit-1].ID
+	}
+	return page, next, err
+}
+
+// LoadFiles fills in the content of a run's input or output files.
+func (s *Service) LoadFiles(ctx context.Context, files []sandbox.File) (err error) {
+	for i := range files {
+		if files[i].Content, err = s.store.Blob(ctx, files[i].SHA256); err != nil {
+			return fmt.Errorf("load %q: %w", files[i].Path, err)
+		}
+	}
+	return nil
+}

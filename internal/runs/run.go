@@ -1,0 +1,238 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// Run runs code and returns its record, with the content of the output files.
+// Under a profile that needs approval it returns at once, with a pending run.
+// Ending ctx cancels the run. An error means that there is no result to give.
+func (s *Service) Run(ctx context.Context, caller Caller, req Request) (*store.Run, error) {
+	p, err := s.plan(ctx, caller, req)
+	if err != nil {
+		return nil, err
+	}
+	run, err := s.runPlan(ctx, p)
+	if repeat := (*repeatError)(nil); errors.As(err, &repeat) {
+		return s.awaitRepeat(ctx, repeat.first)
+	}
+	return run, err
+}
+
+func (s *Service) runPlan(ctx context.Context, p *plan) (*store.Run, error) {
+	if p.request.IdempotencyKey != "" {
+		if err := checkRepeat(ctx, s.store.Reader, p.run); err != nil {
+			return nil, err
+		}
+	}
+	if p.needsApproval {
+		return s.hold(ctx, p)
+	}
+	ctx, span := startSpan(ctx, p.run)
+	defer span.End()
+	leave, err := s.admit(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	return s.execute(ctx, p, s.runner.Run)
+}
+
+// admit waits for room for a plan's sandbox, which lasts until leave is called.
+func (s *Service) admit(ctx context.Context, p *plan) (leave func(), err error) {
+	if err := s.checkSafe(p.run.Profile); err != nil {
+		return nil, err
+	}
+	_, span := tracer().Start(ctx, "queue")
+	defer span.End()
+	return s.admission.enter(ctx, p.run.Caller.ID, demand{1, p.request.Policy.Limits.Memory}, p.request.Patient)
+}
+
+// door is Runner.Run, or its twin on a kept sandbox.
+type door func(context.Context, sandbox.Request) (*sandbox.Result, error)
+
+// execute takes an admitted plan through a door, between its two writes to the record.
+func (s *Service) execute(ctx context.Context, p *plan, through door) (*store.Run, error) {
+	if s.store == nil {
+		result, err := through(ctx, p.request.Request)
+		if err != nil {
+			return nil, err
+		}
+		p.run.Result = *result
+		return p.run, nil
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer s.track(ctx, p.run.ID, cancel)()
+
+	// The first write overlaps the sandbox's start. Nothing of the caller's runs
+	// before it has committed: the door waits for OnPhase, and then sees the cancel.
+	written := make(chan error, 1)
+	go func() { written <- s.begin(ctx, p) }()
+	begun := sync.OnceValue(func() error {
+		err := <-written
+		if err != nil {
+			cancel(err)
+		} else if p.request.OnStart != nil {
+			p.request.OnStart(p.run.ID)
+		}
+		return err
+	})
+	req, phases := p.request.Request, phaseSpans{ctx: ctx}
+	req.OnPhase = func(phase sandbox.Phase) {
+		if phase != sandbox.PhaseStart && begun() != nil {
+			return
+		}
+		phases.begin(phase)
+		if p.request.OnPhase != nil {
+			p.request.OnPhase(phase)
+		}
+	}
+	stdin := captureStdin(&req)
+	result, failure := through(ctx, req)
+	phases.end()
+	if err := begun(); err != nil {
+		return nil, err
+	}
+	p.run.Request.Stdin = stdin.file()
+	conclude(p.run, result, failure, phases.executed, context.Cause(ctx))
+	if err := s.finish(context.WithoutCancel(ctx), p.run); err != nil {
+		return nil, err
+	}
+	s.observe(ctx, p.run)
+	if failure != nil {
+		return nil, failure
+	}
+	return p.run, nil
+}
+
+// conclude puts in a run what came of it.
+func conclude(run *store.Run, result *sandbox.Result, failure error, executed bool, canceled error) {
+	switch {
+	case failure != nil && executed:
+		end(run, sandbox.StatusInterrupted, failure.Error())
+	case errors.Is(failure, context.Canceled):
+		end(run, sandbox.StatusCanceled, "")
+	case failure != nil:
+		end(run, sandbox.StatusRefused, failure.Error())
+	default:
+		result.ID = run.ID
+		run.Result, run.FinishedAt = *result, now()
+	}
+	if run.Status == sandbox.StatusCanceled && errors.Is(canceled, errShutdown) {
+		end(run, sandbox.StatusInterrupted, canceled.Error())
+	}
+}
+
+// end closes a run that has no result of its own.
+func end(run *store.Run, status sandbox.Status, why string) {
+	run.Status, run.ExitCode, run.FinishedAt = status, 125, now()
+	if status == sandbox.StatusCanceled {
+		run.ExitCode = 130
+	}
+	if why != "" {
+		run.Warnings = append(run.Warnings, why)
+	}
+}
+
+// begin records a run as running: a new one, or a queued one that nobody else has taken.
+func (s *Service) begin(ctx context.Context, p *plan) error {
+	run, queued := p.run, p.run.Status == sandbox.StatusQueued
+	run.Status, run.StartedAt = sandbox.StatusRunning, now()
+	ctx = context.WithoutCancel(ctx) // a run that was cancelled this early is recorded too
+	start := func(tx *store.Tx) (err error) {
+		if run.Probe, err = tx.LatestProbe(ctx, run.Sandbox.Policy); err != nil {
+			return err
+		}
+		return tx.SaveRun(ctx, run, run.Caller.String())
+	}
+	if !queued {
+		return s.create(ctx, run, s.store.Write, start)
+	}
+	// Durable, so that a power cut cannot put a run that has had effects back in the queue.
+	return s.store.WriteDurable(ctx, func(tx *store.Tx) error {
+		state, err := tx.RunState(ctx, run.ID)
+		if err != nil {
+			return err
+		}
+		if state.Status != sandbox.StatusQueued {
+			return errTaken
+		}
+		return start(tx)
+	})
+}
+
+// writer is Store.Write or Store.WriteDurable.
+type writer func(context.Context, func(*store.Tx) error) error
+
+// create stores a new run's input files, and then has save write the run.
+func (s *Service) create(ctx context.Context, run *store.Run, write writer, save func(*store.Tx) error) error {
+	err := s.putFiles(ctx, run.ID, run.Request.Files)
+	if err == nil {
+		err = write(ctx, func(tx *store.Tx) error {
+			if err := checkRepeat(ctx, tx.Reader, run); err != nil {
+				return err
+			}
+			return save(tx)
+		})
+	}
+	if err != nil && len(run.Request.Files) > 0 {
+		s.dropFiles(context.WithoutCancel(ctx), run.ID)
+	}
+	if errors.Is(err, store.ErrUnavailable) {
+		return fmt.Errorf("the run was refused because it cannot be recorded: %w", err)
+	}
+	return err
+}
+
+func (s *Service) putFiles(ctx context.Context, id string, files []sandbox.File) error {
+	for _, f := range files {
+		if _, err := s.store.PutBlob(ctx, id, f.Content); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropFiles tidies up after a run that never reached the record.
+func (s *Service) dropFiles(ctx context.Context, id string) {
+	if err := s.store.Write(ctx, func(tx *store.Tx) error { return tx.DropBlobs(ctx, id) }); err != nil {
+		s.log.Warn("drop the files of a refused run", "run", id, "error", err)
+	}
+}
+
+// outagePatience is how long a result waits for a database that is restarting.
+const outagePatience = 30 * time.Second
+
+// finish records how a run ended. A result that cannot be recorded is not given
+// out, and Recover will mark its run as interrupted.
+func (s *Service) finish(ctx context.Context, run *store.Run) error {
+	files := run.Files
+	if stdin := run.Request.Stdin; stdin != nil && stdin.SHA256 != "" {
+		files = append([]sandbox.File{*stdin}, files...)
+	}
+	save := func() error {
+		if err := s.putFiles(ctx, run.ID, files); err != nil {
+			return err
+		}
+		return s.store.Write(ctx, func(tx *store.Tx) error { return tx.SaveRun(ctx, run, run.Caller.String()) })
+	}
+	err := save()
+	if errors.Is(err, store.ErrUnavailable) {
+		for deadline := time.Now().Add(outagePatience); s.store.Ping(ctx) != nil && time.Now().Before(deadline); {
+			time.Sleep(pollInterval)
+		}
+		err = save()
+	}
+	if err != nil {
+		return fmt.Errorf("run %s ended, but its result cannot be recorded and is withheld: %w", run.ID, err)
+	}
+	return nil
+}

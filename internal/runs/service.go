@@ -1,0 +1,85 @@
+// Package runs is what every entrance calls to run code. It settles the policy,
+// waits for room, goes through the one door, and keeps the record.
+package runs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// Options are a Service's parts.
+type Options struct {
+	// Store keeps the record. Without one, Run records nothing and no other method works.
+	Store  *store.Store
+	Runner Door
+	// Profile looks a profile up. The empty name is the default one.
+	Profile func(name string) (Profile, error)
+	// Capacity bounds the sandboxes of this process. Zero is no bound.
+	Capacity Capacity
+	Log      *slog.Logger
+}
+
+// Door is sandbox.Runner.
+type Door interface {
+	Run(context.Context, sandbox.Request) (*sandbox.Result, error)
+	Prepare(context.Context, sandbox.Request) (*sandbox.Result, error)
+}
+
+// Profile is a named policy.
+type Profile struct {
+	Name            string
+	Policy          sandbox.Policy
+	RequireApproval bool
+}
+
+// Service runs code for callers. It is safe for concurrent use.
+type Service struct {
+	store     *store.Store
+	runner    Door
+	profile   func(string) (Profile, error)
+	log       *slog.Logger
+	admission *admission
+
+	mu sync.Mutex
+	// active holds the runs that this process has in hand.
+	active map[string]context.CancelCauseFunc
+	// unsafe holds, by profile, why its latest probe failed.
+	unsafe map[string]string
+}
+
+// New returns a service. It starts nothing.
+func New(o Options) *Service {
+	return &Service{
+		store: o.Store, runner: o.Runner, profile: o.Profile,
+		log:       cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		admission: newAdmission(o.Capacity),
+		active:    map[string]context.CancelCauseFunc{},
+		unsafe:    map[string]string{},
+	}
+}
+
+// Besides these, methods return *BusyError, *sandbox.RequestError,
+// *sandbox.RefusedError, and the store's ErrNotFound and ErrUnavailable.
+var (
+	// ErrForbidden says that the caller's role or list of profiles does not allow it.
+	ErrForbidden = errors.New("not allowed")
+	// ErrConflict says that the request does not fit the state of what it names.
+	ErrConflict = errors.New("conflict")
+)
+
+// BusyError says that there is no room now, and that trying again may work.
+type BusyError struct {
+	Reason string
+	// Own says that the caller has more than its share waiting.
+	Own        bool
+	RetryAfter time.Duration
+}
+
+func (e *BusyError) Error() string { return e.Reason + "; try again shortly" }

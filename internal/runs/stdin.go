@@ -1,0 +1,51 @@
+package runs
+
+import (
+	"io"
+	"sync"
+
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// maxStdin is the most standard input that a record keeps. A stream has no end
+// that is known ahead, so it cannot be refused for its size as a file is.
+const maxStdin = 16 << 20
+
+// stdinCopy keeps what a run reads, for a replay. The reading may outlast the run.
+type stdinCopy struct {
+	mu      sync.Mutex
+	content []byte
+	size    int64
+}
+
+func captureStdin(req *sandbox.Request) *stdinCopy {
+	c := &stdinCopy{}
+	if req.Stdin != nil {
+		req.Stdin = io.TeeReader(req.Stdin, c)
+	}
+	return c
+}
+
+func (c *stdinCopy) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.size += int64(len(p)); c.size > maxStdin {
+		c.content = nil
+	} else {
+		c.content = append(c.content, p...)
+	}
+	return len(p), nil
+}
+
+func (c *stdinCopy) file() *sandbox.File {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.size == 0:
+		return nil
+	case c.size > maxStdin:
+		return &sandbox.File{Path: "stdin", Size: c.size}
+	}
+	f := describe("stdin", c.content)
+	return &f
+}

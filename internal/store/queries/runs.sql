@@ -1,0 +1,57 @@
+-- name: save
+INSERT INTO runs (id, status, caller_id, entrance, profile, parent, idempotency_key, owner, audit_seq, size, summary, record)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+ON CONFLICT (id) DO UPDATE SET status = $2, idempotency_key = $7, owner = $8, audit_seq = $9, size = $10, summary = $11, record = $12;
+
+-- name: get
+SELECT record FROM runs WHERE id = $1;
+
+-- name: by_key
+SELECT record FROM runs WHERE caller_id = $1 AND idempotency_key = $2 AND idempotency_key <> '';
+
+-- name: state
+SELECT id, status, owner, cancel_asked FROM runs WHERE id = $1;
+
+-- name: running
+SELECT id, status, owner, cancel_asked FROM runs WHERE status = 'running';
+
+-- name: ask_cancel
+UPDATE runs SET cancel_asked = TRUE WHERE id = $1;
+
+-- name: count_waiting
+SELECT count(*), count(*) FILTER (WHERE caller_id = $1) FROM runs WHERE status IN ('queued', 'pending');
+
+-- name: list
+-- Runs adds a condition for each filter, and then list_end.
+SELECT summary FROM runs WHERE id >= $1 AND id < $2
+
+-- name: list_end
+ORDER BY id DESC LIMIT $3
+
+-- name: size
+SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM runs;
+
+-- name: oldest_finished
+SELECT id, size FROM runs WHERE status NOT IN ('queued', 'pending', 'running') ORDER BY id LIMIT $1;
+
+-- name: delete
+DELETE FROM runs WHERE id = $1;
+
+-- name: sealed
+SELECT id, status, caller_id, record, coalesce(entry, '')
+FROM runs LEFT JOIN audit ON seq = audit_seq WHERE id > $1 ORDER BY id LIMIT $2;
+
+-- name: audit_seq
+SELECT audit_seq FROM runs WHERE id = $1;
+
+-- name: add_probe
+INSERT INTO probes (policy, id, ok, time, report) VALUES ($1, $2, $3, $4, $5);
+
+-- name: latest_probe
+SELECT id, ok, time FROM probes WHERE policy = $1 ORDER BY id DESC LIMIT 1;
+
+-- name: probe_report
+SELECT report FROM probes WHERE id = $1;
+
+-- name: prune_probes
+DELETE FROM probes WHERE time < $1 AND id NOT IN (SELECT max(id) FROM probes GROUP BY policy);

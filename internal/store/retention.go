@@ -1,0 +1,109 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"time"
+)
+
+// The kinds of entry that tie the runs to the chain.
+const (
+	// RunFinished holds the digest of a run's final record.
+	RunFinished = "run.finished"
+	// RunsPruned says that finished runs up to its subject have been deleted.
+	RunsPruned = "runs.pruned"
+)
+
+// pruneBatch bounds how long one step of pruning keeps other writers waiting.
+const pruneBatch = 100
+
+// PruneRuns deletes finished runs and their files, oldest first, until none was
+// created before cutoff and the rest add up to at most maxSize bytes. A zero
+// turns its rule off. It returns how many it deleted.
+func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, actor string) (total int, err error) {
+	var excess int64
+	if maxSize > 0 {
+		if err := s.row(ctx, "runs.size").Scan(&excess); err != nil {
+			return 0, err
+		}
+		excess -= maxSize
+	}
+	for n := pruneBatch; n == pruneBatch; total += n {
+		err := s.Write(ctx, func(tx *Tx) (err error) {
+			n, err = tx.pruneOldest(ctx, firstID("run", cutoff), &excess, actor)
+			return err
+		})
+		if err != nil {
+			return total, err
+		}
+	}
+	return total, s.Write(ctx, func(tx *Tx) error {
+		_, err := tx.exec(ctx, "runs.prune_probes", micros{&cutoff})
+		return err
+	})
+}
+
+func (t *Tx) pruneOldest(ctx context.Context, keepFrom string, excess *int64, actor string) (int, error) {
+	type sized struct {
+		id   string
+		size int64
+	}
+	oldest, err := list(ctx, t.Reader, func(row scanner) (r sized, err error) {
+		err = row.Scan(&r.id, &r.size)
+		return r, err
+	}, "runs.oldest_finished", pruneBatch)
+	if err != nil {
+		return 0, err
+	}
+	n := 0
+	for ; n < len(oldest) && (oldest[n].id < keepFrom || *excess > 0); n++ {
+		if _, err := t.exec(ctx, "runs.delete", oldest[n].id); err != nil {
+			return 0, err
+		}
+		if err := t.DropBlobs(ctx, oldest[n].id); err != nil {
+			return 0, err
+		}
+		*excess -= oldest[n].size
+	}
+	if n == 0 {
+		return 0, nil
+	}
+	return n, t.Audit(ctx, Event{Kind: RunsPruned, Actor: actor, Subject: oldest[n-1].id,
+		Detail: map[string]string{"count": strconv.Itoa(n)}})
+}
+
+// Shrink gives SQLite's free pages back to the file system, a few at a time.
+// PostgreSQL looks after its own.
+func (s *Store) Shrink(ctx context.Context) error {
+	for last := int64(-1); !s.postgres; {
+		free, err := column[int64](s.row(ctx, "sqlite.free_pages"))
+		if err != nil || free == 0 || free == last {
+			return err
+		}
+		// Each row of its answer frees a page, so it has to be read as a query.
+		if _, err := list(ctx, Reader{db: s.writes}, func(scanner) (struct{}, error) { return struct{}{}, nil }, "sqlite.shrink"); err != nil {
+			return err
+		}
+		last = free
+	}
+	return nil
+}
+
+// SealedRun is a stored run beside the entry that should vouch for it.
+type SealedRun struct {
+	ID, Status, CallerID string
+	Record, Entry        []byte
+}
+
+// SealedRuns returns up to limit runs whose IDs follow after, in order.
+func (r Reader) SealedRuns(ctx context.Context, after string, limit int) ([]SealedRun, error) {
+	return list(ctx, r, func(row scanner) (s SealedRun, err error) {
+		err = row.Scan(&s.ID, &s.Status, &s.CallerID, &s.Record, &s.Entry)
+		return s, err
+	}, "runs.sealed", after, limit)
+}
+
+// RunAuditSeq returns the number of the entry that a stored run points at.
+func (r Reader) RunAuditSeq(ctx context.Context, id string) (int64, error) {
+	return column[int64](r.row(ctx, "runs.audit_seq", id))
+}

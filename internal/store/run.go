@@ -1,0 +1,233 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// Caller is who asks for something.
+type Caller struct {
+	// ID is a token's ID, or "local" for whoever can open the store.
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Entrance is the way in, such as "cli", "http", "mcp", "dify", "web" or "flow".
+	Entrance string `json:"entrance"`
+	Role     Role   `json:"-"`
+	// Profiles are the ones that the caller may use. Empty means all.
+	Profiles []string `json:"-"`
+}
+
+// String names the caller in the audit chain.
+func (c Caller) String() string { return c.Name + " (" + c.ID + ")" }
+
+// Role is what a caller may do.
+type Role string
+
+// The roles.
+const (
+	// RoleRun starts runs, and sees only its own.
+	RoleRun Role = "run"
+	// RoleReview sees every run and decides approvals, and starts nothing.
+	RoleReview Role = "review"
+	RoleAdmin  Role = "admin"
+)
+
+// Can says whether the caller has a role. An admin has them all.
+func (c Caller) Can(role Role) bool { return c.Role == role || c.Role == RoleAdmin }
+
+// Sees says whether the caller may read what the caller with this ID started.
+func (c Caller) Sees(ownerID string) bool { return c.ID == ownerID || c.Can(RoleReview) }
+
+// Run is the record of a run. Its files are blobs, held under its ID.
+type Run struct {
+	sandbox.Result
+	Caller  Caller `json:"caller"`
+	Profile string `json:"profile"`
+	// Parent is the workflow run, kept sandbox or replayed run that this one came from.
+	Parent     string    `json:"parent,omitempty"`
+	CreatedAt  time.Time `json:"created_at"`
+	StartedAt  time.Time `json:"started_at,omitzero"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+	// Probe is the latest probe of this engine and policy when the run began.
+	Probe   *Probe     `json:"probe,omitempty"`
+	Request *RunInputs `json:"request,omitempty"`
+}
+
+// RunInputs is all that a run was given, but for the values of secrets.
+type RunInputs struct {
+	Code         string            `json:"code"`
+	Language     string            `json:"language"`
+	Name         string            `json:"name,omitempty"`
+	Params       json.RawMessage   `json:"params,omitempty"`
+	Files        []sandbox.File    `json:"files,omitempty"`
+	Env          map[string]string `json:"env,omitempty"`
+	Requirements []string          `json:"requirements,omitempty"`
+	NoCache      bool              `json:"no_cache,omitempty"`
+	Policy       sandbox.Policy    `json:"policy"`
+	// Stdin is what was read of standard input. It has no digest if it was too long to keep.
+	Stdin          *sandbox.File `json:"stdin,omitempty"`
+	IdempotencyKey string        `json:"idempotency_key,omitempty"`
+	// Traceparent joins a run that waited to the trace that asked for it.
+	Traceparent string `json:"traceparent,omitempty"`
+}
+
+// Open says whether the run has yet to end.
+func (r *Run) Open() bool { return isOpen(r.Status) }
+
+func isOpen(s sandbox.Status) bool {
+	return s == sandbox.StatusQueued || s == sandbox.StatusPending || s == sandbox.StatusRunning
+}
+
+// Answer returns the run without its request, for the caller who has just sent that.
+func (r Run) Answer() *Run {
+	r.Request = nil
+	return &r
+}
+
+// RunSummary is a run in a list.
+type RunSummary struct {
+	ID        string         `json:"id"`
+	Status    sandbox.Status `json:"status"`
+	ExitCode  int            `json:"exit_code"`
+	Caller    Caller         `json:"caller"`
+	Profile   string         `json:"profile"`
+	Language  string         `json:"language"`
+	Name      string         `json:"name,omitempty"`
+	Parent    string         `json:"parent,omitempty"`
+	CreatedAt time.Time      `json:"created_at"`
+	Usage     sandbox.Usage  `json:"usage"`
+}
+
+// SaveRun writes a run, as this process's own, and puts the digest of what it
+// wrote in the audit chain. It is the only way to change a run.
+func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
+	record, err := json.Marshal(r)
+	if err != nil {
+		return fmt.Errorf("encode run %s: %w", r.ID, err)
+	}
+	kind := RunFinished
+	if r.Open() {
+		kind = "run." + string(r.Status)
+	}
+	seq, err := t.audit(ctx, Event{Kind: kind, Actor: actor, Subject: r.ID,
+		Detail: map[string]string{"status": string(r.Status), "record": Digest(record)}})
+	if err != nil {
+		return err
+	}
+	size := int64(len(record))
+	for _, files := range [][]sandbox.File{r.Request.Files, r.Files} {
+		for _, f := range files {
+			size += f.Size
+		}
+	}
+	if stdin := r.Request.Stdin; stdin != nil && stdin.SHA256 != "" {
+		size += stdin.Size
+	}
+	key := r.Request.IdempotencyKey
+	if r.Status == sandbox.StatusRefused && !r.StartedAt.IsZero() {
+		key = "" // The door turned it away, so the caller may try the same key again.
+	}
+	summary := RunSummary{ID: r.ID, Status: r.Status, ExitCode: r.ExitCode, Caller: r.Caller, Profile: r.Profile,
+		Language: r.Request.Language, Name: r.Request.Name, Parent: r.Parent, CreatedAt: r.CreatedAt, Usage: r.Usage}
+	_, err = t.exec(ctx, "runs.save", r.ID, string(r.Status), r.Caller.ID, r.Caller.Entrance, r.Profile, r.Parent,
+		key, t.store.Owner(), seq, size, asJSON{summary}, string(record))
+	return err
+}
+
+// Run returns a run. Its files come without their content.
+func (r Reader) Run(ctx context.Context, id string) (*Run, error) {
+	return scanJSON[*Run](r.row(ctx, "runs.get", id))
+}
+
+// RunByKey returns the run that a caller made with an idempotency key.
+func (r Reader) RunByKey(ctx context.Context, callerID, key string) (*Run, error) {
+	return scanJSON[*Run](r.row(ctx, "runs.by_key", callerID, key))
+}
+
+func scanJSON[T any](row scanner) (value T, err error) {
+	err = row.Scan(asJSON{&value})
+	return value, err
+}
+
+// RunState is the little of a run that is cheap to poll.
+type RunState struct {
+	ID          string
+	Status      sandbox.Status
+	Owner       string
+	CancelAsked bool
+}
+
+// Open says whether the run has yet to end.
+func (s RunState) Open() bool { return isOpen(s.Status) }
+
+// RunState returns the state of a run.
+func (r Reader) RunState(ctx context.Context, id string) (RunState, error) {
+	return scanRunState(r.row(ctx, "runs.state", id))
+}
+
+// RunningRuns returns the runs that some process has begun and not finished.
+func (r Reader) RunningRuns(ctx context.Context) ([]RunState, error) {
+	return list(ctx, r, scanRunState, "runs.running")
+}
+
+func scanRunState(row scanner) (s RunState, err error) {
+	err = row.Scan(&s.ID, &s.Status, &s.Owner, &s.CancelAsked)
+	return s, err
+}
+
+// AskCancel leaves word for the process that has a run.
+func (t *Tx) AskCancel(ctx context.Context, id string) error {
+	_, err := t.exec(ctx, "runs.ask_cancel", id)
+	return err
+}
+
+// CountWaitingRuns counts the queued and pending runs: all, and one caller's.
+func (r Reader) CountWaitingRuns(ctx context.Context, callerID string) (all, own int, err error) {
+	err = r.row(ctx, "runs.count_waiting", callerID).Scan(&all, &own)
+	return all, own, err
+}
+
+// RunFilter selects runs. A zero field selects all.
+type RunFilter struct {
+	Status, CallerID, Entrance, Profile, Parent string
+	Since, Until                                time.Time
+	// Before is the ID of the last run on the previous page.
+	Before string
+	Limit  int
+}
+
+// Runs lists runs, newest first. A page is a range of an index, so its cost
+// does not grow with the table.
+func (r Reader) Runs(ctx context.Context, f RunFilter) ([]RunSummary, error) {
+	from, to := "", "run_g"
+	if !f.Since.IsZero() {
+		from = firstID("run", f.Since)
+	}
+	if !f.Until.IsZero() {
+		to = firstID("run", f.Until)
+	}
+	if f.Before != "" {
+		to = min(to, f.Before)
+	}
+	text, args := statement("runs.list"), []any{from, to, f.Limit}
+	for _, c := range [][2]string{
+		{"status", f.Status}, {"caller_id", f.CallerID}, {"entrance", f.Entrance}, {"profile", f.Profile},
+		{"parent <> '' AND parent", f.Parent}, // SQLite uses a partial index only when told its condition
+	} {
+		if c[1] != "" {
+			args = append(args, c[1])
+			text += " AND " + c[0] + " = $" + strconv.Itoa(len(args))
+		}
+	}
+	return listText(ctx, r, scanJSON[RunSummary], text+" "+statement("runs.list_end"), args...)
+}
+
+// firstID sorts before every ID that NewID made at or after a time.
+func firstID(prefix string, at time.Time) string {
+	return fmt.Sprintf("%s_%014x", prefix, min(max(at.UnixMicro(), 0), 1<<56-1))
+}
