@@ -1,0 +1,75 @@
+package image
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/engine"
+)
+
+// furnish gives an unpacked image the sandbox's user, host names and resolver.
+// Doing it once, on disk, lets /etc be one mount rather than a hundred.
+func furnish(dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := errors.Join(root.MkdirAll("etc", 0o755), root.Chmod("etc", 0o755)); err != nil {
+		return err
+	}
+	for name, content := range madeUpEtc() {
+		name = strings.TrimPrefix(name, "/")
+		// The image's own entry may be a link to another file.
+		if err := errors.Join(root.RemoveAll(name), root.WriteFile(name, []byte(content), 0o644), root.Chmod(name, 0o644)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// view describes an unpacked image to the engines. A link is never bound, since
+// the host would follow it, and the image's say over where it leads is total.
+func view(found entry, tree string) (engine.Image, error) {
+	img := engine.Image{
+		Name: found.Name(), ID: found.Digest, Env: found.Env,
+		Binds: map[string]string{}, Links: map[string]string{},
+	}
+	for folders := []string{"/"}; len(folders) > 0; folders = folders[1:] {
+		files, err := os.ReadDir(filepath.Join(tree, folders[0]))
+		if err != nil {
+			return img, fmt.Errorf("read the image %s: %w", found.Reference, err)
+		}
+		if len(files) > maxMounts {
+			return img, &engine.Refusal{
+				Cause: fmt.Sprintf("the image %s has more than %d entries in %s", found.Reference, maxMounts, folders[0]),
+				Fix:   "move them into a folder",
+			}
+		}
+		for _, file := range files {
+			inside := path.Join(folders[0], file.Name())
+			switch inside {
+			case "/proc", "/sys", "/dev", "/glovebox", engine.Tmp, engine.Workspace, engine.Home:
+				continue // the engine's own
+			case path.Dir(engine.Home):
+				if file.IsDir() {
+					folders = append(folders, inside)
+				}
+				continue
+			}
+			if host := filepath.Join(tree, inside); file.Type()&os.ModeSymlink == 0 {
+				img.Binds[inside] = host
+			} else if img.Links[inside], err = os.Readlink(host); err != nil {
+				return img, err
+			}
+		}
+	}
+	return img, nil
+}
+
+// maxMounts bounds the work that an image can add to the start of every sandbox.
+const maxMounts = 256
