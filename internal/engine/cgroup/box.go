@@ -1,0 +1,93 @@
+//go:build linux
+
+package cgroup
+
+import (
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/engine"
+)
+
+// Box is an engine.Box whose launcher is a child process in a group of its own.
+type Box struct {
+	*Group
+	process               *os.Process
+	exited                <-chan struct{}
+	stdin, stdout, stderr *os.File
+	explain               func(string) error
+	destroy               func() error
+}
+
+// Start makes a group and launches a command in it, as Launch does, with pipes
+// for its standard streams. Should the command end before the init speaks,
+// explain is given what it printed to standard error.
+func Start(limits engine.Limits, freezable bool, explain func(string) error, build func(thread int) *exec.Cmd) (*Box, error) {
+	group, err := New(limits, freezable)
+	if err != nil {
+		return nil, err
+	}
+	b := &Box{Group: group, explain: explain}
+	b.destroy = sync.OnceValue(b.end)
+
+	var stdin, stdout, stderr *os.File
+	var failures [3]error
+	stdin, b.stdin, failures[0] = os.Pipe()
+	b.stdout, stdout, failures[1] = os.Pipe()
+	b.stderr, stderr, failures[2] = os.Pipe()
+	defer closeAll(stdin, stdout, stderr)
+
+	var cmd *exec.Cmd
+	if err = errors.Join(failures[:]...); err == nil {
+		b.exited, err = group.Launch(func(thread int) *exec.Cmd {
+			cmd = build(thread)
+			cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
+			return cmd
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.Destroy())
+	}
+	b.process = cmd.Process
+	return b, nil
+}
+
+func (b *Box) Read(p []byte) (int, error)  { return b.stdout.Read(p) }
+func (b *Box) Write(p []byte) (int, error) { return b.stdin.Write(p) }
+
+// Failure implements engine.Box.
+func (b *Box) Failure() error {
+	_ = b.stderr.SetReadDeadline(time.Now().Add(time.Second))
+	said, _ := io.ReadAll(io.LimitReader(b.stderr, 64<<10))
+	lines := strings.Split(strings.TrimSpace(string(said)), "\n")
+	return b.explain(lines[len(lines)-1])
+}
+
+// Destroy implements engine.Box.
+func (b *Box) Destroy() error { return b.destroy() }
+
+func (b *Box) end() error {
+	if b.process != nil {
+		_ = b.process.Kill()
+		_ = b.Thaw() // the v1 freezer holds SIGKILL back
+	}
+	closeAll(b.stdin, b.stdout, b.stderr)
+	if b.process != nil {
+		select {
+		case <-b.exited:
+		case <-time.After(10 * time.Second): // stuck in the kernel; removing the group will say so
+		}
+	}
+	return b.Group.Destroy()
+}
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}

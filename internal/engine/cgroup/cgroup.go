@@ -1,0 +1,254 @@
+//go:build linux
+
+// Package cgroup limits and measures a sandbox's processes, on cgroup v1 and
+// v2. Groups are made below this process's own, or in a systemd scope, so that
+// limits set on Glovebox as a whole still hold.
+package cgroup
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glovebox/glovebox/internal/engine"
+)
+
+// Prefix starts the name of every group: glovebox-PID-RANDOM.
+const Prefix = "glovebox-"
+
+const cpuPeriod = 100_000 // microseconds
+
+// Group is one sandbox's cgroup.
+type Group struct {
+	home *home
+	name string
+	// dirs maps a controller to the group's folder. Several may share one.
+	dirs map[string]string
+
+	mu   sync.Mutex
+	peak int64
+}
+
+type setting struct{ file, value string }
+
+// New makes a group that enforces the limits, or refuses.
+func New(limits engine.Limits, freezable bool) (*Group, error) {
+	home, err := findHome()
+	if err != nil {
+		return nil, err
+	}
+	g := &Group{home: home, name: fmt.Sprintf("%s%d-%.8s", Prefix, os.Getpid(), rand.Text()), dirs: map[string]string{}}
+	if err := g.create(limits, freezable); err != nil {
+		return nil, errors.Join(err, g.Destroy())
+	}
+	return g, nil
+}
+
+func (g *Group) create(limits engine.Limits, freezable bool) error {
+	for controller, parent := range g.home.dirs {
+		if controller == "freezer" && !freezable {
+			continue
+		}
+		dir := filepath.Join(parent, g.name)
+		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, os.ErrExist) {
+			return g.home.refuse(err)
+		}
+		g.dirs[controller] = dir
+	}
+	if freezable && g.dirs["freezer"] == "" {
+		return &engine.Refusal{Cause: "this host has no freezer cgroup, which a kept sandbox needs", Fix: "mount it, or boot with cgroup v2"}
+	}
+
+	memory, quota := strconv.FormatInt(limits.Memory, 10), strconv.Itoa(int(limits.CPUs*cpuPeriod))
+	swap := setting{"memory.swap.max", "0"}
+	settings := []setting{{"pids.max", strconv.Itoa(limits.Processes)}}
+	if g.home.unified {
+		settings = append(settings, setting{"memory.max", memory}, setting{"cpu.max", quota + " " + strconv.Itoa(cpuPeriod)})
+	} else {
+		swap = setting{"memory.memsw.limit_in_bytes", memory}
+		settings = append(settings, setting{"memory.limit_in_bytes", memory}, setting{"cpu.cfs_quota_us", quota})
+	}
+	for _, s := range settings {
+		if err := g.set(s.file, s.value); err != nil {
+			return &engine.Refusal{Cause: fmt.Sprintf("the kernel refused the limit %s=%s (%v)", s.file, s.value, errors.Unwrap(err)),
+				Fix: "ask for no more than Glovebox itself is allowed"}
+		}
+	}
+	if err := g.set(swap.file, swap.value); err != nil && hostHasSwap() {
+		return &engine.Refusal{Cause: "this host has swap and its kernel does not account for it, so the memory limit would not hold",
+			Fix: "boot with swapaccount=1, or run swapoff -a"}
+	}
+	return nil
+}
+
+func hostHasSwap() bool {
+	var info unix.Sysinfo_t
+	return unix.Sysinfo(&info) != nil || info.Totalswap > 0
+}
+
+// path finds a control file by the controller that its name starts with.
+func (g *Group) path(file string) string {
+	controller, _, _ := strings.Cut(file, ".")
+	if g.home.unified {
+		controller = "memory"
+	}
+	return g.dirs[controller] + "/" + file
+}
+
+func (g *Group) set(file, value string) error { return write(g.path(file), value) }
+
+// number reads a file that holds one number or, given a key, lines of "key number".
+func (g *Group) number(file, key string) (int64, error) {
+	text, err := read(g.path(file))
+	if err != nil {
+		return 0, err
+	}
+	fields := strings.Fields(text)
+	at := slices.Index(fields, key) + 1
+	if at >= len(fields) || key != "" && at == 0 {
+		return 0, fmt.Errorf("%s has no %q", file, key)
+	}
+	return strconv.ParseInt(fields[at], 10, 64)
+}
+
+// Usage reports what the kernel has counted.
+func (g *Group) Usage() (engine.Usage, error) {
+	var failure error
+	number := func(file, key string) int64 {
+		n, err := g.number(file, key)
+		failure = errors.Join(failure, err)
+		return n
+	}
+	usage := engine.Usage{ForksRefused: number("pids.events", "max")}
+	if !g.home.unified {
+		usage.CPUNanos = number("cpuacct.usage", "")
+		usage.OOMKills = number("memory.oom_control", "oom_kill")
+		usage.PeakMemory = number("memory.max_usage_in_bytes", "")
+		return usage, failure
+	}
+	usage.CPUNanos = number("cpu.stat", "usage_usec") * 1000
+	usage.OOMKills = number("memory.events", "oom_kill")
+	peak, err := g.number("memory.peak", "")
+	if err != nil { // before Linux 5.19, the highest sample has to do
+		peak = number("memory.current", "")
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.peak = max(g.peak, peak)
+	usage.PeakMemory = g.peak
+	return usage, failure
+}
+
+// Freeze stops every process in the group.
+func (g *Group) Freeze() error {
+	if g.home.unified {
+		return g.set("cgroup.freeze", "1")
+	}
+	return g.set("freezer.state", "FROZEN")
+}
+
+// Thaw lets them go on.
+func (g *Group) Thaw() error {
+	if g.home.unified {
+		return g.set("cgroup.freeze", "0")
+	}
+	if g.dirs["freezer"] == "" {
+		return nil
+	}
+	return g.set("freezer.state", "THAWED")
+}
+
+// Destroy kills what is left in the group and removes it.
+func (g *Group) Destroy() error { return g.remove(10*time.Second, g.kill) }
+
+func (g *Group) kill() {
+	if g.home.unified && g.set("cgroup.kill", "1") == nil {
+		return
+	}
+	pids, _ := read(g.dirs["memory"] + "/cgroup.procs")
+	for field := range strings.FieldsSeq(pids) {
+		if pid, err := strconv.Atoi(field); err == nil && pid > 0 && pid != os.Getpid() {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+	}
+}
+
+func (g *Group) remove(patience time.Duration, whileBusy func()) error {
+	deadline := time.Now().Add(patience)
+	for _, dir := range g.dirs {
+		for pause := 200 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
+			err := unix.Rmdir(dir)
+			if err == nil || errors.Is(err, unix.ENOENT) {
+				break
+			}
+			if !errors.Is(err, unix.EBUSY) || time.Now().After(deadline) {
+				return fmt.Errorf("removing cgroup %s: %w", dir, err)
+			}
+			whileBusy()
+			_ = g.Thaw() // the v1 freezer holds SIGKILL back
+			time.Sleep(pause)
+		}
+	}
+	return nil
+}
+
+// sweep removes the groups of supervisors that were killed. It kills nothing,
+// since a process id means little in another PID namespace: what those groups
+// hold has its SIGKILL pending already, and at most needs thawing.
+func (h *home) sweep() {
+	stale := map[string]*Group{}
+	for controller, parent := range h.dirs {
+		dirs, _ := filepath.Glob(filepath.Join(parent, Prefix+"*-*"))
+		for _, dir := range dirs {
+			name := filepath.Base(dir)
+			pid, err := strconv.Atoi(strings.Split(name, "-")[1])
+			if err != nil || !errors.Is(unix.Kill(pid, 0), unix.ESRCH) {
+				continue
+			}
+			if stale[name] == nil {
+				stale[name] = &Group{home: h, dirs: map[string]string{}}
+			}
+			stale[name].dirs[controller] = dir
+		}
+	}
+	for _, g := range stale {
+		_ = g.remove(time.Second, func() {})
+	}
+}
+
+// read and write leave out what package os adds, a stat and a turn at the
+// poller, since a run touches some thirty of these files.
+func read(path string) (string, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer unix.Close(fd)
+	var buffer [4096]byte
+	n, err := unix.Read(fd, buffer[:])
+	if err != nil {
+		return "", &os.PathError{Op: "read", Path: path, Err: err}
+	}
+	return string(buffer[:n]), nil
+}
+
+func write(path, value string) error {
+	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		_, err = unix.Write(fd, []byte(value))
+		unix.Close(fd)
+	}
+	if err != nil {
+		return &os.PathError{Op: "write", Path: path, Err: err}
+	}
+	return nil
+}

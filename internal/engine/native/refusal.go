@@ -1,0 +1,64 @@
+//go:build linux
+
+package native
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/engine/native/child"
+)
+
+const seeSetup = "run `glovebox setup` for the fix on this host"
+
+func sysctl(name string) string {
+	text, _ := os.ReadFile("/proc/sys/" + name)
+	return strings.TrimSpace(string(text))
+}
+
+func appArmorRestricts() bool {
+	return os.Geteuid() != 0 && sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1"
+}
+
+// idsAreShort reports whether root here is a container's, which owns too few ids to give sandboxes their own.
+func idsAreShort() bool {
+	ids, _ := os.ReadFile("/proc/self/uid_map")
+	return os.Geteuid() == 0 && !strings.Contains(string(ids), "4294967295")
+}
+
+func refuseNamespaces(errno syscall.Errno) error {
+	cause := fmt.Sprintf("this host does not let Glovebox create user namespaces (%v)", errno)
+	switch {
+	case errno == syscall.EAGAIN || errno == syscall.ENOMEM || errno == syscall.EMFILE || errno == syscall.ENFILE:
+		return fmt.Errorf("starting a sandbox: %w", errno)
+	case errno == syscall.ENOSPC:
+		cause = "this host allows no more user namespaces (user.max_user_namespaces)"
+	case appArmorRestricts():
+		cause = "AppArmor keeps this binary from using user namespaces"
+	case idsAreShort():
+		return &engine.Refusal{Cause: "root in this container has no spare user ids to give a sandbox", Fix: "run Glovebox as a plain user"}
+	}
+	return &engine.Refusal{Cause: cause, Fix: seeSetup}
+}
+
+// explain turns the child's last words into a refusal, where they have a known cause.
+func explain(spec engine.Spec) func(string) error {
+	return func(said string) error {
+		denied := strings.HasSuffix(said, syscall.EPERM.Error()) || strings.HasSuffix(said, syscall.EACCES.Error())
+		switch {
+		case strings.HasPrefix(said, child.NoProgram):
+			return &engine.Refusal{Cause: fmt.Sprintf("the image %s has no %s, which every sandbox needs", spec.Image.Name, spec.Argv[0]),
+				Fix: "install it with the system's package manager, or name an image that has it with --image"}
+		case denied && appArmorRestricts():
+			return refuseNamespaces(syscall.EPERM)
+		case denied:
+			return &engine.Refusal{Cause: "this host denied a step of building the sandbox (" + said + ")", Fix: seeSetup}
+		case strings.HasSuffix(said, syscall.ENOSYS.Error()):
+			return &engine.Refusal{Cause: "this kernel lacks a call that the sandbox needs (" + said + ")", Fix: "use Linux 5.12 or later, or --engine docker"}
+		}
+		return fmt.Errorf("the sandbox did not start: %s", said)
+	}
+}

@@ -1,0 +1,112 @@
+// Runs JavaScript as `node script.js` would, and reports what stdout cannot
+// carry. It speaks to the init as glovebox_worker.py does.
+'use strict';
+const fs = require('fs');
+const Module = require('module');
+const path = require('path');
+const url = require('url');
+const util = require('util');
+const vm = require('vm');
+
+const [JOBS, REPORTS, DONE] = [60, 61, 62];
+const LARGEST_REPORT = 8 << 20;
+const MODULE_SYNTAX = /import statement|import\.meta|token 'export'|await is only valid/;
+
+let keep = false;
+let status = 0;
+
+function readExactly(size) {
+  const data = Buffer.alloc(size);
+  for (let at = 0; at < size; ) at += fs.readSync(JOBS, data, at, size - at) || process.exit(0);
+  return data;
+}
+
+function readJob() {
+  const data = readExactly(readExactly(4).readUInt32BE());
+  const fields = [];
+  for (let at = 0; at < data.length; ) {
+    const end = at + 4 + data.readUInt32BE(at);
+    fields.push(data.toString('utf8', at + 4, end));
+    at = end;
+  }
+  return fields;
+}
+
+function report(kind, json) {
+  fs.writeFileSync(REPORTS, `\n{"${kind}":${json}}\n`);
+}
+
+function fail(error) {
+  const known = util.types.isNativeError(error);
+  const traceback = util.inspect(error).split('\n')
+    .filter((line) => !/\/\.glovebox\/|^\s+at .*\bnode:/.test(line))
+    .join('\n').replace(/(file:\/\/)?(\/workspace|\/home\/sandbox)\//g, '') + '\n';
+  const message = String(known ? error.message : util.inspect(error)).slice(0, 16384);
+  report('error', JSON.stringify({ type: known ? String(error.name) : 'Error', message, traceback: traceback.slice(0, 16384) }));
+  process.stderr.write(traceback);
+  status = 1;
+  if (!keep) process.exit(1);
+}
+
+// evaluate returns the value of the last expression, and what the code exports.
+async function evaluate(file, code, asMain) {
+  const base = file.startsWith('/workspace/') ? file : '/workspace/' + path.basename(file);
+  const script = new Module(file);
+  const require = Module.createRequire(base);
+  if (asMain) require.main = script;
+  Object.assign(globalThis, { require, module: script, exports: script.exports, __filename: file, __dirname: path.dirname(base) });
+  process.argv = [process.execPath, file];
+
+  let compiled;
+  try {
+    const importModuleDynamically = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
+    if (!file.endsWith('.mjs')) compiled = new vm.Script(code, { filename: file, importModuleDynamically });
+  } catch (error) {
+    if (!MODULE_SYNTAX.test(error.message)) throw error;
+  }
+  if (compiled) {
+    const value = compiled.runInThisContext({ breakOnSigint: keep, displayErrors: false });
+    return [value, script.exports];
+  }
+  if (!file.endsWith('.mjs')) {
+    file = path.join('/home/sandbox', path.parse(file).name + '.mjs');
+    fs.writeFileSync(file, code);
+  }
+  return [undefined, await import(url.pathToFileURL(file))];
+}
+
+async function run(file, params, code) {
+  const [value, exported] = await evaluate(file, code, !params);
+  if (params) {
+    const main = exported?.main ?? vm.runInThisContext('typeof main === "function" ? main : undefined');
+    if (typeof main !== 'function') throw new ReferenceError('the code was given params, so it must define main(params)');
+    const result = JSON.stringify(await main(JSON.parse(params))) ?? 'null';
+    if (Buffer.byteLength(result) > LARGEST_REPORT) throw new RangeError('main() returned over 8 MiB of JSON; write a file instead');
+    report('result', result);
+    return;
+  }
+  const settled = await value;
+  if (settled !== undefined && typeof settled?.unref !== 'function') { // timers and servers are no answer
+    report('display', JSON.stringify({ 'text/plain': util.inspect(settled) }));
+  }
+}
+
+function next() {
+  const [file, kept, params, code, ...env] = readJob();
+  for (const pair of env) process.env[pair.slice(0, pair.indexOf('='))] = pair.slice(pair.indexOf('=') + 1);
+  keep = Boolean(kept);
+  status = 0;
+  setImmediate(() => run(file, params, code).catch(fail));
+}
+
+function finish() {
+  fs.writeSync(DONE, Buffer.of(status || process.exitCode || 0));
+  process.exitCode = undefined;
+  next();
+}
+
+// A full pipe would otherwise queue output in memory, and lose it on exit.
+for (const output of [process.stdout, process.stderr]) output._handle?.setBlocking(true);
+process.on('uncaughtException', (error) => process.listenerCount('uncaughtException') === 1 && fail(error));
+next();
+if (keep) process.on('beforeExit', finish).on('SIGINT', finish);

@@ -1,0 +1,31 @@
+# The command line of every sandbox: loads the init's modules from standard
+# input. Bytecode from an earlier start of the same interpreter saves compiling.
+import marshal
+import os
+import sys
+
+
+def read() -> bytes:
+    def exactly(size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            data += os.read(0, size - len(data)) or sys.exit(1)
+        return data
+
+    return exactly(int.from_bytes(exactly(4), "big"))
+
+
+del sys.path[0]
+version = sys.version.encode() + b"\0"
+cached, fresh = read(), b""
+sources = [text.split("\n", 1) for text in read().decode().split("\0")]
+if cached.startswith(version):
+    codes = marshal.loads(cached[len(version) :])
+else:
+    codes = [compile(text, path, "exec") for path, text in sources]
+    fresh = version + marshal.dumps(codes)
+for code in codes:
+    name = os.path.basename(code.co_filename)[:-3]
+    module = sys.modules[name] = type(sys)(name)
+    exec(code, vars(module))
+module.main(fresh)

@@ -1,0 +1,79 @@
+package guest
+
+import (
+	"bytes"
+	"encoding/json"
+	"unicode/utf8"
+)
+
+// The harness refuses a result of over 8 MiB; the rest of a line is its envelope.
+const (
+	maxReport       = 8<<20 + 64
+	maxDisplays     = 100
+	maxDisplayBytes = 16 << 20
+)
+
+// Reports is what a harness told of a job, in lines of JSON. The code can
+// write to the same pipe, so a line that makes no sense is dropped.
+type Reports struct {
+	Result   json.RawMessage
+	Error    *Exception
+	Displays []map[string]string
+	// Dropped says that a display was past the limits of size or count.
+	Dropped bool
+
+	onDisplay    func(map[string]string)
+	displayBytes int
+	line         []byte
+	skipping     bool
+}
+
+// Exception is an uncaught error.
+type Exception struct{ Type, Message, Traceback string }
+
+func (r *Reports) add(data []byte) {
+	for len(data) > 0 {
+		piece, rest, ended := bytes.Cut(data, []byte{'\n'})
+		data = rest
+		switch {
+		case r.skipping:
+		case len(r.line)+len(piece) > maxReport:
+			r.skipping, r.Dropped = true, r.Dropped || bytes.HasPrefix(r.line, []byte(`{"display"`))
+		default:
+			r.line = append(r.line, piece...)
+			r.skipping = len(r.line) > 0 && r.line[0] != '{'
+		}
+		if ended {
+			if !r.skipping {
+				r.parse(r.line)
+			}
+			r.line, r.skipping = r.line[:0], false
+		}
+	}
+}
+
+func (r *Reports) parse(line []byte) {
+	var report struct {
+		Result  json.RawMessage
+		Error   *Exception
+		Display map[string]string
+	}
+	if len(line) == 0 || !utf8.Valid(line) || json.Unmarshal(line, &report) != nil {
+		return
+	}
+	switch {
+	case report.Result != nil:
+		r.Result = report.Result
+	case report.Error != nil && len(line) < 256<<10:
+		r.Error = report.Error
+	case len(report.Display) == 0 || len(report.Display) > 16:
+	case len(r.Displays) == maxDisplays || r.displayBytes+len(line) > maxDisplayBytes:
+		r.Dropped = true
+	default:
+		r.displayBytes += len(line)
+		r.Displays = append(r.Displays, report.Display)
+		if r.onDisplay != nil {
+			r.onDisplay(report.Display)
+		}
+	}
+}
