@@ -1,0 +1,180 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// ApprovalStatus is the state of an approval. It leaves pending once, for good.
+type ApprovalStatus string
+
+// The states of an approval.
+const (
+	ApprovalPending  ApprovalStatus = "pending"
+	ApprovalApproved ApprovalStatus = "approved"
+	ApprovalEdited   ApprovalStatus = "edited"
+	ApprovalRefused  ApprovalStatus = "refused"
+	ApprovalExpired  ApprovalStatus = "expired"
+	// ApprovalWithdrawn says that the work which asked has ended.
+	ApprovalWithdrawn ApprovalStatus = "withdrawn"
+)
+
+// Approval is a question to a person about one exact action, and the answer.
+// Its summary, contents and reason are untrusted text.
+type Approval struct {
+	ID      string         `json:"id"`
+	Summary string         `json:"summary"`
+	Status  ApprovalStatus `json:"status"`
+	// Kind says what Action is.
+	Kind string `json:"kind"`
+	// Digest covers Kind, Action and Bound.
+	Digest string `json:"digest"`
+	ApprovalTally
+	Owner     ApprovalOwner     `json:"owner"`
+	AskedBy   Caller            `json:"asked_by"`
+	CreatedAt time.Time         `json:"created_at"`
+	ExpiresAt time.Time         `json:"expires_at"`
+	Decision  *ApprovalDecision `json:"decision,omitempty"`
+	// UsedAt is when the action was released to its owner.
+	UsedAt time.Time `json:"used_at,omitzero"`
+
+	// The contents are left out of lists.
+
+	// Action is exactly what will happen, unless Edit replaces it.
+	Action json.RawMessage `json:"action,omitempty"`
+	// Bound is what the approval also covers, and no edit can change.
+	Bound json.RawMessage `json:"bound,omitempty"`
+	// Context is the data that led here.
+	Context json.RawMessage `json:"context,omitempty"`
+	Edit    json.RawMessage `json:"edit,omitempty"`
+}
+
+// ApprovalOwner is the work that waits for an approval.
+type ApprovalOwner struct {
+	// Kind is "run" or "flow".
+	Kind string `json:"kind"`
+	// ID is that of the run or the workflow run.
+	ID string `json:"id"`
+	// Name is the profile's or the workflow's.
+	Name string `json:"name,omitempty"`
+	// Step is the label of a workflow's node.
+	Step string `json:"step,omitempty"`
+}
+
+// ApprovalTally sums up an action that is a list.
+type ApprovalTally struct {
+	Count  int             `json:"count,omitempty"`
+	Totals []ApprovalTotal `json:"totals,omitempty"`
+}
+
+// ApprovalTotal is the exact sum of one field over the items that have it.
+type ApprovalTotal struct {
+	Field string `json:"field"`
+	// Currency is the items' own field of that name. Currencies are summed apart.
+	Currency string      `json:"currency,omitempty"`
+	Count    int         `json:"count"`
+	Sum      json.Number `json:"sum"`
+	Min      json.Number `json:"min"`
+	Max      json.Number `json:"max"`
+}
+
+// ApprovalDecision says who closed an approval, and why.
+type ApprovalDecision struct {
+	By     Caller    `json:"by"`
+	At     time.Time `json:"at"`
+	Reason string    `json:"reason,omitempty"`
+	// Digest is that of the action which was granted: the edit's, after an edit.
+	Digest string `json:"digest,omitempty"`
+	// The tally is the edit's.
+	ApprovalTally
+}
+
+// Granted says whether a person said yes, to the action or to their edit of it.
+func (a *Approval) Granted() bool { return a.Status == ApprovalApproved || a.Status == ApprovalEdited }
+
+// Final is the edit if there is one, and otherwise the action.
+func (a *Approval) Final() json.RawMessage {
+	if a.Status == ApprovalEdited {
+		return a.Edit
+	}
+	return a.Action
+}
+
+func (a Approval) head() asJSON {
+	a.Action, a.Bound, a.Context, a.Edit = nil, nil, nil, nil
+	return asJSON{a}
+}
+
+// AddApproval stores a new approval.
+func (t *Tx) AddApproval(ctx context.Context, a *Approval) error {
+	_, err := t.exec(ctx, "approvals.add", a.ID, string(a.Status), a.Owner.ID, a.AskedBy.ID, micros{&a.ExpiresAt},
+		a.head(), []byte(a.Action), []byte(a.Bound), []byte(a.Context))
+	return err
+}
+
+// UpdateApproval stores an approval's outcome. No statement changes what was asked.
+func (t *Tx) UpdateApproval(ctx context.Context, a *Approval) error {
+	_, err := t.exec(ctx, "approvals.update", a.ID, string(a.Status), a.head(), []byte(a.Edit))
+	return err
+}
+
+// DropApprovals deletes an owner's approvals. The audit chain keeps who decided what.
+func (t *Tx) DropApprovals(ctx context.Context, ownerID string) error {
+	if _, err := t.exec(ctx, "approvals.drop_links", ownerID); err != nil {
+		return err
+	}
+	_, err := t.exec(ctx, "approvals.drop", ownerID)
+	return err
+}
+
+// Approval returns an approval with its contents.
+func (r Reader) Approval(ctx context.Context, id string) (*Approval, error) {
+	a := new(Approval)
+	err := r.row(ctx, "approvals.get", id).
+		Scan(asJSON{a}, (*[]byte)(&a.Action), (*[]byte)(&a.Bound), (*[]byte)(&a.Context), (*[]byte)(&a.Edit))
+	if err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// ApprovalFilter selects approvals. A zero Status or AskerID selects all.
+type ApprovalFilter struct {
+	Status  ApprovalStatus
+	AskerID string
+	// Before is the ID of the last approval on the previous page.
+	Before string
+	Limit  int
+}
+
+// Approvals lists approvals, newest first.
+func (r Reader) Approvals(ctx context.Context, f ApprovalFilter) ([]*Approval, error) {
+	before := cmp.Or(f.Before, "apr_g")
+	if f.Status == "" {
+		return list(ctx, r, scanJSON[*Approval], "approvals.all", before, f.AskerID, f.Limit)
+	}
+	return list(ctx, r, scanJSON[*Approval], "approvals.by_status", string(f.Status), before, f.AskerID, f.Limit)
+}
+
+// ApprovalsOf lists an owner's approvals, oldest first.
+func (r Reader) ApprovalsOf(ctx context.Context, ownerID string) ([]*Approval, error) {
+	return list(ctx, r, scanJSON[*Approval], "approvals.by_owner", ownerID)
+}
+
+// OverdueApprovals lists the approvals that are still pending past their expiry.
+func (r Reader) OverdueApprovals(ctx context.Context, at time.Time) ([]*Approval, error) {
+	return list(ctx, r, scanJSON[*Approval], "approvals.overdue", micros{&at})
+}
+
+// AddApprovalLink stores a reviewer's link under the digest of its key.
+func (t *Tx) AddApprovalLink(ctx context.Context, digest, approvalID, recipient string) error {
+	_, err := t.exec(ctx, "approvals.add_link", digest, approvalID, recipient)
+	return err
+}
+
+// ApprovalLink returns whom a link to this approval was made for.
+func (r Reader) ApprovalLink(ctx context.Context, digest, approvalID string) (recipient string, err error) {
+	return column[string](r.row(ctx, "approvals.link", digest, approvalID))
+}
