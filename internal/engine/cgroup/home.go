@@ -55,9 +55,9 @@ func Unified() bool {
 	return unix.Statfs(mountPoint, &fs) == nil && fs.Type == unix.CGROUP2_SUPER_MAGIC
 }
 
-// ownGroups maps each controller to this process's group. On v2 the one key is "".
-func ownGroups() map[string]string {
-	text, _ := read("/proc/self/cgroup")
+// groupsOf maps each controller to a process's group. On v2 the one key is "".
+func groupsOf(process string) map[string]string {
+	text, _ := read("/proc/" + process + "/cgroup")
 	groups := map[string]string{}
 	for line := range strings.Lines(text) {
 		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3); len(fields) == 3 {
@@ -70,7 +70,7 @@ func ownGroups() map[string]string {
 }
 
 func legacyHome() (*home, error) {
-	h, own := &home{dirs: map[string]string{}}, ownGroups()
+	h, own := &home{dirs: map[string]string{}}, groupsOf("self")
 	for _, controller := range []string{"memory", "pids", "cpu", "cpuacct", "freezer"} {
 		// A container may have its own group mounted in place of the root.
 		for _, path := range []string{own[controller], "/"} {
@@ -90,7 +90,7 @@ func legacyHome() (*home, error) {
 }
 
 func unifiedHome() (*home, error) {
-	dir := filepath.Join(mountPoint, ownGroups()[""])
+	dir := filepath.Join(mountPoint, groupsOf("self")[""])
 	if filepath.Base(dir) == supervisorLeaf && len(lacking(dir+"/../cgroup.subtree_control")) == 0 {
 		dir = filepath.Dir(dir) // our parent process has prepared it
 	} else {

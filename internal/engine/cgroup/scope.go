@@ -51,7 +51,7 @@ func enterScope() (string, error) {
 		return "", call.Err
 	}
 	for ctx.Err() == nil { // the call only queues the job
-		if group := ownGroups()[""]; filepath.Base(group) == name {
+		if group := groupsOf("self")[""]; filepath.Base(group) == name {
 			return filepath.Join(mountPoint, group), nil
 		}
 		time.Sleep(time.Millisecond)

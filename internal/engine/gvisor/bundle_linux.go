@@ -1,0 +1,108 @@
+package gvisor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/glovebox/glovebox/internal/engine"
+)
+
+// configure holds every wall that runsc is asked for, but for its flags.
+func configure(spec engine.Spec) *specs.Spec {
+	processes := uint64(spec.Limits.Processes)
+	return &specs.Spec{
+		Version:  "1.0.2",
+		Hostname: engine.Hostname,
+		Root:     &specs.Root{Path: "root", Readonly: true},
+		Mounts:   mounts(spec),
+		Process: &specs.Process{
+			Args:            spec.Argv,
+			Env:             spec.Env,
+			Cwd:             "/",
+			User:            specs.User{UID: engine.UID, GID: engine.UID},
+			Capabilities:    &specs.LinuxCapabilities{},
+			NoNewPrivileges: true,
+			Rlimits: []specs.POSIXRlimit{
+				{Type: "RLIMIT_NPROC", Soft: processes, Hard: processes},
+				{Type: "RLIMIT_NOFILE", Soft: 4096, Hard: 4096},
+				{Type: "RLIMIT_CORE"},
+			},
+		},
+		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
+			{Type: specs.PIDNamespace}, {Type: specs.NetworkNamespace}, {Type: specs.IPCNamespace},
+			{Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
+		}},
+	}
+}
+
+func mounts(spec engine.Spec) []specs.Mount {
+	binds := map[string]string{}
+	maps.Copy(binds, spec.Image.Binds)
+	for _, layer := range spec.Layers {
+		binds[layer.Path] = layer.Source
+	}
+	all := []specs.Mount{{Destination: "/proc", Type: "proc", Source: "proc"}}
+	for _, inside := range slices.Sorted(maps.Keys(binds)) { // parents first
+		all = append(all, specs.Mount{Destination: inside, Type: "bind", Source: binds[inside], Options: []string{"rbind", "ro", "nosuid", "nodev"}})
+	}
+	// gVisor cannot show parts of one tmpfs in several places, so each folder has the limit to itself.
+	for _, inside := range []string{engine.Workspace, engine.Home, engine.Tmp, engine.Shm} {
+		options := []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("size=", spec.Limits.Scratch)}
+		all = append(all, specs.Mount{Destination: inside, Type: "tmpfs", Source: "tmpfs", Options: options})
+	}
+	return all
+}
+
+// writeBundle fills dir with the configuration, and with a root that holds the
+// image's links, its made-up files and a place for each mount.
+func writeBundle(dir string, spec engine.Spec) error {
+	config := configure(spec)
+	text, err := json.Marshal(config)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "config.json"), text, 0o600); err != nil {
+		return err
+	}
+	if err := os.Mkdir(filepath.Join(dir, "root"), 0o755); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(filepath.Join(dir, "root"))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+
+	var failures []error
+	place := func(inside string) string {
+		failures = append(failures, root.MkdirAll("."+path.Dir(inside), 0o755))
+		return "." + inside
+	}
+	for _, mount := range config.Mounts {
+		place(mount.Destination) // runsc makes the last step, as a file or a folder
+	}
+	for inside, content := range spec.Image.Files {
+		name := place(inside)
+		failures = append(failures, root.WriteFile(name, []byte(content), 0o644), root.Chmod(name, 0o644))
+	}
+	for inside, target := range spec.Image.Links {
+		name := place(inside)
+		failures = append(failures, root.Symlink(target, name))
+	}
+	// The code is not the owner of these folders, so our umask must not shut it out.
+	return errors.Join(errors.Join(failures...), fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return root.Chmod(name, 0o755)
+	}))
+}

@@ -1,0 +1,105 @@
+package gvisor
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/testenv"
+)
+
+func python(code string) engine.Spec {
+	return engine.Spec{
+		Image: engine.Image{
+			Name:  "usr",
+			Binds: map[string]string{"/usr": "/usr"},
+			Links: map[string]string{"/bin": "usr/bin", "/lib": "usr/lib", "/lib64": "usr/lib64"},
+			Files: map[string]string{"/etc/motd": "made up"},
+		},
+		Argv: []string{"python3", "-uc", code}, Env: []string{"PATH=/usr/bin"},
+		Limits: engine.Limits{Memory: 256 << 20, CPUs: 1, Processes: 64, Scratch: 4 << 20},
+	}
+}
+
+func start(t *testing.T, home string, spec engine.Spec) engine.Box {
+	t.Helper()
+	testenv.Program(t, "runsc")
+	e, err := New(home)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b, err := e.Start(t.Context(), spec)
+	if err != nil {
+		testenv.Missing(t, "%v", err)
+	}
+	t.Cleanup(func() { _ = b.Destroy() })
+	return b
+}
+
+func want(t *testing.T, b engine.Box, line string) {
+	t.Helper()
+	if got, _ := bufio.NewReader(b).ReadString('\n'); got != line+"\n" {
+		t.Fatalf("got %q, want %q; %v", got, line, b.Failure())
+	}
+}
+
+func TestCodeRunsOnGVisorsKernelWhateverTheUmask(t *testing.T) {
+	home := filepath.Join(t.TempDir(), "my home")
+	defer syscall.Umask(syscall.Umask(0o077))
+	want(t, start(t, home, python("import os; print('gVisor' in os.popen('dmesg').read(), open('/etc/motd').read(), os.getuid())")), "True made up 1000")
+}
+
+func TestForksMeetTheLimitInsideAndTheSandboxLives(t *testing.T) {
+	want(t, start(t, t.TempDir(), python(`
+import os
+for started in range(1, 200):
+    try:
+        os.posix_spawn('/bin/sleep', ['sleep', '60'], {})
+    except BlockingIOError:
+        break
+print(started)`)), "64")
+}
+
+func TestOnlyBundlesWithoutASupervisorAreSwept(t *testing.T) {
+	home := t.TempDir()
+	living := start(t, home, python("print(input())"))
+	stale := filepath.Join(home, "gvisor", "glovebox-stale")
+	if err := os.MkdirAll(filepath.Join(stale, "root"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := start(t, home, python("")).Destroy(); err != nil {
+		t.Fatal(err)
+	}
+	_, _ = io.WriteString(living, "still here\n")
+	want(t, living, "still here")
+	if err := living.Destroy(); err != nil {
+		t.Fatal(err)
+	}
+	if left, _ := os.ReadDir(filepath.Dir(stale)); len(left) != 0 {
+		t.Errorf("left: %v", left)
+	}
+}
+
+func TestRefusalsNameTheFix(t *testing.T) {
+	absent, starved := python(""), python("")
+	absent.Argv[0] = "python0"
+	starved.Limits.Memory = 8 << 20
+	var refusal *engine.Refusal
+	for words, spec := range map[string]engine.Spec{"has no python0": absent, "at least 64 MiB": starved} {
+		b := start(t, t.TempDir(), spec)
+		_, _ = io.Copy(io.Discard, b)
+		if err := b.Failure(); !errors.As(err, &refusal) || !strings.Contains(err.Error(), words) {
+			t.Errorf("got %v, want %q", err, words)
+		}
+	}
+	t.Setenv("PATH", t.TempDir())
+	if _, err := New(t.TempDir()); !errors.As(err, &refusal) || !strings.Contains(refusal.Fix, "apt install runsc") {
+		t.Errorf("without runsc: %v", err)
+	}
+}
