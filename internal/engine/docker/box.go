@@ -1,0 +1,121 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync"
+
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/client"
+
+	"github.com/glovebox/glovebox/internal/engine"
+)
+
+// box is one container, attached.
+type box struct {
+	daemon *Daemon
+	id     string
+	meter  meter
+
+	// life ends at Destroy, and with it every request that follows the container.
+	life context.Context
+	end  context.CancelFunc
+
+	conn     net.Conn
+	stdout   *io.PipeReader
+	stderr   engine.Diagnostics
+	destroy  sync.Once
+	leftover error
+}
+
+func newBox(daemon *Daemon, id string) *box {
+	b := &box{daemon: daemon, id: id}
+	b.life, b.end = context.WithCancel(context.Background())
+	return b
+}
+
+func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error {
+	api := b.daemon.api
+	defer context.AfterFunc(ctx, b.end)()
+
+	// Attach and listen first, or what a short-lived container does is lost.
+	b.meter.followEvents(b.life, api, b.id)
+	attached, err := api.ContainerAttach(ctx, b.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	if err != nil {
+		return b.daemon.explain("attach to a container", err)
+	}
+	stdout, sink := io.Pipe()
+	b.conn, b.stdout = attached.Conn, stdout
+	go func() {
+		_, err := stdcopy.StdCopy(sink, &b.stderr, attached.Reader)
+		b.meter.settle()
+		sink.CloseWithError(err)
+	}()
+
+	if _, err := api.ContainerStart(ctx, b.id, client.ContainerStartOptions{}); err != nil {
+		if strings.Contains(err.Error(), "executable file") {
+			return engine.NoProgram(spec)
+		}
+		return b.daemon.explain("start a container", err)
+	}
+	state, err := api.ContainerInspect(ctx, b.id, client.ContainerInspectOptions{})
+	if err != nil && runtime == "" {
+		return nil // it has ended already, and so will the stream
+	}
+	if err != nil {
+		return b.daemon.explain("inspect a container", err)
+	}
+	// Podman takes the name of a runtime and ignores it. Only our init has run so far.
+	if got := state.Container.HostConfig; runtime != "" && (got == nil || got.Runtime != runtime) {
+		return &engine.Refusal{
+			Cause: fmt.Sprintf("the daemon did not start the container under the runtime %q", runtime),
+			Fix:   "use Docker's daemon, or the gvisor engine",
+		}
+	}
+	b.meter.followUsage(b.life, api, state.Container)
+	return ctx.Err()
+}
+
+func (b *box) Read(p []byte) (int, error)   { return b.stdout.Read(p) }
+func (b *box) Write(p []byte) (int, error)  { return b.conn.Write(p) }
+func (b *box) Usage() (engine.Usage, error) { return b.meter.read() }
+
+func (b *box) Freeze() error {
+	ctx, cancel := context.WithTimeout(b.life, patience)
+	defer cancel()
+	if _, err := b.daemon.api.ContainerPause(ctx, b.id, client.ContainerPauseOptions{}); err != nil {
+		return b.daemon.explain("pause a container", err)
+	}
+	return nil
+}
+
+func (b *box) Thaw() error {
+	ctx, cancel := context.WithTimeout(b.life, patience)
+	defer cancel()
+	if _, err := b.daemon.api.ContainerUnpause(ctx, b.id, client.ContainerUnpauseOptions{}); err != nil {
+		return b.daemon.explain("resume a container", err)
+	}
+	return nil
+}
+
+func (b *box) Failure() error {
+	if _, err := b.meter.read(); err != nil {
+		return err
+	}
+	return fmt.Errorf("the container ended early: %s", b.stderr.String())
+}
+
+func (b *box) Destroy() error {
+	b.destroy.Do(func() {
+		b.end()
+		if b.conn != nil {
+			b.conn.Close()
+			b.stdout.Close()
+		}
+		b.leftover = b.daemon.remove(b.id)
+	})
+	return b.leftover
+}

@@ -1,0 +1,167 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/api/types/system"
+	"github.com/moby/moby/client"
+
+	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/engine/gvisor"
+)
+
+// nobody has an entry in nearly every image's /etc/passwd, which we cannot
+// change here, and owns nothing on the daemon's host. User 1000 usually does.
+const nobody = "65534:65534"
+
+// Start implements engine.Engine.
+func (e runtimeEngine) Start(ctx context.Context, spec engine.Spec) (engine.Box, error) {
+	e.sweep.Do(func() { e.sweeping.Go(e.sweepLeftovers) })
+	var layers []mount.Mount
+	for _, layer := range spec.Layers {
+		volume, err := e.volume(ctx, layer, spec.Image.ID)
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, volumeMount(volume, layer.Path, true))
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	info, err := e.check(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := e.api.ImageInspect(ctx, spec.Image.ID)
+	if err != nil {
+		return nil, e.explain("find the image "+spec.Image.Name, err)
+	}
+	config, host := confine(spec, info, e.runtime)
+	host.Mounts = layers
+	if stored.Config != nil {
+		coverVolumes(host, slices.Collect(maps.Keys(stored.Config.Volumes)))
+	}
+	id, err := e.create(ctx, config, host)
+	if err != nil {
+		return nil, err
+	}
+	b := newBox(e.Daemon, id)
+	if err := b.start(ctx, spec, e.runtime); err != nil {
+		return nil, errors.Join(err, b.Destroy())
+	}
+	return b, nil
+}
+
+// confine holds every wall of a container.
+func confine(spec engine.Spec, info *system.Info, runtime string) (*container.Config, *container.HostConfig) {
+	config := &container.Config{
+		Image:      spec.Image.ID,
+		Entrypoint: spec.Argv,
+		Env:        spec.Env,
+		User:       nobody,
+		Hostname:   engine.Hostname,
+		WorkingDir: "/",
+		// With StdinOnce the init's input closes when our connection does, however
+		// we die. The init then exits, and AutoRemove does the rest.
+		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+	}
+	limits := spec.Limits
+	scratch := fmt.Sprintf("rw,exec,nosuid,nodev,mode=1777,size=%d", limits.Scratch)
+	host := &container.HostConfig{
+		Runtime:        runtime,
+		AutoRemove:     true,
+		Init:           new(false),
+		NetworkMode:    "none",
+		IpcMode:        container.IPCModePrivate,
+		ReadonlyRootfs: true,
+		Tmpfs:          map[string]string{engine.Workspace: scratch, engine.Home: scratch, engine.Tmp: scratch},
+		ShmSize:        limits.Scratch,
+		CapDrop:        []string{"ALL"},
+		SecurityOpt:    []string{"no-new-privileges"},
+		// A log would keep inputs and outputs on the daemon's disk.
+		LogConfig: container.LogConfig{Type: "none"},
+		Resources: container.Resources{
+			Memory:     limits.Memory,
+			MemorySwap: limits.Memory, // memory and swap together
+			// The daemon rejects more CPUs than it has.
+			NanoCPUs:  int64(min(limits.CPUs, float64(info.NCPU)) * 1e9),
+			PidsLimit: new(int64(limits.Processes)),
+			Ulimits:   []*container.Ulimit{{Name: "core"}, {Name: "nofile", Soft: 4096, Hard: 4096}},
+		},
+	}
+	if isGVisor(cmp.Or(runtime, info.DefaultRuntime)) {
+		host.Ulimits = append(host.Ulimits, &container.Ulimit{Name: "nproc", Soft: *host.PidsLimit, Hard: *host.PidsLimit})
+		host.PidsLimit = new(int64(gvisor.HostProcesses(limits.Processes)))
+	}
+	return config, host
+}
+
+// coverVolumes hides the image's VOLUME folders. The daemon would make each a
+// writable folder on its disk, with no limit.
+func coverVolumes(host *container.HostConfig, volumes []string) {
+	for _, volume := range volumes {
+		if volume = path.Join("/", volume); host.Tmpfs[volume] == "" {
+			host.Tmpfs[volume] = "ro,size=4096"
+		}
+	}
+}
+
+func (d *Daemon) create(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
+	name := "glovebox-" + strings.ToLower(rand.Text())
+	config.Labels = ownerLabels()
+	// The daemon finishes a request that its client gave up, so giving up here
+	// would leave a container that does not exist yet when we remove it.
+	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	made, err := d.api.ContainerCreate(steady, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
+	switch {
+	case errdefs.IsInvalidArgument(err) && strings.Contains(err.Error(), "runtime"):
+		return "", &engine.Refusal{
+			Cause: fmt.Sprintf("the Docker daemon has no runtime %q", host.Runtime),
+			Fix:   `register it under "runtimes" in the daemon's daemon.json`,
+		}
+	case errdefs.IsInvalidArgument(err):
+		return "", &engine.Refusal{Cause: "the Docker daemon refuses the container: " + words(err), Fix: "change that limit or setting"}
+	case err != nil:
+		return "", d.explain("create a container", err)
+	}
+	// A daemon drops a limit that its kernel lacks, and only warns.
+	for _, warning := range made.Warnings {
+		if strings.Contains(strings.ToLower(warning), "limit") || strings.Contains(warning, "discarded") {
+			refusal := &engine.Refusal{Cause: "the Docker daemon warns: " + warning, Fix: "enable that cgroup controller on its host"}
+			return "", errors.Join(refusal, d.remove(made.ID))
+		}
+	}
+	return made.ID, nil
+}
+
+// remove kills and removes a container, also after its caller has given up.
+func (d *Daemon) remove(id string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_, err := d.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+	if errdefs.IsConflict(err) { // AutoRemove is at it
+		removed := d.api.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
+		select {
+		case <-removed.Result:
+			return nil
+		case err = <-removed.Error:
+		}
+	}
+	if err != nil && !errdefs.IsNotFound(err) {
+		return fmt.Errorf("remove the container %.12s: %s", id, words(err))
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package docker
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/glovebox/glovebox/internal/engine"
+)
+
+// volume returns the name of a volume that holds all of the layer.
+//
+// A volume can be neither renamed nor relabelled, so a copy gets a name of its
+// own, glovebox-DIGEST-RANDOM, and only once it is complete does an empty volume,
+// the seal glovebox-DIGEST, point to it. The daemon keeps the first seal, so
+// processes need no lock, and nothing ever writes to a volume that a run reads.
+func (d *Daemon) volume(ctx context.Context, layer engine.Layer, image string) (string, error) {
+	if layer.Digest == "" {
+		return "", fmt.Errorf("copy %s to the Docker daemon: it has no digest", layer.Path)
+	}
+	answer := d.copies.DoChan(layer.Digest, func() (any, error) {
+		// Other runs may be waiting for the same copy.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
+		defer cancel()
+		return d.seal(ctx, layer, image)
+	})
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case copied := <-answer:
+		if copied.Err != nil {
+			return "", d.explain("copy "+layer.Path+" to a volume", copied.Err)
+		}
+		return copied.Val.(string), nil
+	}
+}
+
+func (d *Daemon) seal(ctx context.Context, layer engine.Layer, image string) (string, error) {
+	seal := "glovebox-" + layer.Digest
+	if found, err := d.api.VolumeInspect(ctx, seal, client.VolumeInspectOptions{}); err == nil {
+		name := found.Volume.Labels[labelVolume]
+		// Mounting a volume that has been removed makes an empty one, with no labels.
+		if found, err := d.api.VolumeInspect(ctx, name, client.VolumeInspectOptions{}); err == nil && found.Volume.Labels[labelSource] != "" {
+			return name, nil
+		}
+		d.removeVolume(seal)
+	} else if !errdefs.IsNotFound(err) {
+		return "", err
+	}
+
+	d.mu.Lock()
+	d.hasCopy = true
+	d.mu.Unlock()
+	name := seal + "-" + strings.ToLower(rand.Text()[:8])
+	labels := ownerLabels()
+	labels[labelSource] = layer.Source
+	if _, err := d.api.VolumeCreate(ctx, client.VolumeCreateOptions{Name: name, Labels: labels}); err != nil {
+		return "", err
+	}
+	if err := d.fill(ctx, name, layer.Source, image); err != nil {
+		d.removeVolume(name)
+		return "", err
+	}
+	labels[labelVolume] = name
+	sealed, err := d.api.VolumeCreate(ctx, client.VolumeCreateOptions{Name: seal, Labels: labels})
+	winner := sealed.Volume.Labels[labelVolume]
+	if winner != name {
+		d.removeVolume(name)
+	}
+	return winner, err
+}
+
+// fill copies through a container that is never started.
+func (d *Daemon) fill(ctx context.Context, volume, source, image string) error {
+	const target = "/glovebox"
+	id, err := d.create(ctx, &container.Config{Image: image, Entrypoint: []string{"never-started"}},
+		&container.HostConfig{NetworkMode: "none", Mounts: []mount.Mount{volumeMount(volume, target, false)}})
+	if err != nil {
+		return err
+	}
+	archive, sink := io.Pipe()
+	defer archive.Close()
+	go func() { sink.CloseWithError(pack(sink, source)) }()
+	_, err = d.api.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: target, Content: archive})
+	return errors.Join(err, d.remove(id))
+}
+
+func volumeMount(volume, target string, readOnly bool) mount.Mount {
+	// Without NoCopy the daemon would put the image's own files into an empty volume.
+	return mount.Mount{Type: mount.TypeVolume, Source: volume, Target: target, ReadOnly: readOnly, VolumeOptions: &mount.VolumeOptions{NoCopy: true}}
+}
+
+// removeVolume leaves a volume that a container uses for a later sweep.
+func (d *Daemon) removeVolume(name string) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_, _ = d.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
+}
+
+// pack writes a folder as an archive of root's files, and follows no link.
+func pack(to io.Writer, folder string) error {
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	archive := tar.NewWriter(to)
+	err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		// Python checks its bytecode against whole seconds, which the tar writer would round up.
+		header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm() | 0o444), ModTime: info.ModTime().Truncate(time.Second)}
+		switch {
+		case entry.IsDir():
+			header.Typeflag, header.Mode = tar.TypeDir, 0o755
+			return archive.WriteHeader(header)
+		case entry.Type() == fs.ModeSymlink:
+			header.Typeflag = tar.TypeSymlink
+			header.Linkname, err = root.Readlink(name)
+			return errors.Join(err, archive.WriteHeader(header))
+		}
+		file, err := root.Open(name)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		header.Size = info.Size()
+		if err := archive.WriteHeader(header); err != nil {
+			return err
+		}
+		_, err = io.Copy(archive, file)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return archive.Close()
+}

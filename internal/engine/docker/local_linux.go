@@ -1,0 +1,5 @@
+package docker
+
+import "github.com/glovebox/glovebox/internal/engine/cgroup"
+
+var localUsage = cgroup.UsageOf

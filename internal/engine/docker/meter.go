@@ -1,0 +1,121 @@
+package docker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/events"
+	"github.com/moby/moby/client"
+
+	"github.com/glovebox/glovebox/internal/engine"
+)
+
+// meter knows what a container has used, without a request for each question.
+// The daemon samples only once a second and tells of a kill for memory a little
+// late, so where it shares our kernel the container's cgroup is read directly.
+type meter struct {
+	mu     sync.Mutex
+	usage  engine.Usage
+	lost   error
+	kernel func() (engine.Usage, error)
+	// ended is closed once the daemon has told of the container's death, or has gone.
+	ended chan struct{}
+}
+
+func (m *meter) followEvents(ctx context.Context, api *client.Client, id string) {
+	m.ended = make(chan struct{})
+	ctx, cancel := context.WithCancel(ctx)
+	stream := api.Events(ctx, client.EventsListOptions{Filters: client.Filters{}.Add("container", id)})
+	go func() {
+		defer close(m.ended)
+		defer cancel()
+		for kills := int64(0); ; {
+			select {
+			case event := <-stream.Messages:
+				if event.Action == events.ActionDie {
+					return
+				}
+				if event.Action == events.ActionOOM {
+					kills++
+					m.raise(engine.Usage{OOMKills: kills})
+				}
+			case <-stream.Err:
+				if ctx.Err() == nil {
+					m.mu.Lock()
+					m.lost = fmt.Errorf("the Docker daemon at %s went away during the run; check that it is running, and run again", api.DaemonHost())
+					m.mu.Unlock()
+				}
+				return
+			}
+		}
+	}()
+}
+
+// settle lets the daemon's account of a death arrive before the stream's end is passed on.
+func (m *meter) settle() {
+	_, _ = m.read() // the cgroup's last figures, if it is still there
+	select {
+	case <-m.ended:
+	case <-time.After(5 * time.Second):
+	}
+}
+
+func (m *meter) followUsage(ctx context.Context, api *client.Client, state container.InspectResponse) {
+	if state.State != nil && strings.HasPrefix(api.DaemonHost(), "unix:") {
+		if kernel := localUsage(state.State.Pid, state.ID); kernel != nil {
+			m.mu.Lock()
+			m.kernel = kernel
+			m.mu.Unlock()
+			_, _ = m.read() // a first figure, in case the container is gone before the next
+			return
+		}
+	}
+	go func() {
+		stats, err := api.ContainerStats(ctx, state.ID, client.ContainerStatsOptions{Stream: true})
+		if err != nil {
+			return // the container or the daemon has ended, and the events say which
+		}
+		defer stats.Body.Close()
+		for samples := json.NewDecoder(stats.Body); ; {
+			var sample container.StatsResponse
+			if samples.Decode(&sample) != nil {
+				return
+			}
+			m.raise(engine.Usage{
+				CPUNanos:   int64(sample.CPUStats.CPUUsage.TotalUsage),
+				PeakMemory: int64(max(sample.MemoryStats.MaxUsage, sample.MemoryStats.Usage)),
+			})
+		}
+	}()
+}
+
+func (m *meter) raise(to engine.Usage) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.usage = engine.Usage{
+		CPUNanos:     max(m.usage.CPUNanos, to.CPUNanos),
+		PeakMemory:   max(m.usage.PeakMemory, to.PeakMemory),
+		OOMKills:     max(m.usage.OOMKills, to.OOMKills),
+		ForksRefused: max(m.usage.ForksRefused, to.ForksRefused),
+	}
+}
+
+func (m *meter) read() (engine.Usage, error) {
+	m.mu.Lock()
+	kernel := m.kernel
+	m.mu.Unlock()
+	if kernel != nil {
+		// The cgroup goes with the container, and then the last figures stand.
+		if now, err := kernel(); err == nil {
+			m.raise(now)
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.usage, m.lost
+}
