@@ -5,6 +5,9 @@ import (
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
 type health struct {
@@ -19,5 +22,15 @@ func (s *Server) healthRoutes() {
 			return nil, s.problem(err)
 		}
 		return &body[health]{health{"ok"}}, nil
+	})
+	s.rawRoute(store.RoleReview, huma.Operation{
+		OperationID: "metrics", Method: http.MethodGet, Path: "/metrics", Summary: "Read the metrics, in Prometheus's text format",
+		Responses: map[string]*huma.Response{"200": {Description: "OK", Content: content[string](s, "text/plain")}},
+	}, func(w http.ResponseWriter, _ *http.Request) error {
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+		s.answers.Write(w, "glovebox_http_requests_total", "Requests answered.")
+		s.Runs.WriteMetrics(w)
+		telemetry.WriteProcess(w)
+		return nil
 	})
 }

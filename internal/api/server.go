@@ -9,16 +9,22 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/glovebox/glovebox/internal/audit"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
 // Services are what the routes call.
 type Services struct {
 	Store *store.Store
 	Runs  *runs.Service
+	Audit *audit.Log
 	Log   *slog.Logger
+	// MaxBody is the most bytes that a request's body may have.
+	MaxBody int64
 	// Session, when set, authenticates a request that has no Authorization
 	// header, by its cookie. It returns token.ErrInvalid if there is no session.
 	Session func(*http.Request) (store.Token, error)
@@ -29,14 +35,19 @@ type Server struct {
 	Services
 	mux *http.ServeMux
 	api huma.API
+	// uploads is the memory that large bodies may take between them.
+	uploads *semaphore.Weighted
+	answers telemetry.Counter
 }
 
 // New returns a server with all of the API's routes.
 func New(services Services) *Server {
-	s := &Server{Services: services, mux: http.NewServeMux()}
+	s := &Server{Services: services, mux: http.NewServeMux(), uploads: semaphore.NewWeighted(2 * services.MaxBody)}
 	s.api = humago.New(s.mux, apiConfig())
 	for _, add := range []func(){
 		s.healthRoutes,
+		s.runRoutes,
+		s.auditRoutes,
 	} {
 		add()
 	}
@@ -72,8 +83,3 @@ func schemaName(t reflect.Type, hint string) string {
 // Mount adds a handler that is no part of the OpenAPI document. It is open to
 // all unless it comes from Require or authenticates for itself.
 func (s *Server) Mount(pattern string, h http.Handler) { s.mux.Handle(pattern, h) }
-
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	s.mux.ServeHTTP(w, r)
-}

@@ -208,11 +208,9 @@ func (a *admission) close() {
 	})
 }
 
-// Load returns how many sandboxes are running, the sum of their memory limits,
-// and how many runs wait for room.
-func (s *Service) Load() (sandboxes int, memory int64, waiting int) {
-	a := s.admission
+// load returns what is in use, and how many runs wait for room.
+func (a *admission) load() (used demand, waiting int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.used.sandboxes, a.used.memory, len(a.waiters)
+	return a.used, len(a.waiters)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
@@ -48,8 +49,17 @@ func (s *Service) Wait(ctx context.Context, caller Caller, id string) (*store.Ru
 }
 
 // List returns a page of the runs that the caller may see, newest first, and the
-// filter's Before for the next page, which is empty after the last.
+// filter's Before for the next page, which is empty after the last. The filter
+// may give a token by its name.
 func (s *Service) List(ctx context.Context, caller Caller, f store.RunFilter) (page []store.RunSummary, next string, err error) {
+	if text := f.Status + f.CallerID + f.Entrance + f.Profile + f.Parent + f.Before; !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return nil, "", &sandbox.RequestError{Field: "query", Reason: "a filter is not plain text"}
+	}
+	if f.CallerID != "" && f.CallerID != "local" {
+		if token, err := s.store.Token(ctx, f.CallerID); err == nil { // otherwise it can only be an ID
+			f.CallerID = token.ID
+		}
+	}
 	if !caller.Can(store.RoleReview) {
 		if caller.ID == "" || (f.CallerID != "" && f.CallerID != caller.ID) {
 			return []store.RunSummary{}, "", nil

@@ -53,6 +53,7 @@ func (s *Service) observe(ctx context.Context, run *store.Run) {
 	if run.Status != sandbox.StatusOK {
 		span.SetStatus(codes.Error, string(run.Status))
 	}
+	s.metrics.count(run)
 	s.log.Info("run", "id", run.ID, "status", run.Status, "caller", run.Caller.Name, "entrance", run.Caller.Entrance,
 		"profile", run.Profile, "pooled", run.Sandbox.Pooled, "wall_ms", run.Usage.WallMS)
 }

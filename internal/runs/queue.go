@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,7 +126,7 @@ func (s *Service) Resume(ctx context.Context, id string) error {
 func (s *Service) restore(ctx context.Context, run *store.Run, lookup func(name string) string) (sandbox.Request, error) {
 	in := run.Request
 	req := sandbox.Request{
-		Code: in.Code, Language: in.Language, Name: in.Name, Params: in.Params, Files: slices.Clone(in.Files),
+		Code: cmp.Or(string(in.RawCode), in.Code), Language: in.Language, Name: in.Name, Params: in.Params, Files: slices.Clone(in.Files),
 		Env: in.Env, Requirements: in.Requirements, NoCache: in.NoCache, Policy: in.Policy,
 	}
 	profile, _ := s.profile(run.Profile) // one that is gone has no secrets to give

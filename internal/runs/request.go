@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/egress"
 	"github.com/glovebox/glovebox/internal/store"
@@ -120,6 +121,9 @@ func (s *Service) plan(ctx context.Context, caller Caller, req Request) (*plan, 
 		Code: req.Code, Language: cmp.Or(req.Language, sandbox.Python), Name: req.Name, Params: req.Params,
 		Env: req.Env, Requirements: req.Requirements, NoCache: req.NoCache, Policy: req.Policy,
 		IdempotencyKey: req.IdempotencyKey, Traceparent: traceparent(ctx),
+	}
+	if !utf8.ValidString(req.Code) {
+		inputs.RawCode = []byte(req.Code)
 	}
 	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: req.Parent, CreatedAt: now(), Request: inputs}
 	run.Result = sandbox.Result{

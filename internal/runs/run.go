@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,6 +53,7 @@ func (s *Service) admit(ctx context.Context, p *plan) (leave func(), err error) 
 	}
 	_, span := tracer().Start(ctx, "queue")
 	defer span.End()
+	defer func(since time.Time) { s.metrics.waits.Observe(time.Since(since)) }(time.Now())
 	return s.admission.enter(ctx, p.run.Caller.ID, demand{1, p.request.Policy.Limits.Memory}, p.request.Patient)
 }
 
@@ -214,10 +216,7 @@ const outagePatience = 30 * time.Second
 // finish records how a run ended. A result that cannot be recorded is not given
 // out, and Recover will mark its run as interrupted.
 func (s *Service) finish(ctx context.Context, run *store.Run) error {
-	files := run.Files
-	if stdin := run.Request.Stdin; stdin != nil && stdin.SHA256 != "" {
-		files = append([]sandbox.File{*stdin}, files...)
-	}
+	files := slices.Concat(run.Inputs()[len(run.Request.Files):], run.Files) // the other inputs are stored already
 	save := func() error {
 		if err := s.putFiles(ctx, run.ID, files); err != nil {
 			return err

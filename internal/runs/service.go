@@ -46,6 +46,7 @@ type Service struct {
 	profile   func(string) (Profile, error)
 	log       *slog.Logger
 	admission *admission
+	metrics   metrics
 
 	mu sync.Mutex
 	// active holds the runs that this process has in hand.

@@ -30,9 +30,9 @@ type Entry struct {
 
 // Link is an entry as it is stored: its JSON, and the SHA-256 of exactly that text.
 type Link struct {
-	Seq  int64
-	Text string
-	Hash string
+	Seq  int64  `json:"seq"`
+	Text string `json:"entry"`
+	Hash string `json:"hash"`
 }
 
 // Audit appends an event to the chain, with the change that it describes.

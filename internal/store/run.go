@@ -1,9 +1,11 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -60,7 +62,9 @@ type Run struct {
 
 // RunInputs is all that a run was given, but for the values of secrets.
 type RunInputs struct {
-	Code         string            `json:"code"`
+	Code string `json:"code"`
+	// RawCode is set when the code is not UTF-8, which JSON cannot hold exactly.
+	RawCode      []byte            `json:"code_base64,omitempty"`
 	Language     string            `json:"language"`
 	Name         string            `json:"name,omitempty"`
 	Params       json.RawMessage   `json:"params,omitempty"`
@@ -83,6 +87,14 @@ func isOpen(s sandbox.Status) bool {
 	return s == sandbox.StatusQueued || s == sandbox.StatusPending || s == sandbox.StatusRunning
 }
 
+// Inputs returns the input files that are kept, standard input among them.
+func (r *Run) Inputs() []sandbox.File {
+	if stdin := r.Request.Stdin; stdin != nil && stdin.SHA256 != "" {
+		return append(slices.Clip(r.Request.Files), *stdin)
+	}
+	return r.Request.Files
+}
+
 // Answer returns the run without its request, for the caller who has just sent that.
 func (r Run) Answer() *Run {
 	r.Request = nil
@@ -103,6 +115,11 @@ type RunSummary struct {
 	Usage     sandbox.Usage  `json:"usage"`
 }
 
+func (r *Run) summary() RunSummary {
+	return RunSummary{ID: r.ID, Status: r.Status, ExitCode: r.ExitCode, Caller: r.Caller, Profile: r.Profile,
+		Language: r.Request.Language, Name: r.Request.Name, Parent: r.Parent, CreatedAt: r.CreatedAt, Usage: r.Usage}
+}
+
 // SaveRun writes a run, as this process's own, and puts the digest of what it
 // wrote in the audit chain. It is the only way to change a run.
 func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
@@ -110,6 +127,7 @@ func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
 	if err != nil {
 		return fmt.Errorf("encode run %s: %w", r.ID, err)
 	}
+	record = bytes.ToValidUTF8(record, []byte("\ufffd")) // params and results pass through unchecked
 	kind := RunFinished
 	if r.Open() {
 		kind = "run." + string(r.Status)
@@ -120,22 +138,15 @@ func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
 		return err
 	}
 	size := int64(len(record))
-	for _, files := range [][]sandbox.File{r.Request.Files, r.Files} {
-		for _, f := range files {
-			size += f.Size
-		}
-	}
-	if stdin := r.Request.Stdin; stdin != nil && stdin.SHA256 != "" {
-		size += stdin.Size
+	for _, f := range slices.Concat(r.Inputs(), r.Files) {
+		size += f.Size
 	}
 	key := r.Request.IdempotencyKey
 	if r.Status == sandbox.StatusRefused && !r.StartedAt.IsZero() {
 		key = "" // The door turned it away, so the caller may try the same key again.
 	}
-	summary := RunSummary{ID: r.ID, Status: r.Status, ExitCode: r.ExitCode, Caller: r.Caller, Profile: r.Profile,
-		Language: r.Request.Language, Name: r.Request.Name, Parent: r.Parent, CreatedAt: r.CreatedAt, Usage: r.Usage}
 	_, err = t.exec(ctx, "runs.save", r.ID, string(r.Status), r.Caller.ID, r.Caller.Entrance, r.Profile, r.Parent,
-		key, t.store.Owner(), seq, size, asJSON{summary}, string(record))
+		key, t.store.Owner(), seq, size, asJSON{r.summary()}, string(record))
 	return err
 }
 

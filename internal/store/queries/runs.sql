@@ -38,7 +38,7 @@ SELECT id, size FROM runs WHERE status NOT IN ('queued', 'pending', 'running') O
 DELETE FROM runs WHERE id = $1;
 
 -- name: sealed
-SELECT id, status, caller_id, record, coalesce(entry, '')
+SELECT id, status, caller_id, entrance, profile, parent, summary, record, coalesce(entry, '')
 FROM runs LEFT JOIN audit ON seq = audit_seq WHERE id > $1 ORDER BY id LIMIT $2;
 
 -- name: audit_seq
