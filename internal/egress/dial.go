@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 )
@@ -61,19 +62,31 @@ func (p *Proxy) resolve(ctx context.Context, rule Rule, to target) ([]netip.Addr
 	if err := p.spend(to, 0); err != nil {
 		return nil, err
 	}
-	var addresses []netip.Addr
-	if address, err := netip.ParseAddr(to.host); err == nil {
-		addresses = []netip.Addr{address}
-	} else if isLocalhost(to.host) { // RFC 6761, 6.3: never asked of a name server
-		addresses = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
-	} else if addresses, err = p.lookup(ctx, "ip", to.host); err != nil && (!rule.exact || !p.relayed(to)) {
-		// The resolver's own error names this machine's name server.
+	addresses := p.addresses(ctx, to.host)
+	if len(addresses) == 0 && (!rule.exact || !p.relayed(to)) {
 		return nil, fmt.Errorf("the name %s does not resolve", to.host)
 	}
+	return addresses, checkAddresses(rule, to, addresses)
+}
+
+// addresses drops the resolver's error, which would tell the code this machine's name server.
+func (p *Proxy) addresses(ctx context.Context, host string) []netip.Addr {
+	if address, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{address}
+	}
+	if isLocalhost(host) { // RFC 6761, 6.3: never asked of a name server
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+	}
+	addresses, _ := p.lookup(ctx, "ip", host)
 	for i, address := range addresses {
 		addresses[i] = address.Unmap()
 	}
-	return addresses, checkAddresses(rule, to, addresses)
+	return addresses
+}
+
+// IsPrivate says that a host has a loopback or private address.
+func (p *Proxy) IsPrivate(ctx context.Context, host string) bool {
+	return slices.ContainsFunc(p.addresses(ctx, host), func(address netip.Addr) bool { return classify(address) == private })
 }
 
 // dialFirst tries the addresses in order, and leaves time for the later ones.
@@ -106,14 +119,7 @@ func parseUpstream(text string) (*url.URL, error) {
 }
 
 // relayed says that a target is reached by way of the upstream proxy.
-func (p *Proxy) relayed(to target) bool {
-	for _, rule := range p.direct {
-		if rule.hasHost(to.host) && (rule.port == 0 || rule.port == to.port) {
-			return false
-		}
-	}
-	return p.upstream != nil
-}
+func (p *Proxy) relayed(to target) bool { return p.upstream != nil && !p.direct.names(to) }
 
 // dialRelay connects to the upstream proxy, which the operator chose.
 func (p *Proxy) dialRelay(ctx context.Context, network, address string) (net.Conn, error) {

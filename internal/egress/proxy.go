@@ -36,6 +36,7 @@ type Network struct {
 	Upstream       string
 	Direct         []string
 	CAFiles        []string
+	PlainHTTP      []string
 	MaxConnections int
 	MaxBytes       int64
 }
@@ -57,6 +58,7 @@ type Proxy struct {
 	secrets   []secret
 	upstream  *url.URL
 	direct    Rules
+	plain     Rules
 	roots     []byte // the operator's extra ones, in PEM
 	authority *authority
 	transport *http.Transport
@@ -114,6 +116,9 @@ func (p *Proxy) connectOutside(network Network) (err error) {
 		return err
 	}
 	if p.direct, err = ParseRules(network.Direct); err != nil {
+		return err
+	}
+	if p.plain, err = ParseRules(network.PlainHTTP); err != nil {
 		return err
 	}
 	trust := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(8)}

@@ -181,6 +181,11 @@ func (rs Rules) match(to target) (best Rule, found bool) {
 	return best, found
 }
 
+// names is for lists that grant no access, where no port means every port.
+func (rs Rules) names(to target) bool {
+	return slices.ContainsFunc(rs, func(r Rule) bool { return r.hasHost(to.host) && (r.port == 0 || r.port == to.port) })
+}
+
 func (rs Rules) covers(other Rule) bool {
 	return slices.ContainsFunc(rs, func(r Rule) bool { return r.covers(other) })
 }

@@ -90,14 +90,15 @@ func (p *Proxy) fill(req *http.Request, to target, secrets []secret) (*http.Requ
 	// net/http logs the bytes that a host sends after its reply on a connection that is kept.
 	req.Close = true
 
-	private := req.URL.Scheme == "https" || isLoopback(to.host) && (!p.relayed(to) || isLoopback(p.upstream.Hostname()))
+	safe := req.URL.Scheme == "https" || p.plain.names(to) ||
+		isLoopback(to.host) && (!p.relayed(to) || isLoopback(p.upstream.Hostname()))
 	var hide redactor
 	for _, s := range secrets {
 		hide = append(hide, spellings(s.Value)...)
 		for _, values := range req.Header {
 			for i, value := range values {
 				filled, encoded := s.replace(value)
-				if filled != value && !private && !s.PlainHTTP {
+				if filled != value && !safe && !s.PlainHTTP {
 					return nil, nil, deny(to, "the secret "+s.Name+" is not sent over plain HTTP; use https, or list the host in network.plain_http", "")
 				}
 				if values[i] = filled; encoded != "" {
