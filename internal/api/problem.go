@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/internal/token"
@@ -36,12 +37,14 @@ func (s *Server) problem(err error) error {
 		return huma.Error422UnprocessableEntity(bad.Error(), &huma.ErrorDetail{Location: bad.Field, Message: bad.Reason})
 	case errors.Is(err, errNoToken), errors.Is(err, token.ErrInvalid):
 		return huma.ErrorWithHeaders(huma.Error401Unauthorized(err.Error()), http.Header{"Www-Authenticate": {"Bearer"}})
-	case errors.Is(err, runs.ErrForbidden):
+	case errors.Is(err, runs.ErrForbidden), errors.Is(err, approval.ErrForbidden):
 		return huma.Error403Forbidden(err.Error())
 	case errors.Is(err, store.ErrNotFound):
 		return huma.Error404NotFound(err.Error())
-	case errors.Is(err, runs.ErrConflict):
+	case errors.Is(err, runs.ErrConflict), errors.Is(err, approval.ErrClosed), errors.Is(err, approval.ErrStale):
 		return huma.Error409Conflict(err.Error())
+	case errors.Is(err, approval.ErrExpired):
+		return huma.Error410Gone(err.Error())
 	case errors.As(err, &busy) && busy.Own:
 		return later(http.StatusTooManyRequests, busy.Error(), int(busy.RetryAfter.Seconds()))
 	case errors.As(err, &busy):

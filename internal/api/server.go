@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/audit"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
@@ -19,10 +20,11 @@ import (
 
 // Services are what the routes call.
 type Services struct {
-	Store *store.Store
-	Runs  *runs.Service
-	Audit *audit.Log
-	Log   *slog.Logger
+	Store     *store.Store
+	Runs      *runs.Service
+	Audit     *audit.Log
+	Approvals *approval.Service
+	Log       *slog.Logger
 	// MaxBody is the most bytes that a request's body may have.
 	MaxBody int64
 	// Session, when set, authenticates a request that has no Authorization
@@ -46,6 +48,7 @@ func New(services Services) *Server {
 	s.api = humago.New(s.mux, apiConfig())
 	for _, add := range []func(){
 		s.healthRoutes,
+		s.approvalRoutes,
 		s.runRoutes,
 		s.auditRoutes,
 	} {

@@ -105,8 +105,12 @@ func (s *Service) Resume(ctx context.Context, id string) error {
 		// Only now, so that runs which wait hold no files in memory.
 		p.request.Request, err = s.restore(ctx, run, nil)
 	}
+	var through door
 	if err == nil {
-		_, err = s.execute(ctx, p, s.runner.Run)
+		through, err = s.doorFor(ctx, run.Approval, run.ID)
+	}
+	if err == nil {
+		_, err = s.execute(ctx, p, through)
 	}
 	var refused *sandbox.RefusedError
 	var bad *sandbox.RequestError

@@ -1,7 +1,7 @@
 package runs
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,16 +26,16 @@ func checkRepeat(ctx context.Context, r store.Reader, run *store.Run) error {
 		return nil
 	case err != nil:
 		return err
-	case first.Profile != run.Profile || !bytes.Equal(fingerprint(*first.Request), fingerprint(*run.Request)):
+	case first.Profile != run.Profile || cmp.Or(first.Request.EditedFrom, fingerprint(*first.Request)) != fingerprint(*run.Request):
 		return &sandbox.RequestError{Field: "Idempotency-Key", Reason: "was used for a different request, " + first.ID}
 	}
 	return &repeatError{first}
 }
 
-func fingerprint(in store.RunInputs) []byte {
+func fingerprint(in store.RunInputs) string {
 	in.Traceparent, in.Stdin = "", nil
 	text, _ := json.Marshal(in) // it has been validated
-	return text
+	return store.Digest(text)
 }
 
 // awaitRepeat answers a repeated request as the first one was, or will be, answered.

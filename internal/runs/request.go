@@ -29,6 +29,9 @@ type Request struct {
 	Allow  []string
 	// Parent is the ID of the workflow run, kept sandbox or run that this one comes from.
 	Parent string
+	// Approval is a granted approval of Parent's that covers this code, so Run
+	// does not hold it again. Only a workflow sets it, never an entrance.
+	Approval string
 	// IdempotencyKey makes a repeat of this request return the first one's run.
 	IdempotencyKey string
 	// Patient waits for room for as long as it takes, in place of a *BusyError.

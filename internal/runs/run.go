@@ -33,8 +33,12 @@ func (s *Service) runPlan(ctx context.Context, p *plan) (*store.Run, error) {
 			return nil, err
 		}
 	}
-	if p.needsApproval {
+	if p.needsApproval && p.request.Approval == "" {
 		return s.hold(ctx, p)
+	}
+	through, err := s.doorFor(ctx, p.request.Approval, p.request.Parent)
+	if err != nil {
+		return nil, err
 	}
 	ctx, span := startSpan(ctx, p.run)
 	defer span.End()
@@ -43,7 +47,7 @@ func (s *Service) runPlan(ctx context.Context, p *plan) (*store.Run, error) {
 		return nil, err
 	}
 	defer leave()
-	return s.execute(ctx, p, s.runner.Run)
+	return s.execute(ctx, p, through)
 }
 
 // admit waits for room for a plan's sandbox, which lasts until leave is called.
@@ -167,6 +171,9 @@ func (s *Service) begin(ctx context.Context, p *plan) error {
 		if state.Status != sandbox.StatusQueued {
 			return errTaken
 		}
+		if err := s.useApproval(ctx, tx, run); err != nil {
+			return err
+		}
 		return start(tx)
 	})
 }
@@ -221,7 +228,7 @@ func (s *Service) finish(ctx context.Context, run *store.Run) error {
 		if err := s.putFiles(ctx, run.ID, files); err != nil {
 			return err
 		}
-		return s.store.Write(ctx, func(tx *store.Tx) error { return tx.SaveRun(ctx, run, run.Caller.String()) })
+		return s.store.Write(ctx, func(tx *store.Tx) error { return s.saveEnded(ctx, tx, run, run.Caller) })
 	}
 	err := save()
 	if errors.Is(err, store.ErrUnavailable) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -23,7 +24,9 @@ type Options struct {
 	Profile func(name string) (Profile, error)
 	// Capacity bounds the sandboxes of this process. Zero is no bound.
 	Capacity Capacity
-	Log      *slog.Logger
+	// Approvals holds the runs of profiles that need approval.
+	Approvals *approval.Service
+	Log       *slog.Logger
 }
 
 // Door is sandbox.Runner.
@@ -46,6 +49,7 @@ type Service struct {
 	profile   func(string) (Profile, error)
 	log       *slog.Logger
 	admission *admission
+	approvals *approval.Service
 	metrics   metrics
 
 	mu sync.Mutex
@@ -57,13 +61,17 @@ type Service struct {
 
 // New returns a service. It starts nothing.
 func New(o Options) *Service {
-	return &Service{
-		store: o.Store, runner: o.Runner, profile: o.Profile,
+	s := &Service{
+		store: o.Store, runner: o.Runner, profile: o.Profile, approvals: o.Approvals,
 		log:       cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 		admission: newAdmission(o.Capacity),
 		active:    map[string]context.CancelCauseFunc{},
 		unsafe:    map[string]string{},
 	}
+	if o.Approvals != nil {
+		o.Approvals.Register(ApprovalOwner, approval.Owner{CheckEdit: s.checkEdit, Decided: s.decided})
+	}
+	return s
 }
 
 // Besides these, methods return *BusyError, *sandbox.RequestError,

@@ -62,7 +62,7 @@ func (s *Service) Cancel(ctx context.Context, caller Caller, id string) error {
 		}
 		if run.Status != sandbox.StatusRunning {
 			end(run, sandbox.StatusCanceled, "")
-			return tx.SaveRun(ctx, run, caller.String())
+			return s.saveEnded(ctx, tx, run, caller)
 		}
 		if err := tx.AskCancel(ctx, id); err != nil {
 			return err
@@ -87,7 +87,7 @@ func (s *Service) endIf(ctx context.Context, id string, status sandbox.Status, w
 			return err
 		}
 		end(run, status, why)
-		return tx.SaveRun(ctx, run, actor.String())
+		return s.saveEnded(ctx, tx, run, actor)
 	})
 }
 

@@ -55,6 +55,8 @@ type Run struct {
 	CreatedAt  time.Time `json:"created_at"`
 	StartedAt  time.Time `json:"started_at,omitzero"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
+	// Approval is the ID of the approval that a held run waits for, or ran under.
+	Approval string `json:"approval,omitempty"`
 	// Probe is the latest probe of this engine and policy when the run began.
 	Probe   *Probe     `json:"probe,omitempty"`
 	Request *RunInputs `json:"request,omitempty"`
@@ -76,6 +78,8 @@ type RunInputs struct {
 	// Stdin is what was read of standard input. It has no digest if it was too long to keep.
 	Stdin          *sandbox.File `json:"stdin,omitempty"`
 	IdempotencyKey string        `json:"idempotency_key,omitempty"`
+	// EditedFrom is the digest of the request as it came, if a reviewer changed it.
+	EditedFrom string `json:"edited_from,omitempty"`
 	// Traceparent joins a run that waited to the trace that asked for it.
 	Traceparent string `json:"traceparent,omitempty"`
 }
