@@ -35,9 +35,8 @@ type Job struct {
 	Input []byte
 	// Layers hold the installer, if it comes from the host.
 	Layers []engine.Layer
-	Proxy  *egress.Proxy
-	// Hidden are the proxy's variables that the installer must not get.
-	Hidden  []string
+	// Proxy holds the index's credentials, whose placeholders the installer must not get.
+	Proxy   *egress.Proxy
 	Memory  int64
 	Timeout time.Duration
 	// Archive takes the program's standard output.
@@ -57,7 +56,7 @@ func (i *install) resolve(ctx context.Context) (*Sealed, error) {
 		return nil, err
 	}
 	defer gate.proxy.Close()
-	job := Job{Code: program, Proxy: gate.proxy, Hidden: []string{credentials, password}, Memory: i.Index.Memory, Timeout: i.Index.Timeout}
+	job := Job{Code: program, Proxy: gate.proxy, Memory: i.Index.Memory, Timeout: i.Index.Timeout}
 	job.Input, _ = json.Marshal(map[string]any{
 		"passes": i.passes(), "index": i.index.String(), "installer": i.Index.Installer, "uv": toolPath + "/bin/uv", "path": Path,
 	})

@@ -162,7 +162,7 @@ func (p *Proxy) admit(to target) (Rule, error) {
 }
 
 // Env returns the variables that send a sandbox's clients to the proxy at
-// address, hold the placeholders, and name the file where Bundle was put.
+// address, and name the file where Bundle was put.
 func (p *Proxy) Env(address, bundlePath string) map[string]string {
 	env := map[string]string{"NODE_USE_ENV_PROXY": "1"}
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"} {
@@ -172,9 +172,6 @@ func (p *Proxy) Env(address, bundlePath string) map[string]string {
 		for _, name := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"} {
 			env[name] = bundlePath
 		}
-	}
-	for _, secret := range p.secrets {
-		env[secret.Name] = secret.placeholder
 	}
 	return env
 }

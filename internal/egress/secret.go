@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"unicode"
 )
@@ -62,11 +61,15 @@ func newSecrets(given []Secret) ([]secret, error) {
 }
 
 // Placeholder returns the text that stands for a secret in request headers.
-func (p *Proxy) Placeholder(name string) string {
-	if i := slices.IndexFunc(p.secrets, func(s secret) bool { return s.Name == name }); i >= 0 {
-		return p.secrets[i].placeholder
+func (p *Proxy) Placeholder(name string) string { return p.Placeholders()[name] }
+
+// Placeholders returns them all, by name.
+func (p *Proxy) Placeholders() map[string]string {
+	all := map[string]string{}
+	for _, s := range p.secrets {
+		all[s.Name] = s.placeholder
 	}
-	return ""
+	return all
 }
 
 func (p *Proxy) secretsFor(to target) (secrets []secret) {

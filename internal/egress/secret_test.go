@@ -23,7 +23,7 @@ const value = "sk-live/4eC39+HqLyjWDarjtT1"
 
 func secretRig(t *testing.T, s *site, allow ...string) (*rig, string) {
 	r := newRig(t, Config{Allow: allow, Network: s.network, Secrets: []Secret{{Name: "KEY", Host: s.host, Value: value + "\r\n"}}})
-	return r, r.Env("", "")["KEY"]
+	return r, r.Placeholder("KEY")
 }
 
 func TestASecretGoesToItsHostAlone(t *testing.T) {
