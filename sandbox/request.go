@@ -27,7 +27,9 @@ type Request struct {
 	Requirements []string
 	// NoCache installs afresh and keeps nothing.
 	NoCache bool
-	Policy  Policy
+	// Cold starts a sandbox for this run even if the pool has one waiting.
+	Cold   bool
+	Policy Policy
 
 	// Stdout and Stderr get every byte as it comes, uncut and unfiltered. They
 	// and the callbacks below are called one at a time, and never after the run
@@ -35,7 +37,8 @@ type Request struct {
 	Stdout, Stderr io.Writer
 	// OnDisplay gets each display as it comes.
 	OnDisplay func(Display)
-	// OnPhase is told when each phase of the run begins.
+	// OnPhase is told when each phase of the run begins. If the context is
+	// canceled by the time that it returns, that phase does not happen.
 	OnPhase func(Phase)
 }
 

@@ -1,0 +1,17 @@
+//go:build !linux
+
+package native
+
+import (
+	"context"
+
+	"github.com/glovebox/glovebox/internal/engine"
+)
+
+// Engine is the native engine, which only Linux has.
+type Engine struct{}
+
+// Start refuses.
+func (Engine) Start(context.Context, engine.Spec) (engine.Box, error) {
+	return nil, &engine.Refusal{Cause: "the native engine needs Linux", Fix: "use --engine docker"}
+}

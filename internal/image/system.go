@@ -1,0 +1,59 @@
+// Package image provides what a sandbox sees as its root: a listed view of the
+// host's programs, or an unpacked OCI image.
+package image
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/glovebox/glovebox/internal/engine"
+)
+
+// SystemName is the reference of the image that System returns.
+const SystemName = "system"
+
+// shown is all that the system image shows of the host. It names folders below
+// /usr one by one, because /usr/src and /usr/local/etc often hold an
+// application and its secrets.
+var shown = []string{
+	"/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib32", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share",
+	"/usr/local/bin", "/usr/local/lib", "/usr/local/lib64", "/usr/local/include",
+	"/etc/ld.so.cache",
+	"/etc/alternatives",               // Debian reaches numpy's BLAS, awk and cc through it
+	"/etc/matplotlibrc", "/etc/fonts", // Debian's matplotlib does not start without them
+	"/etc/mime.types", "/etc/protocols", "/etc/services", "/etc/os-release",
+	// Public CA roots, where Debian, Alpine, Fedora and Arch keep them.
+	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/pki/ca-trust/extracted", "/etc/ca-certificates/extracted",
+}
+
+// merged are links into /usr on most hosts, and folders on the rest.
+var merged = []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64"}
+
+// System returns a read-only view of this host's programs and libraries, with a made-up /etc.
+func System() engine.Image {
+	img := engine.Image{
+		Name: SystemName, ID: SystemName,
+		Env:   []string{"PATH=/usr/local/bin:/usr/bin:/bin"},
+		Binds: map[string]string{},
+		Links: map[string]string{"/etc/localtime": "/usr/share/zoneinfo/UTC"},
+		Files: madeUpEtc(),
+	}
+	for _, path := range merged {
+		if target, err := os.Readlink(path); err == nil {
+			img.Links[path] = target
+		} else if _, err := os.Stat(path); err == nil {
+			img.Binds[path] = path
+		}
+	}
+	for _, path := range shown {
+		if _, err := os.Stat(path); err == nil {
+			img.Binds[path] = path
+		}
+	}
+	for _, path := range []string{"/usr/local/bin/python3", "/usr/bin/python3"} {
+		if info, err := os.Stat(path); err == nil {
+			img.ID += fmt.Sprintf("-%x-%x", info.Size(), info.ModTime().Unix())
+		}
+	}
+	return img
+}

@@ -1,0 +1,93 @@
+// Package sandboxtest gives tests real sandboxes, on each engine that this machine has.
+package sandboxtest
+
+import (
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/glovebox/glovebox/internal/testenv"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// engines holds, for each engine, what turns the standard policy into one that uses it.
+var engines = []struct {
+	name   string
+	adjust func(testing.TB, *sandbox.Policy)
+}{
+	{sandbox.Native, func(testing.TB, *sandbox.Policy) {}},
+}
+
+// Each runs a test on every engine, with the standard policy for that engine.
+func Each(t *testing.T, test func(*testing.T, *sandbox.Runner, sandbox.Policy)) {
+	t.Helper()
+	for _, e := range engines {
+		t.Run(e.name, func(t *testing.T) {
+			policy := sandbox.Standard()
+			policy.Engine = e.name
+			e.adjust(t, &policy)
+			Need(t, policy)
+			test(t, newRunner(t), policy)
+		})
+	}
+}
+
+// Runner returns a runner on a machine that can run the standard policy.
+func Runner(t testing.TB) *sandbox.Runner {
+	t.Helper()
+	Need(t, sandbox.Standard())
+	return newRunner(t)
+}
+
+func newRunner(t testing.TB) *sandbox.Runner {
+	runner := sandbox.New(sandbox.Config{Home: t.TempDir()})
+	t.Cleanup(func() {
+		if err := runner.Close(); err != nil {
+			t.Errorf("closing the runner: %v", err)
+		}
+	})
+	return runner
+}
+
+var tried sync.Map // policy digest and module → why it is missing, or ""
+
+// Need ends a test if this machine refuses the policy, or its image lacks one of the Python modules.
+func Need(t testing.TB, policy sandbox.Policy, modules ...string) {
+	t.Helper()
+	for _, module := range append([]string{"sys"}, modules...) {
+		key := policy.Digest() + module
+		why, known := tried.Load(key)
+		if !known {
+			why = try(t, policy, module)
+			tried.Store(key, why)
+		}
+		if why != "" {
+			testenv.Missing(t, "%s", why)
+		}
+	}
+}
+
+func try(t testing.TB, policy sandbox.Policy, module string) string {
+	t.Helper()
+	code := "import importlib.util as u; raise SystemExit(not u.find_spec('" + module + "'))"
+	result, err := newRunner(t).Run(t.Context(), sandbox.Request{Code: code, Policy: policy})
+	switch {
+	case errors.As(err, new(*sandbox.RefusedError)):
+		return err.Error()
+	case err != nil:
+		t.Fatal(err)
+	case result.Status != sandbox.StatusOK:
+		return "the image has no Python module " + module
+	}
+	return ""
+}
+
+// Run fails the test if Glovebox fails. How the code ended is the caller's to judge.
+func Run(t testing.TB, runner *sandbox.Runner, req sandbox.Request) *sandbox.Result {
+	t.Helper()
+	result, err := runner.Run(t.Context(), req)
+	if err != nil {
+		t.Fatalf("running %.60q: %v", req.Code, err)
+	}
+	return result
+}

@@ -1,0 +1,84 @@
+package sandbox
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/guest"
+)
+
+var extensions = map[string]string{Python: ".py", Node: ".js", Shell: ".sh"}
+
+// codePath is where the next job's code is, or is said to be.
+func (c *cell) codePath(req *Request) string {
+	switch {
+	case req.Name != "":
+		return engine.Workspace + "/" + req.Name
+	case c.keep && req.Language != Shell:
+		return fmt.Sprintf("%s/call_%d%s", engine.Home, c.jobs+1, extensions[req.Language])
+	}
+	return engine.Home + "/main" + extensions[req.Language]
+}
+
+// source is the code without what an editor adds and its interpreter would trip on.
+func (req *Request) source() string {
+	code := strings.TrimPrefix(req.Code, "\uFEFF")
+	if req.Language == Shell {
+		return strings.ReplaceAll(code, "\r\n", "\n")
+	}
+	return code
+}
+
+func (c *cell) interpreter(req *Request) guest.Interpreter {
+	switch {
+	case req.Language == Node:
+		return guest.Node()
+	case req.Language == Shell:
+		return guest.Shell(c.codePath(req))
+	case slices.ContainsFunc(slices.Collect(maps.Keys(req.Env)), readAtStart):
+		return guest.FreshPython(c.packages)
+	}
+	return guest.Python()
+}
+
+// readAtStart reports whether a variable would come too late for a Python that is already up.
+func readAtStart(name string) bool {
+	return strings.HasPrefix(name, "PYTHON") || strings.HasPrefix(name, "LD_") || strings.HasPrefix(name, "LC_") || name == "LANG"
+}
+
+// codeFiles are what must be on disk for the next job. A kept interpreter is
+// handed its code directly, so that a full scratch space does not lock it out.
+func (c *cell) codeFiles(req *Request) []guest.File {
+	interpreter := c.interpreter(req)
+	if c.keep && interpreter.Harnessed && req.Name == "" {
+		return interpreter.Files
+	}
+	return append(interpreter.Files, guest.File{Path: c.codePath(req), Content: []byte(req.source())})
+}
+
+func (c *cell) nextJob(req *Request) guest.Job {
+	env := map[string]string{}
+	maps.Copy(env, req.Env)
+	if c.packages != "" { // for the code's own children
+		env["PYTHONPATH"] = strings.TrimPrefix(env["PYTHONPATH"]+":"+c.packages, ":")
+	}
+	if c.proxy != nil {
+		maps.Copy(env, c.proxy.env(guest.ProxyAddress))
+	}
+	job := guest.Job{
+		Interpreter: c.interpreter(req), Path: c.codePath(req), Code: req.source(), Params: req.Params,
+		Keep: c.keep, Stdin: req.Stdin, MaxFiles: req.Policy.Limits.OutputFiles, MaxBytes: req.Policy.Limits.Output,
+	}
+	for name, value := range env {
+		job.Env = append(job.Env, name+"="+value)
+	}
+	if req.OnDisplay != nil {
+		job.OnDisplay = func(bundle map[string]string) { req.OnDisplay(bundle) }
+	}
+	c.jobs++
+	job.Number = c.jobs
+	return job
+}

@@ -1,0 +1,139 @@
+package sandbox
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// freshFor bounds the wait of a pooled sandbox, so that a refreshed image or newly resolved packages reach the pool.
+const freshFor = 10 * time.Minute
+
+// harnessImports are what results, displays and errors would import on first use.
+var harnessImports = []string{"json", "traceback", "linecache"}
+
+// pool is sandboxes that were started ahead. Each waits in a goroutine of its
+// own, offering itself on a channel, and so is handed over at most once.
+type pool struct {
+	offers sync.Map // shelf → chan *cell
+	idle   atomic.Int64
+}
+
+type shelf struct {
+	footing   string
+	preloaded bool
+}
+
+func (p *pool) take(base *footing, req *Request) *cell {
+	if req.Cold || p.idle.Load() == 0 {
+		return nil
+	}
+	// Modules that are already imported would miss the request's variables,
+	// and take memory from a program that has no use for them.
+	suits := []bool{false}
+	if req.Language == Python && len(req.Env) == 0 {
+		suits = []bool{true, false}
+	}
+	key := base.key()
+	for _, preloaded := range suits {
+		if offers, ok := p.offers.Load(shelf{key, preloaded}); ok {
+			select {
+			case c := <-offers.(chan *cell):
+				return c
+			default:
+			}
+		}
+	}
+	return nil
+}
+
+// Warm keeps n sandboxes started ahead, with Python up and the preload modules
+// imported, until Close. Each serves one run and is destroyed. A run gets one
+// if its engine, image, packages, memory, CPUs, processes and scratch are those
+// of the policy; any other starts its own.
+//
+// Warm returns once the first is ready, or with the reason why it is not.
+func (r *Runner) Warm(policy Policy, n int, preload []string) error {
+	for i := range n {
+		ctx, done, err := r.begin(context.Background())
+		if err != nil {
+			return err
+		}
+		first := make(chan error, 1)
+		go func() {
+			defer done()
+			r.stock(ctx, policy, slices.Clone(preload), first, i == 0)
+		}()
+		if i == 0 {
+			if err := <-first; err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Idle returns how many sandboxes are waiting in the pool.
+func (r *Runner) Idle() int { return int(r.pool.idle.Load()) }
+
+// stock keeps one place in the pool filled. A failure later on only makes runs
+// start cold, and those report the cause.
+func (r *Runner) stock(ctx context.Context, policy Policy, preload []string, first chan<- error, mustStart bool) {
+	report := func(err error) {
+		select {
+		case first <- err:
+		default:
+		}
+	}
+	for ctx.Err() == nil {
+		err := r.offer(ctx, policy, preload, func() { mustStart = false; report(nil) })
+		if err == nil {
+			continue
+		}
+		if mustStart {
+			_, err = settle(ctx, nil, err)
+			report(err)
+			return
+		}
+		select {
+		case <-time.After(5 * time.Second):
+		case <-ctx.Done():
+		}
+	}
+	report(errClosed)
+}
+
+func (r *Runner) offer(ctx context.Context, policy Policy, preload []string, ready func()) error {
+	base, result, err := r.prepare(ctx, &Request{Policy: policy})
+	if base == nil {
+		return installError(result, err)
+	}
+	defer base.release()
+	c, err := r.start(ctx, base, slices.Concat(harnessImports, preload))
+	if err != nil {
+		return err
+	}
+	c.pooled = true
+	offers, _ := r.pool.offers.LoadOrStore(shelf{base.key(), len(preload) > 0}, make(chan *cell))
+	r.pool.idle.Add(1)
+	defer r.pool.idle.Add(-1)
+	ready()
+	select {
+	case offers.(chan *cell) <- c:
+		return nil
+	case <-time.After(freshFor):
+	case <-ctx.Done():
+	}
+	return c.destroy()
+}
+
+// installError is for callers that have no Result in which to report a failed install.
+func installError(result *Result, err error) error {
+	if err != nil {
+		return err
+	}
+	log, _ := Cut(result.Install.Log, 2000)
+	return bad("requirements", "the install failed: %s", log)
+}
