@@ -1,0 +1,94 @@
+package telemetry_test
+
+import (
+	"bytes"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/glovebox/glovebox/internal/telemetry"
+)
+
+func TestPrometheusReadsTheMetrics(t *testing.T) {
+	var (
+		out       bytes.Buffer
+		counter   telemetry.Counter
+		histogram telemetry.Histogram
+	)
+	const awkward = "a \"b\"\n\\"
+	counter.Add("profile", awkward)
+	counter.Add("profile", awkward)
+	for _, d := range []time.Duration{time.Millisecond, time.Second, time.Hour} {
+		histogram.Observe(d)
+	}
+	counter.Write(&out, "runs_total", "Runs.")
+	histogram.Write(&out, "took_seconds", "Time.")
+	telemetry.WriteProcess(&out)
+
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(&out)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if m := families["runs_total"].Metric[0]; m.Label[0].GetValue() != awkward || m.Counter.GetValue() != 2 {
+		t.Errorf("counter: %v", m)
+	}
+	if h := families["took_seconds"].Metric[0].Histogram; h.GetSampleCount() != 3 || h.GetSampleSum() != 3601.001 ||
+		h.Bucket[0].GetCumulativeCount() != 1 || h.Bucket[len(h.Bucket)-2].GetCumulativeCount() != 2 {
+		t.Errorf("histogram: %v", h)
+	}
+	if families["go_goroutines"].Metric[0].Gauge.GetValue() < 1 {
+		t.Error("no goroutines")
+	}
+}
+
+func TestCollectorReadsTheTraces(t *testing.T) {
+	var got otlp.TracesData // on the wire it is the same as ExportTraceServiceRequest
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if err := proto.Unmarshal(body, &got); err != nil || r.URL.Path != "/v1/traces" || r.Header.Get("Authorization") != "Basic a=" {
+			t.Errorf("%s %v: %v", r.URL, r.Header, err)
+		}
+	}))
+	defer collector.Close()
+	stop, err := telemetry.StartTraces(collector.URL, "authorization=Basic%20a=", slog.Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, parent := otel.Tracer("").Start(t.Context(), "run")
+	_, child := otel.Tracer("").Start(ctx, "execute", trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(
+		attribute.String("s", strings.Repeat("x", 200)+"\xff"), attribute.Bool("b", true), attribute.Int("i", -3), attribute.Float64("f", 0.5)))
+	child.SetStatus(codes.Error, "timeout")
+	child.AddEvent("noted")
+	child.End()
+	parent.End()
+	if err := stop(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+
+	if name := got.ResourceSpans[0].Resource.Attributes[0]; name.Key != "service.name" || name.Value.GetStringValue() != "glovebox" {
+		t.Errorf("resource: %v", name)
+	}
+	spans := got.ResourceSpans[0].ScopeSpans[0].Spans
+	span, a := spans[0], spans[0].Attributes
+	if span.Name != "execute" || trace.TraceID(span.TraceId) != parent.SpanContext().TraceID() ||
+		!bytes.Equal(span.ParentSpanId, spans[1].SpanId) || span.Kind != otlp.Span_SPAN_KIND_SERVER ||
+		span.StartTimeUnixNano == 0 || span.EndTimeUnixNano < span.StartTimeUnixNano || span.Events[0].Name != "noted" ||
+		span.Status.Code != otlp.Status_STATUS_CODE_ERROR || span.Status.Message != "timeout" ||
+		len(a[0].Value.GetStringValue()) < 200 || !a[1].Value.GetBoolValue() || a[2].Value.GetIntValue() != -3 || a[3].Value.GetDoubleValue() != 0.5 {
+		t.Errorf("span: %v", span)
+	}
+}
