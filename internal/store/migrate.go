@@ -17,6 +17,7 @@ import (
 )
 
 // Migrations are named NNN_subject.sql, and use the types BIGINT, BOOLEAN, TEXT and BLOB.
+// INTEGER is BIGINT too, but as a primary key SQLite appends to it more cheaply.
 //
 //go:embed migrations/*.sql
 var migrationFiles embed.FS
@@ -96,7 +97,8 @@ func (t *Tx) applyMigration(ctx context.Context, version int, file string) error
 	text := string(content)
 	if t.store.postgres {
 		// "C" sorts by bytes, as SQLite does.
-		text = strings.NewReplacer(" BLOB", " BYTEA", " TEXT", ` TEXT COLLATE "C"`, " WITHOUT ROWID", "").Replace(text)
+		text = strings.NewReplacer(" BLOB", " BYTEA", " TEXT", ` TEXT COLLATE "C"`, " WITHOUT ROWID", "",
+			" INTEGER", " BIGINT").Replace(text)
 	}
 	if _, err := t.tx.ExecContext(ctx, text); err != nil {
 		return err

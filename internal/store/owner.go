@@ -16,23 +16,15 @@ import (
 
 const ownersFolder = "owners"
 
-// owner is a lock that lasts exactly as long as this process has the store
-// open: a file lock beside SQLite, an advisory lock in PostgreSQL. Unlike a
-// heartbeat it ends at the moment of a crash, and not because of load.
-type owner struct {
-	id      string
-	release func()
-}
-
 // Owner names this process. Write it beside work in progress, and Alive will
 // tell any process whether that work has been abandoned.
-func (s *Store) Owner() string { return s.owner.id }
+func (s *Store) Owner() string { return s.owner }
 
 // Alive says whether the process that Owner named still has the store open.
 func (s *Store) Alive(ctx context.Context, id string) (bool, error) {
 	key, err := strconv.ParseInt(id, 36, 64)
-	if err != nil || id == s.owner.id {
-		return id == s.owner.id, nil
+	if err != nil || id == s.owner {
+		return id == s.owner, nil
 	}
 	if s.postgres {
 		return column[bool](s.row(ctx, "postgres.owner_alive", key))
@@ -52,15 +44,18 @@ func (s *Store) Alive(ctx context.Context, id string) (bool, error) {
 
 func (s *Store) ownerFile(id string) string { return filepath.Join(s.home, ownersFolder, id) }
 
+// claimOwner takes a lock that lasts exactly as long as this process has the
+// store open: a file lock beside SQLite, an advisory lock in PostgreSQL. Unlike a
+// heartbeat it ends at the moment of a crash, and not because of load.
 func (s *Store) claimOwner(ctx context.Context) error {
 	key := rand.Int64()
-	s.owner.id = strconv.FormatInt(key, 36)
+	s.owner = strconv.FormatInt(key, 36)
 	if !s.postgres {
-		lock := flock.New(s.ownerFile(s.owner.id))
-		s.owner.release = func() {
+		lock := flock.New(s.ownerFile(s.owner))
+		s.onClose = append(s.onClose, func() {
 			_ = lock.Close()
 			_ = os.Remove(lock.Path())
-		}
+		})
 		return lock.Lock()
 	}
 	conn, err := s.lockOwner(ctx, key)
@@ -69,18 +64,12 @@ func (s *Store) claimOwner(ctx context.Context) error {
 	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan struct{})
-	s.owner.release = func() { stop(); <-done }
+	s.onClose = append(s.onClose, func() { stop(); <-done })
 	go func() {
 		defer close(done)
 		s.keepOwner(ctx, key, conn)
 	}()
 	return nil
-}
-
-func (s *Store) releaseOwner() {
-	if s.owner.release != nil {
-		s.owner.release()
-	}
 }
 
 func (s *Store) lockOwner(ctx context.Context, key int64) (*sql.Conn, error) {

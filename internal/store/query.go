@@ -41,12 +41,12 @@ func statement(name string) string {
 }
 
 // Reader has the queries that work both on a Store and inside a Tx.
-type Reader struct {
-	db interface {
-		ExecContext(context.Context, string, ...any) (sql.Result, error)
-		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
-		QueryRowContext(context.Context, string, ...any) *sql.Row
-	}
+type Reader struct{ db querier }
+
+type querier interface {
+	ExecContext(context.Context, string, ...any) (sql.Result, error)
+	QueryContext(context.Context, string, ...any) (*sql.Rows, error)
+	QueryRowContext(context.Context, string, ...any) *sql.Row
 }
 
 // scanner is a row. Its Scan reports ErrNotFound when there is none.

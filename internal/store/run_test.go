@@ -11,7 +11,7 @@ import (
 
 // BenchmarkRecord is what the record adds to a small run: its two writes.
 func BenchmarkRecord(b *testing.B) {
-	s, ctx := storetest.SQLite(b), b.Context()
+	s, ctx := storetest.Open(b, store.Options{Home: b.TempDir(), Server: true}), b.Context()
 	for b.Loop() {
 		run := &store.Run{CreatedAt: time.Now(), Request: &store.RunInputs{Code: "print(6*7)", Policy: sandbox.Standard()}}
 		run.ID = store.NewID("run")

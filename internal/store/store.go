@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
@@ -35,6 +36,8 @@ type Options struct {
 	Home string
 	// URL, when set, names a PostgreSQL database to use in its place.
 	URL string
+	// Server trades a slower start for quicker writes.
+	Server bool
 }
 
 // Store is an open database. Its methods read; Write changes it.
@@ -44,9 +47,12 @@ type Store struct {
 	postgres bool
 	// SQLite has one writer, so its writes queue here for a single connection
 	// and not in the busy handler, which sleeps. On PostgreSQL the two are one pool.
-	reads, writes *sql.DB
-	owner         owner
-	jobs          jobs
+	reads, writes  *sql.DB
+	preparedWrites map[string]*sql.Stmt
+	owner          string
+	onClose        []func()
+	released       sync.Once
+	jobs           jobs
 }
 
 // Open opens a store, creating it or bringing its schema up to date.
@@ -59,6 +65,9 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	s.Reader = Reader{db: s.reads}
 	if err = s.migrate(ctx); err == nil {
 		err = s.claimOwner(ctx)
+	}
+	if err == nil && o.Server && !s.postgres {
+		err = s.tuneForServer(ctx)
 	}
 	if err != nil {
 		s.Close()
@@ -97,8 +106,12 @@ func (s *Store) connect(o Options) (where string, err error) {
 	}
 	s.reads.SetMaxOpenConns(4)
 	s.reads.SetMaxIdleConns(4)
-	s.writes, err = sql.Open("sqlite", dsn+"&_txlock=immediate&_pragma=synchronous(NORMAL)"+
-		"&_pragma=foreign_keys(1)&_pragma=journal_size_limit(16777216)")
+	logPages := commandLogPages
+	if o.Server {
+		logPages = serverLogPages
+	}
+	s.writes, err = sql.Open("sqlite", dsn+"&_txlock=immediate&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)"+
+		"&_pragma=journal_size_limit(40000000)&_pragma=wal_autocheckpoint("+logPages+")")
 	if err != nil {
 		return "", err
 	}
@@ -121,8 +134,18 @@ func createPrivate(path string) error {
 
 // Close gives up this process's claim on its work and closes the database.
 func (s *Store) Close() error {
-	s.releaseOwner()
+	s.Leave()
 	return errors.Join(s.reads.Close(), s.writes.Close())
+}
+
+// Leave is Close for a process that is about to exit. It leaves SQLite's log for
+// the next process to read, since folding it in waits for the disk several times.
+func (s *Store) Leave() {
+	s.released.Do(func() {
+		for _, release := range s.onClose {
+			release()
+		}
+	})
 }
 
 // Ping says whether the database answers.
@@ -169,7 +192,7 @@ func (s *Store) write(ctx context.Context, durable bool, change func(*Tx) error)
 		return failure(err)
 	}
 	defer tx.Rollback() //nolint:errcheck // fails after a commit, by design
-	t := &Tx{Reader: Reader{db: tx}, store: s, tx: tx}
+	t := &Tx{Reader: Reader{db: pool{tx, s.preparedWrites}}, store: s, tx: tx}
 	if s.postgres {
 		if _, err := t.exec(ctx, "postgres.lock_writes"); err != nil {
 			return err

@@ -20,10 +20,10 @@ CREATE TABLE blob_holders (
 CREATE INDEX blob_holders_by_digest ON blob_holders (digest);
 
 CREATE TABLE audit (
-    seq   BIGINT PRIMARY KEY,
+    seq   INTEGER PRIMARY KEY,
     entry TEXT NOT NULL,
     hash  TEXT NOT NULL
-) WITHOUT ROWID;
+);
 
 CREATE TABLE tokens (
     id         TEXT PRIMARY KEY,

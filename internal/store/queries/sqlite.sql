@@ -16,3 +16,6 @@ PRAGMA incremental_vacuum(2048);
 
 -- name: free_pages
 PRAGMA freelist_count;
+
+-- name: checkpoint
+PRAGMA wal_checkpoint(PASSIVE);
