@@ -111,6 +111,9 @@ func capable(info system.Info) error {
 	filtered := slices.ContainsFunc(info.SecurityOptions, func(option string) bool {
 		return strings.HasPrefix(option, "name=seccomp") && !strings.Contains(option, "unconfined")
 	})
+	// Podman, known by its licence, looks for CPU quotas only where cgroup v1 has
+	// them. On v2 its runtime fails the start if it cannot set one.
+	podmanV2 := info.ProductLicense == "Apache-2.0" && info.CgroupVersion == "2"
 	for _, need := range []struct {
 		met       bool
 		what, fix string
@@ -118,7 +121,7 @@ func capable(info system.Info) error {
 		{info.OSType == "linux", "run Linux containers", "switch it to Linux containers"},
 		{info.MemoryLimit, "limit memory", delegate},
 		{info.SwapLimit, "keep a container out of swap", "boot its host with swapaccount=1"},
-		{info.CPUCfsQuota, "limit CPU time", delegate},
+		{info.CPUCfsQuota || podmanV2, "limit CPU time", delegate},
 		{info.PidsLimit, "limit processes", delegate},
 		{filtered, "filter system calls", "start it with a seccomp profile"},
 	} {
