@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
@@ -151,17 +152,15 @@ func (d *Daemon) create(ctx context.Context, config *container.Config, host *con
 func (d *Daemon) remove(id string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	_, err := d.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
-	if errdefs.IsConflict(err) { // AutoRemove is at it
-		removed := d.api.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
-		select {
-		case <-removed.Result:
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		_, err := d.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+		if err == nil || errdefs.IsNotFound(err) {
 			return nil
-		case err = <-removed.Error:
 		}
+		// While AutoRemove is at it, Docker answers with a conflict and Podman with a fault.
+		if !errdefs.IsConflict(err) && !errdefs.IsInternal(err) {
+			return fmt.Errorf("remove the container %.12s: %s", id, words(err))
+		}
+		time.Sleep(pause)
 	}
-	if err != nil && !errdefs.IsNotFound(err) {
-		return fmt.Errorf("remove the container %.12s: %s", id, words(err))
-	}
-	return nil
 }

@@ -181,8 +181,8 @@ func TestLayerIsOneReadOnlyVolumeThatFollowsItsSource(t *testing.T) {
 	for _, daemon := range []*Daemon{d, must(Connect())} {
 		racers.Go(func() {
 			b := must(daemon.Engine("").Start(t.Context(), spec))
-			if got := firstLine(b); got != "sealed 1" || b.Destroy() != nil {
-				t.Errorf("got %q, %v", got, b.Failure())
+			if got, err := firstLine(b), b.Destroy(); got != "sealed 1" || err != nil {
+				t.Errorf("got %q, %v, %v", got, b.Failure(), err)
 			}
 		})
 	}
@@ -198,7 +198,7 @@ func TestLayerIsOneReadOnlyVolumeThatFollowsItsSource(t *testing.T) {
 func TestImagesVolumesAreNotWritable(t *testing.T) {
 	d, img := connect(t)
 	id := must(d.create(t.Context(), &container.Config{Image: img.ID, Cmd: []string{"x"}}, &container.HostConfig{}))
-	img.ID = must(d.api.ContainerCommit(t.Context(), id, client.ContainerCommitOptions{Changes: []string{"VOLUME /var/tmp/ /tmp"}})).ID
+	img.ID = must(d.api.ContainerCommit(t.Context(), id, client.ContainerCommitOptions{Config: &container.Config{}, Changes: []string{"VOLUME /var/tmp/ /tmp"}})).ID
 	t.Cleanup(func() { _ = d.remove(id); forget(d, img.ID) })
 	b := start(t, d.Engine(""), python(img, "import os; print(os.access('/var/tmp', os.W_OK), os.access('/tmp', os.W_OK), os.statvfs('/tmp').f_blocks * os.statvfs('/tmp').f_bsize >> 20)"))
 	if got := firstLine(b); got != "False True 4" {
