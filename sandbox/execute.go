@@ -44,6 +44,10 @@ func (c *cell) execute(ctx context.Context, req *Request, result *Result) error 
 	outcome, err := c.session.Run(job)
 	close(w.answered)
 	<-watched
+	if lagging, ok := c.box.(engine.Lagging); ok && w.verdict == "" && outcome.Status == exitOutOfMemory {
+		lagging.CatchUp(before.OOMKills)
+		w.measure()
+	}
 
 	if errors.Is(err, guest.ErrNoInterpreter) {
 		return &engine.Refusal{Cause: fmt.Sprintf("the image %s has no %s", c.image, req.Language),

@@ -34,7 +34,7 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*footing, *Result, 
 	if err != nil {
 		return nil, result, err
 	}
-	result.Sandbox.Image = img.Name
+	result.Sandbox.Image, result.Sandbox.ImageCreated = img.Name, img.Created
 	packages, err := r.packages(ctx, req, img)
 	if err != nil {
 		return nil, result, err

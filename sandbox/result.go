@@ -1,6 +1,9 @@
 package sandbox
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Result is how a run ended. All that came from the code is untrusted text.
 type Result struct {
@@ -111,6 +114,8 @@ type Usage struct {
 type Provenance struct {
 	Engine string `json:"engine"`
 	Image  string `json:"image"`
+	// ImageCreated is when an OCI image says that it was built.
+	ImageCreated time.Time `json:"image_created,omitzero"`
 	// Policy is the policy's digest.
 	Policy string `json:"policy"`
 	// Layer is the digest of the sealed packages' content, if there are any.

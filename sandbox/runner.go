@@ -14,11 +14,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/image"
 )
 
 // Config is what the runs of one Runner share.
@@ -28,6 +30,8 @@ type Config struct {
 	Home    string
 	Network Network
 	Index   Index
+	// Progress, if set, is a terminal that is shown how far an image's pull has come.
+	Progress io.Writer
 }
 
 // Runner starts sandboxes. It is safe for concurrent use.
@@ -54,6 +58,8 @@ func New(config Config) *Runner {
 		config.Home = filepath.Join(cmp.Or(cache, "/var/cache"), "glovebox")
 	}
 	r := &Runner{config: config}
+	r.grounds.images = image.NewStore(config.Home)
+	r.grounds.images.Progress = config.Progress
 	r.life, r.end = context.WithCancel(context.Background())
 	return r
 }

@@ -31,7 +31,7 @@ func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
 
 // Validate returns the *RequestError that Run would, without starting anything.
 func (req Request) Validate() error {
-	return cmp.Or(req.Policy.Limits.check(), req.checkCode(), req.checkParams(), req.checkEnv(),
+	return cmp.Or(req.Policy.Limits.check(), req.Policy.checkEngine(), req.checkCode(), req.checkParams(), req.checkEnv(),
 		checkFiles(req.Files, req.Name, req.Policy.Limits.Input), req.checkNetwork(), req.checkPackages())
 }
 

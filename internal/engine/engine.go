@@ -7,6 +7,7 @@ package engine
 import (
 	"context"
 	"io"
+	"time"
 )
 
 // The folders that every sandbox can write to. Nothing else is writable.
@@ -56,6 +57,13 @@ type Box interface {
 	Destroy() error
 }
 
+// Lagging is a Box whose Usage may learn of a kill for memory only after the
+// init has reported the death.
+type Lagging interface {
+	// CatchUp waits, briefly, until OOMKills is above known.
+	CatchUp(known int64)
+}
+
 // Spec describes one sandbox.
 type Spec struct {
 	Image Image
@@ -76,6 +84,8 @@ type Image struct {
 	Name string
 	// ID changes whenever the image's Python interpreter may have.
 	ID string
+	// Created is the build time that an OCI image claims, or zero.
+	Created time.Time
 	// Env holds the variables that the image itself asks for, such as PATH.
 	Env []string
 

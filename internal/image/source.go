@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/klauspost/compress/zstd"
@@ -53,6 +54,9 @@ func newSource(digest string, rawConfig []byte, layers []layer) (*source, error)
 			Cause: fmt.Sprintf("it is built for %.20s/%.20s", config.OS, config.Architecture),
 			Fix:   "use one for " + host.String(),
 		}
+	}
+	if strings.Contains(strings.Join(config.Config.Env, ""), "\x00") {
+		return nil, errors.New("its variables hold a NUL byte")
 	}
 	if len(layers) > maxLayers {
 		return nil, fmt.Errorf("%w: more than %d layers", untar.ErrTooLarge, maxLayers)

@@ -36,7 +36,7 @@ func furnish(dir string) error {
 // the host would follow it, and the image's say over where it leads is total.
 func view(found entry, tree string) (engine.Image, error) {
 	img := engine.Image{
-		Name: found.Name(), ID: found.Digest, Env: found.Env,
+		Name: found.Name(), ID: found.Digest, Created: found.Created, Env: found.Env,
 		Binds: map[string]string{}, Links: map[string]string{},
 	}
 	for folders := []string{"/"}; len(folders) > 0; folders = folders[1:] {

@@ -16,6 +16,12 @@ var engines = []struct {
 	adjust func(testing.TB, *sandbox.Policy)
 }{
 	{sandbox.Native, func(testing.TB, *sandbox.Policy) {}},
+	{sandbox.GVisor, func(testing.TB, *sandbox.Policy) {}},
+	{sandbox.Docker, func(t testing.TB, policy *sandbox.Policy) {
+		// Without these the engine would turn to the machine's own daemon, and that to Docker Hub.
+		testenv.Setting(t, "DOCKER_HOST", "a daemon for tests")
+		policy.Image = testenv.Setting(t, "GLOVEBOX_TEST_DOCKER_IMAGE", "an image of that daemon with python3")
+	}},
 }
 
 // Each runs a test on every engine, with the standard policy for that engine.

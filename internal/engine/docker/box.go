@@ -1,12 +1,14 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/client"
@@ -51,8 +53,7 @@ func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error
 	b.conn, b.stdout = attached.Conn, stdout
 	go func() {
 		_, err := stdcopy.StdCopy(sink, &b.stderr, attached.Reader)
-		b.meter.settle()
-		sink.CloseWithError(err)
+		sink.CloseWithError(cmp.Or(b.meter.settle(), err))
 	}()
 
 	if _, err := api.ContainerStart(ctx, b.id, client.ContainerStartOptions{}); err != nil {
@@ -82,6 +83,16 @@ func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error
 func (b *box) Read(p []byte) (int, error)   { return b.stdout.Read(p) }
 func (b *box) Write(p []byte) (int, error)  { return b.conn.Write(p) }
 func (b *box) Usage() (engine.Usage, error) { return b.meter.read() }
+
+// CatchUp implements engine.Lagging.
+func (b *box) CatchUp(known int64) {
+	for range 50 {
+		if usage, err := b.meter.read(); err != nil || usage.OOMKills > known {
+			return
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
 
 func (b *box) Freeze() error {
 	ctx, cancel := context.WithTimeout(b.life, patience)

@@ -51,7 +51,7 @@ func (d *Daemon) Image(ctx context.Context, store *image.Store, text string, ref
 			record.Digest = digest
 		}
 	}
-	img := engine.Image{Name: record.Name(), ID: found.ID}
+	img := engine.Image{Name: record.Name(), ID: found.ID, Created: record.Created}
 	if found.Config != nil {
 		img.Env = found.Config.Env
 	}

@@ -57,12 +57,15 @@ func (m *meter) followEvents(ctx context.Context, api *client.Client, id string)
 }
 
 // settle lets the daemon's account of a death arrive before the stream's end is passed on.
-func (m *meter) settle() {
+// It returns an error if the daemon is what died.
+func (m *meter) settle() error {
 	_, _ = m.read() // the cgroup's last figures, if it is still there
 	select {
 	case <-m.ended:
 	case <-time.After(5 * time.Second):
 	}
+	_, err := m.read()
+	return err
 }
 
 func (m *meter) followUsage(ctx context.Context, api *client.Client, state container.InspectResponse) {
