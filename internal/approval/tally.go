@@ -30,11 +30,11 @@ func tally(kind string, action json.RawMessage) store.ApprovalTally {
 	}
 	all := sums{}
 	for _, raw := range items {
-		item := decode(raw)
 		if kind == KindRequests {
-			item = requestBody(item)
+			all.add("", "", requestBody(raw), maxDepth)
+		} else {
+			all.add("", "", decode(raw), maxDepth)
 		}
-		all.add("", "", item, maxDepth)
 	}
 	return store.ApprovalTally{Count: len(items), Totals: all.totals()}
 }
@@ -47,15 +47,10 @@ func decode(raw []byte) (value any) {
 }
 
 // requestBody returns the fields of a JSON or form body.
-func requestBody(request any) any {
-	fields, _ := request.(map[string]any)
-	body, _ := fields["body"].(string)
-	if parts, ok := fields["body"].([]any); ok { // text, with references to credentials between
-		for _, part := range parts {
-			text, _ := part.(string)
-			body += text
-		}
-	}
+func requestBody(request json.RawMessage) any {
+	var r struct{ Body json.RawMessage }
+	_ = json.Unmarshal(request, &r) // what is not a request has nothing to sum
+	body := joinParts(r.Body)
 	if json.Valid([]byte(body)) {
 		return decode([]byte(body))
 	}

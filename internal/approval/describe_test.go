@@ -1,0 +1,47 @@
+package approval
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestTotalsAreExact(t *testing.T) {
+	for _, c := range []struct{ kind, action, want string }{
+		{KindList, `[{"id": 1, "orderId": 2, "amount": 0.10}, {"id": 2, "amount": 0.2}]`, "2 items, amount 0.30"},
+		{KindList, `[{"amount": " 12.50", "on": "2026-01-02"}, {"amount": 1e2}, {"amount": "n/a"}]`, "3 items, amount 112.50"},
+		{KindList, `[{"amount": 5, "currency": "EUR"}, {"amount": 7, "currency": "USD"}]`, "2 items, amount 5 EUR, amount 7 USD"},
+		{KindList, `[9007199254740993, 1, 1e999999999]`, "3 items, value 9007199254740994"},
+		{KindList, `[{"refund": {"cents": 5}}]`, "1 item, refund.cents 5"},
+		{KindRequests, `[{"body": "{\"amount\": 3}"}, {"body": ["amount=4&key=", {"credential": "Pay"}]}, {}]`, "3 items, amount 7"},
+		{KindTool, `[1, 2]`, ""},
+	} {
+		if got := Totals(tally(c.kind, []byte(c.action))); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.action, got, c.want)
+		}
+	}
+	// A large payment cannot hide behind a negative one.
+	if total := tally(KindList, []byte(`[9000, -8990]`)).Totals[0]; total.Sum != "10" || total.Max != "9000" || total.Min != "-8990" {
+		t.Errorf("got %+v", total)
+	}
+}
+
+func TestDescribeLeavesNothingOut(t *testing.T) {
+	for _, c := range []struct{ kind, action, want string }{
+		{KindText, `"Dear all,\nhello"`, "Dear all,\nhello"},
+		{KindCode, `{"code":"a = 1\nb = 2\n","params":{"x":"\u003c\\u003c"}}`, "code:\n    a = 1\n    b = 2\n" + `params: {"x":"<\\u003c"}`},
+		{KindTool, `{"to":"a","to":"b","x: 1\ny":2}`, `to: "a"` + "\n" + `to: "b"` + "\n" + `"x: 1\ny": 2`},
+		{KindList, `[{"a":1},"b"]`, `1. {"a":1}` + "\n" + `2. "b"`},
+		{KindList, `[]`, `[]`},
+		{KindRequests, `[{"method":"POST","url":"https://pay.test/","follow_redirects":true,"body":"a=1",` +
+			`"headers":[{"name":"Authorization","value":["Bearer ",{"credential":"Pay"}]}]}]`,
+			"(follow_redirects: true)\nPOST https://pay.test/\nAuthorization: Bearer $credentials.Pay\n\na=1"},
+	} {
+		if got := Describe(c.kind, []byte(c.action)); len(got) != 1 || got[0].Text != c.want {
+			t.Errorf("%s: got %q, want %q", c.action, got, c.want)
+		}
+	}
+	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
+	if got := Indent([]byte(deep)); got != deep {
+		t.Errorf("%d bytes were laid out as %d", len(deep), len(got))
+	}
+}
