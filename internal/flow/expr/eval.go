@@ -100,7 +100,7 @@ func (e *Evaluator) orNull(n *node) (v Value) {
 }
 
 func (e *Evaluator) eval(n *node) Value {
-	e.spend(stepCost)
+	e.spend(stepCost + int64(len(n.text)))
 	switch n.kind {
 	case kindLiteral:
 		return n.value
@@ -213,6 +213,7 @@ func (e *Evaluator) throughInput(of *node, key string) (Value, bool) {
 	if of.kind != kindName || of.text != "input" {
 		return nil, false
 	}
+	e.spend(int64(len(key)))
 	return e.scope.Lookup(key)
 }
 

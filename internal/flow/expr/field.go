@@ -62,7 +62,7 @@ func compile(source string, mode Mode) (*node, error) {
 	case mode == ModeCondition && trimmed == "":
 		return nil, errors.New("the condition is empty")
 	case mode == ModeCondition:
-		return parseWhole(trimmed)
+		return compileCondition(trimmed)
 	case mode == ModeParameters:
 		return compileParameters(trimmed)
 	case !strings.Contains(source, "$"):
@@ -88,6 +88,20 @@ func compile(source string, mode Mode) (*node, error) {
 		whole = &node{kind: kindTemplate, args: []*node{whole}}
 	}
 	return either(whole, text), nil
+}
+
+func compileCondition(source string) (*node, error) {
+	root, err := parseWhole(source)
+	if err != nil {
+		return nil, err
+	}
+	root.walk(func(n *node) bool {
+		if n.kind == kindCall && function(n.text) == nil {
+			err = fmt.Errorf("there is no function %.40s", n.text)
+		}
+		return n.kind != kindTemplate
+	})
+	return root, err
 }
 
 // parseWhole also accepts a dollar sign before a bracket, as in ${"n": job.n}.

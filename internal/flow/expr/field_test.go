@@ -46,7 +46,7 @@ var fieldCases = map[Mode][][2]string{
 		{`$order.count > $order.price`, `true`}, {`$order.count > order.price`, `true`},
 		{`Owner ($order.who)`, `"Owner (Inès Roy)"`}, {`/u/$order.from/x`, `"/u/web/x"`},
 		{`$order.who is late`, `"Inès Roy is late"`}, {`$order.who and friends`, `"Inès Roy and friends"`},
-		{`$order.who - $order.from`, `"Inès Roy - web"`}, {`"$order.who"`, `"\"Inès Roy\""`},
+		{`$order.count-01-01`, `"3-01-01"`}, {`$order.who - $order.from`, `"Inès Roy - web"`}, {`"$order.who"`, `"\"Inès Roy\""`},
 		{`{"n": $order.count}`, `"{\"n\": 3}"`}, {`${"n": order.count}`, `{"n":3}`},
 		{`$order.note + 1`, `"None + 1"!`}, {`"Hi " + $order.who`, `"Hi Inès Roy"`},
 		{`$order.missing.deeper`, `null!`}, {`$nobody`, `null!`}, {`$order.sizes[5]`, `null!`}, {`$order.who.nope()`, `null!`},
@@ -125,6 +125,15 @@ func TestFields(t *testing.T) {
 	}
 }
 
+// nestedQuotes is an item expression within an item expression, and so on.
+func nestedQuotes(levels int) string {
+	source, hide := "item.x", strings.NewReplacer(`\`, `\x5c`, `"`, `\x22`)
+	for range levels {
+		source = `$a.map("` + hide.Replace(source) + `")`
+	}
+	return source
+}
+
 func TestMistakesAreFoundBeforeAnythingRuns(t *testing.T) {
 	for _, c := range []struct {
 		mode         Mode
@@ -133,6 +142,8 @@ func TestMistakesAreFoundBeforeAnythingRuns(t *testing.T) {
 		{ModeCondition, `$order.count >`, "character 15: want a value, found the end"},
 		{ModeCondition, `$order.count = 3`, `found "="`},
 		{ModeCondition, ` `, "empty"},
+		{ModeCondition, `size($order.sizes) > 1`, "no function size"},
+		{ModeValue, nestedQuotes(60), "deep"},
 		{ModeCondition, strings.Repeat("(", 5000), "deep"},
 		{ModeCondition, strings.Repeat("1+", 5000) + "1", "deep"},
 		{ModeCondition, strings.Repeat("1", 70000), "longer than"},

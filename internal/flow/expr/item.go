@@ -54,7 +54,7 @@ func itemExpression(arg *node, mayBeText bool, nesting int) (*node, error) {
 	}
 	n, err := parse(source, 0, nesting)
 	if err == nil {
-		n.walk(pathsInConcat)
+		n.walk(func(n *node) bool { return pathsInConcat(n, nesting+quoteNesting) })
 		bind(n, "item")
 	}
 	if !mayBeText {
@@ -71,11 +71,11 @@ func itemExpression(arg *node, mayBeText bool, nesting int) (*node, error) {
 }
 
 // pathsInConcat reads concat('item.id') as concat(item.id).
-func pathsInConcat(n *node) bool {
+func pathsInConcat(n *node, nesting int) bool {
 	if n.kind == kindCall && n.text == "concat" {
 		for i, arg := range n.args {
 			if s, ok := arg.value.(string); ok && strings.HasPrefix(s, "item.") {
-				if path, err := parse(s, 0, 0); err == nil && path.kind == kindMember {
+				if path, err := parse(s, 0, nesting); err == nil && path.kind == kindMember {
 					n.args[i] = path
 				}
 			}
@@ -91,7 +91,10 @@ func itemTemplate(source string, nesting int) (n *node, paths int) {
 	for i := 0; i < len(source); {
 		word := max(wordLength(source[i:]), 1)
 		if strings.HasPrefix(source[i:], "item.") && (i == 0 || !strings.Contains(".$", source[i-1:i])) {
-			word, _ = spanLength(source[i:])
+			var unclosed bool
+			if word, unclosed = spanLength(source[i:]); unclosed {
+				break
+			}
 			if path, err := parse(source[i:i+word], 0, nesting); err == nil {
 				bind(path, "item")
 				n.args = append(n.args, quoted(source[from:i], nesting), path)

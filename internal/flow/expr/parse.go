@@ -11,6 +11,9 @@ import (
 const (
 	maxExpression = 64 << 10
 	maxNesting    = 200
+	// quoteNesting is how deep a string counts that holds an expression itself.
+	// Such a string is read several ways, so the work multiplies with each level.
+	quoteNesting = 50
 )
 
 type kind int
@@ -275,7 +278,7 @@ func (p *parser) suffix(n *node) *node {
 		return &node{kind: kindMember, text: name, args: []*node{n}}
 	}
 	call := p.arguments(&node{kind: kindMethod, text: name, args: []*node{n}})
-	p.check(prepareMethod(call, p.nesting))
+	p.check(prepareMethod(call, p.nesting+quoteNesting))
 	return call
 }
 
@@ -332,11 +335,14 @@ func constant(word string) (Value, bool) {
 func (p *parser) primary() *node {
 	switch t := p.token; {
 	case t.kind == tokenNumber:
+		if len(t.text) > 1 && t.text[0] == '0' && t.text[1] != '.' {
+			p.check(p.unexpected("a number with no leading zero")) // as in "$year-01-01"
+		}
 		v, err := parseNumber(p.next().text)
 		p.check(err)
 		return literal(v)
 	case t.kind == tokenString:
-		return quoted(p.next().text, p.nesting)
+		return quoted(p.next().text, p.nesting+quoteNesting)
 	case t.kind == tokenReference, t.kind == tokenWord && !p.at("and", "or", "not", "in", "is", "if", "else", "for"):
 		return p.name()
 	case p.accept("("):
