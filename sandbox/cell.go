@@ -27,6 +27,7 @@ type cell struct {
 	session  *guest.Session
 	image    string
 	packages string
+	path     string // the image's PATH
 	proxy    *runProxy
 	pooled   bool
 	keep     bool
@@ -44,6 +45,11 @@ func (r *Runner) start(ctx context.Context, base *footing, preload []string) (*c
 		return nil, err
 	}
 	c := &cell{box: box, image: base.spec.Image.Name, packages: base.packages.path, keep: base.spec.Freezable}
+	for _, variable := range base.spec.Env {
+		if path, found := strings.CutPrefix(variable, "PATH="); found {
+			c.path = path
+		}
+	}
 	cache := filepath.Join(r.config.Home, "init", fmt.Sprintf("%s-%.12x", guest.Version(), sha256.Sum256([]byte(base.spec.Image.ID))))
 
 	var compiled []byte

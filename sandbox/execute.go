@@ -65,6 +65,7 @@ func (c *cell) execute(ctx context.Context, req *Request, result *Result) error 
 		result.Network = append(result.Network, c.proxy.drain()...)
 	}
 	result.conclude(req, outcome, w, err == nil)
+	result.explainNetwork(req)
 	return nil
 }
 

@@ -2,15 +2,35 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/glovebox/glovebox/internal/deps"
+	"github.com/glovebox/glovebox/internal/egress"
 	"github.com/glovebox/glovebox/internal/engine"
 )
 
-// Index is where packages come from.
-type Index struct{ URL string }
+// Index says where packages come from, and what installs may use.
+type Index struct {
+	// URL is a PEP 503 index. Empty means PyPI. A user and password in it stay
+	// in the proxy: the installer never sees them.
+	URL string
+	// Installer is "uv", "pip", or "pip-wheel" for the index's own pip. Empty
+	// means the first of those that the host or the image has.
+	Installer string
+	// MaxAge is how long unpinned requirements keep their versions. Zero means a day.
+	MaxAge time.Duration
+	// CacheSize caps all sealed layers together, in bytes. Zero means 5 GiB.
+	CacheSize int64
+	// Timeout and Memory bound one install, whose files count as memory. Zero
+	// means five minutes and 2 GiB.
+	Timeout time.Duration
+	Memory  int64
+}
 
-type installState struct{}
-
+// sealed is a run's packages.
 type sealed struct {
 	layers       []engine.Layer
 	path, digest string
@@ -20,13 +40,91 @@ type sealed struct {
 	release      func()
 }
 
-func (r *Runner) packages(context.Context, *Request, engine.Image) (sealed, error) {
-	return sealed{}, nil
+func (req *Request) checkPackages() error {
+	_, _, err := req.requirements()
+	return err
 }
 
-func (req *Request) checkPackages() error {
-	if len(req.Requirements)+len(req.Policy.Packages) > 0 {
-		return bad("requirements", "this build has no installer")
+// requirements returns the request's own, and those that its policy adds.
+func (req *Request) requirements() (wanted, standing []deps.Requirement, err error) {
+	var inline []string
+	if req.Language == "" || req.Language == Python {
+		if inline, err = deps.Inline(req.Code); err != nil {
+			return nil, nil, bad("code", "%v", err)
+		}
 	}
-	return nil
+	if wanted, err = deps.Parse(slices.Concat(req.Requirements, inline)); err != nil {
+		return nil, nil, bad("requirements", "%v", err)
+	}
+	switch {
+	case len(wanted) > 0 && !req.Policy.Install:
+		return nil, nil, bad("requirements", "this profile allows no installs; use one that does, such as standard, or add the packages to the profile")
+	case len(wanted) > 0 && req.Language == Node:
+		return nil, nil, bad("requirements", "they are Python packages, which Node cannot use; name an image that has the modules with --image")
+	case req.Language == Node:
+		return nil, nil, nil
+	}
+	if standing, err = deps.Parse(req.Policy.Packages); err != nil {
+		return nil, nil, bad("packages", "%v", err)
+	}
+	return wanted, standing, nil
+}
+
+func (r *Runner) packages(ctx context.Context, req *Request, img engine.Image) (sealed, error) {
+	wanted, standing, err := req.requirements()
+	if err != nil || len(wanted)+len(standing) == 0 {
+		return sealed{}, err
+	}
+	req.enter(PhaseInstall)
+	layer, err := deps.Get(ctx, deps.Order{
+		Home: r.config.Home, Index: deps.Index(r.config.Index), Network: egress.Network(r.config.Network),
+		Image: img, Wanted: wanted, Standing: standing, NoCache: req.NoCache,
+		Run: func(ctx context.Context, job deps.Job) (deps.Ending, error) { return r.install(ctx, req.Policy, job) },
+	})
+	if err != nil {
+		return sealed{}, err
+	}
+	report := &Install{Tool: layer.Tool, Cached: layer.Cached, Log: layer.Log, Packages: []Package{}, Network: connections(layer.Network)}
+	if layer.Failed {
+		return sealed{report: report, failed: true}, nil
+	}
+	for _, installed := range layer.Packages {
+		report.Packages = append(report.Packages, Package(installed))
+	}
+	for _, change := range layer.Changes {
+		report.Changes = append(report.Changes, PackageChange(change))
+	}
+	return sealed{
+		layers: []engine.Layer{layer.Layer()}, path: deps.Path, digest: "sha256:" + layer.Digest,
+		report: report, warnings: layer.Warnings, release: layer.Release,
+	}, nil
+}
+
+// install sends the installer through the door. Of the run that waits for it, it
+// shares the walls and the image: not the code, files, variables, hosts or secrets.
+func (r *Runner) install(ctx context.Context, waiting Policy, job deps.Job) (deps.Ending, error) {
+	policy := Policy{
+		Engine: waiting.Engine, Runtime: waiting.Runtime, Image: waiting.Image, Isolation: waiting.Isolation,
+		Limits: Limits{
+			Memory: job.Memory, Scratch: job.Memory, CPUs: max(waiting.Limits.CPUs, 1), Processes: 512,
+			Timeout: job.Timeout, Stderr: 32 << 10, Input: 16 * mib,
+		},
+	}
+	result, err := r.run(ctx,
+		Request{Code: job.Code, Files: []File{{Path: "job.json", Content: job.Input}}, Policy: policy, Stdout: job.Archive, Cold: true},
+		extras{layers: job.Layers, proxy: &runProxy{Proxy: job.Proxy, install: true}})
+	if err != nil {
+		return deps.Ending{}, err
+	}
+	log := result.Stderr
+	if log != "" && !strings.HasSuffix(log, "\n") {
+		log += "\n"
+	}
+	switch {
+	case result.Status == StatusTimeout:
+		log += fmt.Sprintf("glovebox: the install was stopped after %s; raise index.install_timeout in glovebox.toml\n", job.Timeout)
+	case result.Status == StatusOutOfMemory || slices.Contains(result.LimitsReached, "scratch"):
+		log += fmt.Sprintf("glovebox: the install needs more than %s; raise index.install_memory in glovebox.toml\n", size(job.Memory))
+	}
+	return deps.Ending{OK: result.Status == StatusOK, Log: log}, nil
 }

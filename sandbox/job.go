@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -64,6 +65,7 @@ func (c *cell) nextJob(req *Request) guest.Job {
 	maps.Copy(env, req.Env)
 	if c.packages != "" { // for the code's own children
 		env["PYTHONPATH"] = strings.TrimPrefix(env["PYTHONPATH"]+":"+c.packages, ":")
+		env["PATH"] = c.packages + "/bin:" + cmp.Or(env["PATH"], c.path)
 	}
 	if c.proxy != nil {
 		maps.Copy(env, c.proxy.env(guest.ProxyAddress))

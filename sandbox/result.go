@@ -75,6 +75,8 @@ type Install struct {
 	Packages []Package `json:"packages"`
 	// Changes lists what differs since the same requirements were last resolved.
 	Changes []PackageChange `json:"changes,omitempty"`
+	// Network holds the decisions of the install's own proxy.
+	Network []Connection `json:"network,omitempty"`
 }
 
 // Package is a resolved requirement.

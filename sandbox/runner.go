@@ -38,7 +38,6 @@ type Config struct {
 type Runner struct {
 	config   Config
 	grounds  grounds
-	installs installState
 	bytecode sync.Map // file name → the init's bytecode
 	pool     pool
 

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/textproto"
+	"net/url"
 	"strings"
 	"sync/atomic"
 )
@@ -78,6 +79,9 @@ func readRequest(in *bufio.Reader) (*http.Request, error) {
 	_, _ = fields.ReadLine()
 	header, _ := fields.ReadMIMEHeader() // ReadRequest reports what is malformed
 	req, err := http.ReadRequest(in)
+	if err == nil && strings.Contains(req.RequestURI, "#") { // urllib sends a proxy the fragment too
+		req.URL, err = url.ParseRequestURI(req.RequestURI[:strings.Index(req.RequestURI, "#")])
+	}
 	if err != nil {
 		return nil, errors.New("the request is not valid HTTP/1")
 	}
