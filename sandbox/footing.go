@@ -44,6 +44,10 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*footing, *Result, 
 		result.Status = StatusInstallFailed
 		return nil, result, ctx.Err()
 	}
+	if want := req.Expect; want != nil && (want.Image != img.Name || want.Layer != packages.digest) {
+		(&footing{packages: packages}).release()
+		return nil, result, &RefusedError{Cause: "the image or the packages are not the ones that were expected", Fix: "ask for a new run"}
+	}
 	limits := policy.Limits
 	return &footing{
 		engine: walls, walls: policy.EngineName() + "/" + policy.Runtime, packages: packages,

@@ -30,6 +30,9 @@ type Request struct {
 	// Cold starts a sandbox for this run even if the pool has one waiting.
 	Cold   bool
 	Policy Policy
+	// Expect, when set, refuses the run unless it stands on this Image and Layer,
+	// as an earlier Prepare reported them. Its other fields are not read.
+	Expect *Provenance
 
 	// Stdout and Stderr get every byte as it comes, uncut and unfiltered. They
 	// and the callbacks below are called one at a time, and never after the run

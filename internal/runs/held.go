@@ -157,18 +157,13 @@ func (s *Service) checkEdit(ctx context.Context, a *approval.Approval) error {
 	if p.request.Request, err = s.restore(ctx, run, nil); err != nil {
 		return err
 	}
-	// Code can name packages in its header.
+	p.request.Expect = &run.Sandbox // code can name other packages in its header
 	prepared, err := s.prepare(ctx, p)
-	if err != nil {
-		return err
+	if err == nil && prepared.Status != sandbox.StatusOK {
+		return errors.New("its packages could not be installed")
 	}
-	if prepared.Status != sandbox.StatusOK || !sameGround(prepared.Sandbox, run.Sandbox) {
-		return errors.New("it would run on other packages or another image than the approval covers; refuse, and ask for a new run")
-	}
-	return nil
+	return err
 }
-
-func sameGround(a, b sandbox.Provenance) bool { return a.Image == b.Image && a.Layer == b.Layer }
 
 // decided queues or ends a held run, in the transaction of the decision.
 func (s *Service) decided(ctx context.Context, tx *store.Tx, a *approval.Approval) error {
@@ -232,18 +227,12 @@ func (s *Service) doorFor(ctx context.Context, approvalID, ownerID string) (door
 	if !a.Granted() || a.Owner.ID != ownerID {
 		return nil, &sandbox.RefusedError{Cause: "approval " + approvalID + " does not grant this run", Fix: "ask again"}
 	}
-	var approved struct{ Image, Layer string }
-	if json.Unmarshal(a.Bound, &approved) != nil || approved.Image == "" {
+	var bound struct{ Image, Layer string }
+	if json.Unmarshal(a.Bound, &bound) != nil || bound.Image == "" {
 		return nil, &sandbox.RefusedError{Cause: "approval " + approvalID + " is bound to no image", Fix: "ask again"}
 	}
 	return func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
-		prepared, err := s.runner.Prepare(ctx, req)
-		if err != nil || prepared.Status != sandbox.StatusOK {
-			return prepared, err
-		}
-		if !sameGround(prepared.Sandbox, sandbox.Provenance{Image: approved.Image, Layer: approved.Layer}) {
-			return nil, &sandbox.RefusedError{Cause: "the image or the packages have changed since the approval", Fix: "ask for a new run"}
-		}
+		req.Expect = &sandbox.Provenance{Image: bound.Image, Layer: bound.Layer}
 		return s.runner.Run(ctx, req)
 	}, nil
 }
