@@ -27,14 +27,18 @@ type Node struct {
 	Instant bool
 	// Gate says that nothing leaves the node without a person's decision. Unless
 	// it is set, requireApproval makes the scheduler ask before Run, showing the
-	// value of each of Fields; Step.Eval then returns the approved values.
-	Gate  bool
-	Wants Wants
+	// value of each field; Step.Eval then returns the approved values.
+	Gate bool
+	// Branches are the handles among which the "branch" key of the output chooses.
+	Branches []string
+	Wants    Wants
 
-	// Fields and Reads are collected by Settings. Reads lists each name that the
-	// node looks up, with the fixed keys after it.
-	Fields []*Field
-	Reads  [][]string
+	// Reads lists each name that the node looks up, with the fixed keys after it.
+	// Settings adds those of its fields.
+	Reads [][]string
+	// Review, which requireApproval sets, is run before Run. It gives the object
+	// that becomes Step.Approved.
+	Review func(*Step) (expr.Value, error)
 }
 
 // Wants is what a node needs and does, for `flow check`.
@@ -48,7 +52,25 @@ type Wants struct {
 
 func compilers() map[string]func(*Settings) *Node {
 	return map[string]func(*Settings) *Node{
-		"sticky": compileSticky,
+		"approval":         compileApproval,
+		"code":             compileCode,
+		"condition":        compileCondition,
+		"consoleLog":       compileConsoleLog,
+		"cron":             compileCron,
+		"errorHandler":     compileErrorHandler,
+		"execute":          compileExecute,
+		"http":             compileHTTP,
+		"jsonOutputMapper": compileSet,
+		"loop":             compileLoop,
+		"merge":            compileMerge,
+		"output":           compileOutput,
+		"set":              compileSet,
+		"sticky":           compileSticky,
+		"switch":           compileSwitch,
+		"textInput":        compileTextInput,
+		"throwError":       compileThrowError,
+		"variable":         compileVariable,
+		"wait":             compileWait,
 	}
 }
 
@@ -60,11 +82,19 @@ func Compile(kind string, s *Settings) (*Node, error) {
 		return nil, fmt.Errorf("unknown type %.60q; the types are %s", kind, strings.Join(known, ", "))
 	}
 	n := compile(s)
+	if s.err == nil && s.Bool("requireApproval", false) && !n.Gate {
+		requireApproval(n, s)
+	}
 	if s.err != nil {
 		return nil, s.err
 	}
-	n.Fields, n.Reads = s.fields, append(n.Reads, s.reads...)
+	n.Reads = append(n.Reads, s.reads...)
 	return n, nil
+}
+
+// instant makes a node that only computes.
+func instant(run func(*Step) (expr.Value, error)) *Node {
+	return &Node{Instant: true, Run: func(_ context.Context, step *Step) (expr.Value, error) { return run(step) }}
 }
 
 // ErrRefused ends a node whose action a person refused.
@@ -77,3 +107,6 @@ type FinalError struct{ error }
 func Final(err error) error { return &FinalError{err} }
 
 func (e *FinalError) Unwrap() error { return e.error }
+
+// MaxValue is the size of the largest output of a node, as JSON.
+const MaxValue = expr.MaxSize

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/flow/expr"
@@ -23,10 +24,15 @@ type Step struct {
 	// Inputs maps the label of each direct parent that ran to its output.
 	Inputs *expr.Object
 
+	// Request is what started the run: its headers, query and body.
+	Request *expr.Object
+
 	// State is what Save, Ask or Sleep last stored, or nil at first.
 	State json.RawMessage
 	// Decision answers the Ask that stored State. It is nil after a later Save.
 	Decision *Decision
+	// Done is what Append has stored so far.
+	Done []json.RawMessage
 	// Happened says that a crash cut off the Effect that followed State, and that
 	// a person found it had taken place: go on without making it again.
 	Happened bool
@@ -38,6 +44,14 @@ type Step struct {
 	// Checkpoint stores the state and the mark of an effect before it returns.
 	// Nodes use Save and Effect.
 	Checkpoint func(state json.RawMessage, effect string) error
+	// Append adds to Done and closes any open Effect, leaving State and Decision.
+	// Unlike saving a growing state, it keeps a long list's checkpoints linear.
+	Append func(json.RawMessage) error
+	// Execute starts a saved workflow as this step's child, once, and returns how
+	// it ended. While that is open, and wait is set, the error is a *Pause.
+	Execute func(ctx context.Context, workflow string, body expr.Value, wait bool) (expr.Value, error)
+	// ReviewLink is set on a hitl branch alone. It makes the reviewer's link.
+	ReviewLink func(context.Context) (placeholder, link string, err error)
 	// Warnings and Notes are gathered for the trace.
 	Warnings []string
 	Notes    []Note
@@ -50,8 +64,14 @@ type Services struct {
 	// RunCode is the recorded way through the door. Prepare resolves a request's
 	// image and packages and runs nothing, for an approval to be bound to them.
 	RunCode, Prepare func(context.Context, sandbox.Request) (*sandbox.Result, error)
+	// Held says that the profile wants every piece of code approved. RunCode then
+	// refuses, and RunApproved takes the id of the approval.
+	Held        bool
+	RunApproved func(ctx context.Context, approvalID string, req sandbox.Request) (*sandbox.Result, error)
 	// Transport obeys the run's egress policy.
 	Transport http.RoundTripper
+	// Reachable says why the policy refuses an address, if it does.
+	Reachable func(*url.URL) error
 	// Credential returns a stored value if the operator bound it to hostPort.
 	Credential func(ctx context.Context, name, hostPort string) (string, error)
 	Log        *slog.Logger
@@ -82,6 +102,14 @@ func (s *Step) Eval(f *Field) (expr.Value, error) {
 		return nil, &SettingError{f.Key, err}
 	}
 	return v, nil
+}
+
+// First is the output of the first direct parent that ran, or an empty object.
+func (s *Step) First() expr.Value {
+	for _, v := range s.Inputs.All() {
+		return v
+	}
+	return expr.NewObject()
 }
 
 // Text is Eval rendered as a string.
@@ -124,6 +152,9 @@ type Pause struct {
 	State    json.RawMessage
 	Question *Question
 	Until    time.Time
+	// Child is the workflow run whose end is awaited, and Person says that it waits for one.
+	Child  string
+	Person bool
 }
 
 func (*Pause) Error() string { return "the step is paused" }
