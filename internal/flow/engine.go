@@ -35,9 +35,9 @@ const (
 
 // Options are an Engine's parts.
 type Options struct {
-	Store *store.Store
-	Runs  *runs.Service
-	Approvals *approval.Service
+	Store       *store.Store
+	Runs        *runs.Service
+	Approvals   *approval.Service
 	Credentials *credential.Vault
 	// Network is how http nodes reach the outside.
 	Network egress.Network
