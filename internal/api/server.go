@@ -13,6 +13,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/audit"
+	"github.com/glovebox/glovebox/internal/flow"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/internal/telemetry"
@@ -24,6 +25,7 @@ type Services struct {
 	Runs      *runs.Service
 	Audit     *audit.Log
 	Approvals *approval.Service
+	Flows     *flow.Engine
 	Log       *slog.Logger
 	// MaxBody is the most bytes that a request's body may have.
 	MaxBody int64
@@ -51,6 +53,8 @@ func New(services Services) *Server {
 		s.approvalRoutes,
 		s.runRoutes,
 		s.auditRoutes,
+		s.flowRoutes,
+		s.flowRunRoutes,
 	} {
 		add()
 	}

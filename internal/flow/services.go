@@ -3,7 +3,6 @@ package flow
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -47,14 +46,14 @@ func (o origin) runner() store.Caller {
 // each of those fails with that cause, and the run with it.
 func (e *Engine) services(head store.FlowRun, o origin) (_ *node.Services, release func()) {
 	profile, unusable := e.policy(o)
-	request := func(req sandbox.Request) runs.Request {
-		return runs.Request{Request: req, Profile: o.Profile, Parent: head.ID, Patient: true}
+	request := func(req sandbox.Request, approvalID string) runs.Request {
+		return runs.Request{Request: req, Profile: o.Profile, Parent: head.ID, Approval: approvalID, Patient: true}
 	}
 	runApproved := func(ctx context.Context, approvalID string, req sandbox.Request) (*sandbox.Result, error) {
 		if profile.RequireApproval && approvalID == "" {
 			return nil, fmt.Errorf("the profile %s lets only approved code run", profile.Name)
 		}
-		run, err := e.Runs.Run(ctx, o.runner(), request(req))
+		run, err := e.Runs.Run(ctx, o.runner(), request(req, approvalID))
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +67,7 @@ func (e *Engine) services(head store.FlowRun, o origin) (_ *node.Services, relea
 			return runApproved(ctx, "", req)
 		},
 		Prepare: func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
-			return nil, errors.ErrUnsupported
+			return e.Runs.Prepare(ctx, o.runner(), request(req, ""))
 		},
 	}, way.close
 }
