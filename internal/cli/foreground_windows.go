@@ -1,0 +1,3 @@
+package cli
+
+func inBackground() bool { return false }

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+var errTooLarge = errors.New("too large")
+
+// readFile reads a file or a pipe of at most limit bytes. The name "-" is standard input.
+func readFile(name string, limit int64) ([]byte, error) {
+	file := os.Stdin
+	if name != "-" {
+		var err error
+		if file, err = os.Open(name); err != nil {
+			return nil, err
+		}
+		defer file.Close()
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	var content bytes.Buffer
+	if info.Size() <= limit {
+		content.Grow(int(info.Size()) + bytes.MinRead)
+		_, err = content.ReadFrom(io.LimitReader(file, limit+1))
+	}
+	if err == nil && max(info.Size(), int64(content.Len())) > limit {
+		err = fmt.Errorf("%s is %w: the limit is %s", name, errTooLarge, config.Size(limit))
+	}
+	return content.Bytes(), err
+}
+
+// readInputs reads what --file names. Each lands in the workspace under its
+// base name; a folder brings the regular files below it.
+func readInputs(names []string, limit int64) ([]sandbox.File, error) {
+	var files []sandbox.File
+	room := limit
+	add := func(name, inside string) error {
+		content, err := readFile(name, room)
+		if errors.Is(err, errTooLarge) {
+			return fmt.Errorf("%s takes the input files past their limit of %s; raise it with --scratch, and --memory with it", name, config.Size(limit))
+		}
+		room -= int64(len(content))
+		files = append(files, sandbox.File{Path: inside, Content: content})
+		return err
+	}
+	for _, name := range names {
+		info, err := os.Stat(name)
+		switch base := filepath.Base(name); {
+		case err != nil:
+		case !info.IsDir():
+			err = add(name, base)
+		default:
+			err = fs.WalkDir(os.DirFS(name), ".", func(below string, entry fs.DirEntry, err error) error {
+				if err != nil || entry.IsDir() {
+					return err
+				}
+				if !entry.Type().IsRegular() { // a link could bring in what the user never saw
+					note("left out %s: not a regular file", filepath.Join(name, below))
+					return nil
+				}
+				return add(filepath.Join(name, below), path.Join(strings.TrimPrefix(base, ".."), below))
+			})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--file: %w", err)
+		}
+	}
+	return files, nil
+}
+
+// readCode fills in the code from a file, or from standard input for "-".
+func readCode(req *sandbox.Request, name string) error {
+	code, err := readFile(name, 16<<20)
+	if err != nil {
+		return err
+	}
+	req.Code = string(code)
+	if name != "-" {
+		req.Name = filepath.Base(name)
+		req.Language = cmp.Or(req.Language, map[string]string{
+			".js": sandbox.Node, ".mjs": sandbox.Node, ".cjs": sandbox.Node, ".sh": sandbox.Shell,
+		}[strings.ToLower(filepath.Ext(name))])
+	}
+	return nil
+}
+
+func parseEnv(pairs []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, fmt.Errorf("--env: %q has no value; write NAME=VALUE", pair)
+		}
+		env[name] = value
+	}
+	return env, nil
+}

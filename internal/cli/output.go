@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// outputs returns a result's files and its raster displays, as figure-N.png or .jpg.
+func outputs(result *sandbox.Result) []sandbox.File {
+	files, number := slices.Clone(result.Files), 0
+	for _, display := range result.Displays {
+		encoded, extension := display["image/png"], "png"
+		if encoded == "" {
+			encoded, extension = display["image/jpeg"], "jpg"
+		}
+		content, err := base64.StdEncoding.DecodeString(encoded)
+		if err != nil || len(content) == 0 {
+			continue
+		}
+		name := ""
+		for name == "" || slices.ContainsFunc(files, func(f sandbox.File) bool { return f.Path == name }) {
+			number++
+			name = fmt.Sprintf("figure-%d.%s", number, extension)
+		}
+		files = append(files, sandbox.File{Path: name, Content: content})
+	}
+	return files
+}
+
+// openOut makes the folder that --out names, before the run, so that a bad one loses nothing.
+func openOut(dir string) (*os.Root, error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, fmt.Errorf("--out: %w", err)
+	}
+	return os.OpenRoot(dir)
+}
+
+// save writes files below out and nowhere else, whatever links it holds.
+func save(out *os.Root, files []sandbox.File) (failures error) {
+	for _, file := range files {
+		err := out.MkdirAll(path.Dir(file.Path), 0o755)
+		if info, missing := out.Lstat(file.Path); missing == nil && !info.IsDir() {
+			err = out.Remove(file.Path) // a link or a pipe is replaced, not written through
+		} else if missing != nil && !errors.Is(missing, fs.ErrNotExist) {
+			err = missing
+		}
+		if err == nil {
+			err = out.WriteFile(file.Path, file.Content, 0o644)
+		}
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("--out: %w", err))
+		}
+	}
+	return failures
+}
+
+// explain says on stderr what the code's own output does not: above all which limit it hit, and the flag that raises it.
+func explain(result *sandbox.Result, limits sandbox.Limits) {
+	if result.Status == sandbox.StatusInstallFailed {
+		out, done := shield(os.Stderr)
+		fmt.Fprintln(out, result.Install.Log)
+		done()
+		note("the packages could not be installed, so the code did not run")
+	}
+	if result.Error != nil && result.Error.Traceback == "" {
+		note("%s", result.Error.Message)
+	}
+	for _, warning := range result.Warnings {
+		note("%s", warning)
+	}
+	for _, limit := range result.LimitsReached {
+		switch limit {
+		case "timeout":
+			note("the run was stopped after %s; raise the limit with --timeout", limits.Timeout)
+		case "memory":
+			note("the run was stopped at %s of memory; raise the limit with --memory", config.Size(limits.Memory))
+		case "processes":
+			note("the run hit its limit of %d processes and threads; raise it with --pids", limits.Processes)
+		case "scratch":
+			note("the run filled its %s of scratch space; raise the limit with --scratch", config.Size(limits.Scratch))
+		case "output":
+			note("outputs may hold %s; raise the limit with --scratch", config.Size(limits.Output))
+		case "output_files":
+			note("a run may return %d files; raise the limit with --max-files", limits.OutputFiles)
+		}
+	}
+}

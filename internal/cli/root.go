@@ -1,0 +1,106 @@
+// Package cli is the command line: a file for each command, which parses, calls down and prints.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/termsafe"
+)
+
+// exitFailed is the status when Glovebox refused or failed.
+const exitFailed = 125
+
+// exitCode ends a command with that status and no message.
+type exitCode int
+
+func (e exitCode) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+// app is what the commands share.
+type app struct {
+	configPath string
+	loaded     *config.Config
+}
+
+func (a *app) config() (_ *config.Config, err error) {
+	if a.loaded == nil {
+		a.loaded, err = config.Load(a.configPath)
+	}
+	return a.loaded, err
+}
+
+func rootCommand() *cobra.Command {
+	a := &app{}
+	root := &cobra.Command{
+		Use:           "glovebox",
+		Short:         "Contain, approve and record code that an AI agent wrote",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().StringVar(&a.configPath, "config", "", "the configuration `file` (default: glovebox.toml in GLOVEBOX_HOME or /etc/glovebox)")
+	root.AddCommand(runCommand(a))
+	for _, group := range root.Commands() {
+		if !group.Runnable() { // cobra would print help and succeed on a mistyped subcommand
+			group.Args, group.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
+	return root
+}
+
+// Main runs the command line and returns its exit status. The commands'
+// context ends on the first SIGINT or SIGTERM; a second ends the process.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	// A closed pipe then fails the write, and the command cleans up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	root := rootCommand()
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	var status exitCode
+	if err == nil || errors.As(err, &status) {
+		return int(status)
+	}
+	note("%s", strings.Join(strings.Fields(inFlagWords(err)), " "))
+	return exitFailed
+}
+
+// note tells the user something, on one line of stderr.
+func note(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "glovebox:", termsafe.Line(fmt.Sprintf(format, args...)))
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// shield returns a writer for untrusted output: raw into a pipe or a file, filtered onto a terminal.
+func shield(file *os.File) (_ io.Writer, done func()) {
+	if !isTerminal(file) {
+		return file, func() {}
+	}
+	safe := termsafe.NewWriter(file)
+	return safe, func() { safe.Close() }
+}
+
+// printJSON writes the one document that --json promises.
+func printJSON(document any) error {
+	out, done := shield(os.Stdout)
+	defer done()
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	if isTerminal(os.Stdout) {
+		encoder.SetIndent("", "  ")
+	}
+	return encoder.Encode(document)
+}

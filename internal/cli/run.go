@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+var errNoCode = errors.New("nothing to run: give a file, -c CODE, or - for standard input")
+
+type runFlags struct {
+	policyFlags
+	code, language, params, out string
+	files, env                  []string
+	json                        bool
+}
+
+func runCommand(a *app) *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run [FILE | - | -c CODE]",
+		Short: "Run code in a throwaway sandbox",
+		Long: `Run code in a throwaway sandbox. It starts in /workspace, which holds the input
+files; new and changed files there are its outputs.
+
+The exit status is the program's own, 124 after a timeout, 137 when out of
+memory, and 125 when Glovebox refused or failed.`,
+		Example: `  glovebox run -c 'print(6*7)'
+  glovebox run report.py --file orders.csv --out results`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), a, args) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVarP(&f.code, "code", "c", "", "the `code` itself")
+	flags.StringVar(&f.language, "lang", "", "the `language`: python, node or sh (default: by the file's name, else python)")
+	flags.StringVar(&f.params, "params", "", "call main(params) with this `JSON` object, and print what it returns")
+	flags.StringArrayVar(&f.files, "file", nil, "put the file or folder at `path` into the workspace")
+	flags.StringVar(&f.out, "out", "", "save output files and figures in this `folder`")
+	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=VALUE` for the code")
+	flags.BoolVar(&f.json, "json", false, "print the result as one JSON document")
+	f.register(cmd)
+	return cmd
+}
+
+func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
+	cfg, err := a.config()
+	if err != nil {
+		return err
+	}
+	profile, err := f.resolve(cfg)
+	if err != nil {
+		return err
+	}
+	req, err := f.request(args, profile.Policy)
+	if err != nil {
+		return err
+	}
+	var out *os.Root
+	if f.out != "" {
+		if out, err = openOut(f.out); err != nil {
+			return err
+		}
+		defer out.Close()
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	endStreams := func() {}
+	if !f.json {
+		endStreams = streamLive(&req, cancel)
+	}
+	runner := sandbox.New(cfg.Sandbox())
+	defer runner.Close()
+	result, err := runner.Run(ctx, req)
+	endStreams()
+	if err != nil {
+		return err
+	}
+	return f.report(result, req.Policy.Limits, out)
+}
+
+func (f *runFlags) request(args []string, policy sandbox.Policy) (req sandbox.Request, err error) {
+	req = sandbox.Request{Code: f.code, Language: f.language, NoCache: f.noCache, Policy: policy}
+	if !inBackground() {
+		req.Stdin = os.Stdin
+	}
+	switch inline := f.set.Changed("code"); {
+	case inline && len(args) > 0:
+		err = errors.New("give a file or -c, not both; input files go in --file")
+	case inline:
+	case len(args) == 0 && isTerminal(os.Stdin):
+		err = errNoCode
+	case len(args) == 0 || args[0] == "-":
+		req.Stdin = nil
+		if err = readCode(&req, "-"); err == nil && len(args) == 0 && req.Code == "" {
+			err = errNoCode
+		}
+	default:
+		err = readCode(&req, args[0])
+	}
+	if err != nil {
+		return req, err
+	}
+	if f.set.Changed("params") {
+		req.Params = []byte(strings.TrimPrefix(f.params, "\uFEFF"))
+	}
+	if req.Env, err = parseEnv(f.env); err != nil {
+		return req, err
+	}
+	if req.Requirements, err = f.requirements(); err != nil {
+		return req, err
+	}
+	if req.Files, err = readInputs(f.files, policy.Limits.Input); err != nil {
+		return req, err
+	}
+	// The script may be among the files of a folder.
+	req.Files = slices.DeleteFunc(req.Files, func(file sandbox.File) bool { return file.Path == req.Name && string(file.Content) == req.Code })
+	return req, req.Validate()
+}
+
+// streamLive sends the code's output straight to ours, and cancels the run when nobody reads it any more.
+func streamLive(req *sandbox.Request, cancel func()) (end func()) {
+	stdout, endStdout := shield(os.Stdout)
+	stderr, endStderr := shield(os.Stderr)
+	req.Stdout, req.Stderr = cancelOnError{stdout, cancel}, stderr
+	if isTerminal(os.Stdout) { // a pipe gets what the code printed, and no more
+		req.OnDisplay = func(display sandbox.Display) {
+			if display["image/png"] == "" {
+				fmt.Fprintln(stdout, display["text/plain"])
+			}
+		}
+	}
+	return func() { endStdout(); endStderr() }
+}
+
+type cancelOnError struct {
+	io.Writer
+	cancel func()
+}
+
+func (w cancelOnError) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	if err != nil {
+		w.cancel()
+	}
+	return n, err
+}
+
+func (f *runFlags) report(result *sandbox.Result, limits sandbox.Limits, out *os.Root) (err error) {
+	switch {
+	case f.json:
+		err = printJSON(result)
+	case result.Value != nil:
+		err = printJSON(result.Value)
+	}
+	files := outputs(result)
+	if out != nil {
+		err = errors.Join(err, save(out, files))
+	}
+	if !f.json {
+		explain(result, limits)
+		if len(files) > 0 && out == nil {
+			note("%s not saved; keep outputs with --out DIR", listed(files))
+		} else if len(files) > 0 && err == nil && isTerminal(os.Stderr) {
+			note("%s saved in %s", listed(files), f.out)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return exitCode(result.ExitCode)
+}
+
+func listed(files []sandbox.File) string {
+	if len(files) == 1 {
+		return files[0].Path
+	}
+	return fmt.Sprintf("%s and %d more", files[0].Path, len(files)-1)
+}

@@ -1,0 +1,184 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// DefaultProfile is the profile of a run that names none.
+const DefaultProfile = "standard"
+
+// Profile is a named policy.
+type Profile struct {
+	Name            string
+	Policy          sandbox.Policy
+	RequireApproval bool
+}
+
+// profileSection is one [profiles.NAME]. What it leaves out, it inherits.
+type profileSection struct {
+	Extends string `toml:"extends"`
+
+	Engine    *string            `toml:"engine"`
+	Runtime   *string            `toml:"runtime"`
+	Image     *string            `toml:"image"`
+	Isolation *sandbox.Isolation `toml:"isolation"`
+
+	Memory      *Size     `toml:"memory"`
+	CPUs        *float64  `toml:"cpus"`
+	Pids        *int      `toml:"pids"`
+	Scratch     *Size     `toml:"scratch"`
+	Timeout     *Duration `toml:"timeout"`
+	Stdout      *Size     `toml:"stdout"`
+	Stderr      *Size     `toml:"stderr"`
+	Input       *Size     `toml:"input"`
+	Output      *Size     `toml:"output"`
+	OutputFiles *int      `toml:"output_files"`
+
+	Allow           *[]string `toml:"allow"`
+	Secrets         *[]string `toml:"secrets"`
+	Install         *bool     `toml:"install"`
+	Packages        *[]string `toml:"packages"`
+	RequireApproval *bool     `toml:"require_approval"`
+}
+
+var builtIn = []string{DefaultProfile, "strict", "untrusted"}
+
+func builtInPolicy(name string) sandbox.Policy {
+	policy := sandbox.Standard()
+	switch name {
+	case DefaultProfile:
+	case "strict":
+		policy = sandbox.Strict()
+	case "untrusted":
+		policy.Engine, policy.Isolation = sandbox.GVisor, sandbox.SeparateKernel
+	default: // an operator's profile has the standard limits, and only the rights that it names
+		policy.Install = false
+	}
+	return policy
+}
+
+// ProfileNames lists the built-in profiles, then the operator's.
+func (c *Config) ProfileNames() []string {
+	own := slices.DeleteFunc(slices.Sorted(maps.Keys(c.Profiles)), func(name string) bool { return slices.Contains(builtIn, name) })
+	return slices.Concat(builtIn, own)
+}
+
+// Profile returns a profile, or the default one for an empty name. The values
+// of its secrets are read from the environment.
+func (c *Config) Profile(name string) (Profile, error) {
+	if name == "" {
+		name = DefaultProfile
+	}
+	profile, err := c.resolve(name, nil)
+	if err != nil {
+		return profile, err
+	}
+	if err := ReadSecrets(profile.Policy.Secrets); err != nil {
+		return profile, fmt.Errorf("profile %s: %w", name, err)
+	}
+	return profile, nil
+}
+
+func (c *Config) resolve(name string, heirs []string) (Profile, error) {
+	section, defined := c.Profiles[name]
+	profile := Profile{Policy: builtInPolicy(name)}
+	var err error
+	switch {
+	case !defined && !slices.Contains(builtIn, name):
+		return profile, fmt.Errorf("there is no profile %.40q; there are %s", name, strings.Join(c.ProfileNames(), ", "))
+	case slices.Contains(heirs, name):
+		return profile, fmt.Errorf("the profile %s extends itself", name)
+	case section.Extends != "":
+		if profile, err = c.resolve(section.Extends, append(heirs, name)); err != nil {
+			return profile, err
+		}
+	}
+	profile.Name = name
+	return profile, section.apply(&profile)
+}
+
+func (s profileSection) apply(profile *Profile) (err error) {
+	policy, limits := &profile.Policy, &profile.Policy.Limits
+	set(&policy.Engine, s.Engine)
+	set(&policy.Runtime, s.Runtime)
+	set(&policy.Image, s.Image)
+	set(&policy.Isolation, s.Isolation)
+	setSize(&limits.Memory, s.Memory)
+	set(&limits.CPUs, s.CPUs)
+	set(&limits.Processes, s.Pids)
+	setSize(&limits.Scratch, s.Scratch)
+	setSize(&limits.Stdout, s.Stdout)
+	setSize(&limits.Stderr, s.Stderr)
+	setSize(&limits.Input, s.Input)
+	setSize(&limits.Output, s.Output)
+	set(&limits.OutputFiles, s.OutputFiles)
+	set(&policy.Allow, s.Allow)
+	set(&policy.Install, s.Install)
+	set(&policy.Packages, s.Packages)
+	set(&profile.RequireApproval, s.RequireApproval)
+	policy.Allow, policy.Packages = slices.Clone(policy.Allow), slices.Clone(policy.Packages)
+	if s.Timeout != nil {
+		limits.Timeout = s.Timeout.Duration
+	}
+	if s.Secrets != nil {
+		policy.Secrets, err = ParseSecrets(*s.Secrets)
+	}
+	return err
+}
+
+func set[T any](to, from *T) {
+	if from != nil {
+		*to = *from
+	}
+}
+
+func setSize[T int | int64](to *T, from *Size) {
+	if from != nil {
+		*to = T(*from)
+	}
+}
+
+// checkProfiles finds mistakes at load, not at the first run that meets them.
+func (c *Config) checkProfiles() error {
+	for _, name := range slices.Sorted(maps.Keys(c.Profiles)) {
+		profile, err := c.resolve(name, nil)
+		if err == nil {
+			profile.Policy.Secrets = nil // only the commands that use them need their variables
+			err = sandbox.Request{Policy: profile.Policy}.Validate()
+		}
+		if err != nil {
+			return fmt.Errorf("profiles.%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// ParseSecrets parses NAME@HOST[:PORT]. Writing the host as http://HOST opts in to plain HTTP.
+func ParseSecrets(texts []string) (secrets []sandbox.Secret, err error) {
+	for _, text := range texts {
+		name, host, _ := strings.Cut(text, "@")
+		if name == "" || host == "" || strings.Contains(name, "=") {
+			// The text is not repeated: it may be the value itself.
+			return nil, fmt.Errorf("a secret is written NAME@HOST, where the variable NAME holds its value")
+		}
+		host, plain := strings.CutPrefix(host, "http://")
+		secrets = append(secrets, sandbox.Secret{Name: name, Host: host, PlainHTTP: plain})
+	}
+	return secrets, nil
+}
+
+// ReadSecrets gives each secret the value of the variable that it names.
+func ReadSecrets(secrets []sandbox.Secret) error {
+	for i := range secrets {
+		if secrets[i].Value = os.Getenv(secrets[i].Name); secrets[i].Value == "" {
+			return fmt.Errorf("the secret %s has no value: set that variable in Glovebox's environment", secrets[i].Name)
+		}
+	}
+	return nil
+}
