@@ -77,7 +77,7 @@ func (g *gate) inspect(req *http.Request, send func(*http.Request) (*http.Respon
 	req = req.Clone(req.Context())
 	// Headers such as X-Forwarded-Host could make the index write links of a build step's choosing.
 	for name := range req.Header {
-		if name != "Accept" && name != "User-Agent" && (name != "Range" || kind == pageLink) {
+		if name != "Accept" && name != "User-Agent" && name != "Authorization" && (name != "Range" || kind == pageLink) {
 			req.Header.Del(name)
 		}
 	}

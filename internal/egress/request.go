@@ -86,7 +86,7 @@ func (p *Proxy) send(req *http.Request, rule Rule, to target) (*http.Response, e
 	clean, err := hide.reply(reply, func(n int) error { return p.spend(to, n) })
 	if err != nil {
 		reply.Body.Close()
-		return nil, deny(to, err.Error(), "")
+		return nil, err
 	}
 	clean.Request = req
 	return clean, nil
