@@ -150,6 +150,7 @@ func TestAnEditedRunIsCheckedAgainAndIsWhatRuns(t *testing.T) {
 	for _, edit := range []string{
 		`{"code": "1", "policy": {"allow": ["*"]}}`,
 		`{"code": "1", "params": [1]}`,
+		`{"code": "# /// script\n# dependencies = [\"six\"]\n# ///\n"}`, // the profile installs nothing
 		`{"env": {"A": "b"}}`,
 		`"print(1)"`,
 	} {

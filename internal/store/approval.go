@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 )
 
@@ -177,4 +178,16 @@ func (t *Tx) AddApprovalLink(ctx context.Context, digest, approvalID, recipient 
 // ApprovalLink returns whom a link to this approval was made for.
 func (r Reader) ApprovalLink(ctx context.Context, digest, approvalID string) (recipient string, err error) {
 	return column[string](r.row(ctx, "approvals.link", digest, approvalID))
+}
+
+// Served says whether a server is there to take up what a decision has queued.
+// It can miss one for some seconds after another has crashed.
+func (s *Store) Served(ctx context.Context) (bool, error) {
+	leader, err := column[string](s.row(ctx, "approvals.queue_leader"))
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return s.Alive(ctx, leader)
 }

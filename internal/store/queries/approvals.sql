@@ -31,3 +31,7 @@ SELECT recipient FROM approval_links WHERE digest = $1 AND approval_id = $2;
 
 -- name: drop_links
 DELETE FROM approval_links WHERE approval_id IN (SELECT id FROM approvals WHERE owner_id = $1);
+
+-- name: queue_leader
+-- The processes that work jobs elect one of themselves, and go by their Owner.
+SELECT leader_id FROM river_leader;
