@@ -49,7 +49,7 @@ func decodeJSON(field string, text []byte, into any) error {
 // The most nesting in a request, and the most items in it outside params. An
 // item of three bytes takes dozens once decoded, so its size is no bound.
 const (
-	maxDepth = 100
+	maxDepth = 256
 	maxItems = 4 * maxParts
 )
 

@@ -30,7 +30,10 @@ func (e exitCode) Error() string { return fmt.Sprintf("exit status %d", int(e)) 
 // app is what the commands share.
 type app struct {
 	configPath string
+	database   string
 	loaded     *config.Config
+	wired      *services
+	closers    []func()
 }
 
 func (a *app) config() (_ *config.Config, err error) {
@@ -40,8 +43,7 @@ func (a *app) config() (_ *config.Config, err error) {
 	return a.loaded, err
 }
 
-func rootCommand() *cobra.Command {
-	a := &app{}
+func rootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "glovebox",
 		Short:         "Contain, approve and record code that an AI agent wrote",
@@ -49,6 +51,8 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.PersistentFlags().StringVar(&a.configPath, "config", "", "the configuration `file` (default: glovebox.toml in GLOVEBOX_HOME or /etc/glovebox)")
+	root.PersistentFlags().StringVar(&a.database, "database", "", "keep the record in PostgreSQL at this `URL` (default: SQLite in GLOVEBOX_HOME)")
+	root.AddCommand(serveCommand(a), runsCommand(a), auditCommand(a), tokenCommand(a))
 	root.AddCommand(runCommand(a))
 	for _, group := range root.Commands() {
 		if !group.Runnable() { // cobra would print help and succeed on a mistyped subcommand
@@ -66,7 +70,9 @@ func Main(args []string) int {
 	// A closed pipe then fails the write, and the command cleans up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	root := rootCommand()
+	a := &app{}
+	defer a.close()
+	root := rootCommand(a)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	var status exitCode

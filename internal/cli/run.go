@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -20,7 +22,7 @@ type runFlags struct {
 	policyFlags
 	code, language, params, out string
 	files, env                  []string
-	json                        bool
+	json, noRecord              bool
 }
 
 func runCommand(a *app) *cobra.Command {
@@ -47,6 +49,7 @@ memory, and 125 when Glovebox refused or failed.`,
 	flags.StringVar(&f.out, "out", "", "save output files and figures in this `folder`")
 	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=VALUE` for the code")
 	flags.BoolVar(&f.json, "json", false, "print the result as one JSON document")
+	flags.BoolVar(&f.noRecord, "no-record", false, "keep no record of this run")
 	f.register(cmd)
 	return cmd
 }
@@ -64,6 +67,15 @@ func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
 	if err != nil {
 		return err
 	}
+	s, err := a.wire(ctx, wiring{noRecord: f.noRecord, brief: true})
+	if err != nil {
+		return fmt.Errorf("%w; a run is refused when it cannot be recorded, unless you pass --no-record", err)
+	}
+	return f.execute(ctx, s, runs.Request{Request: req, Profile: profile.Name}, func(*store.Run) { s.pruneIfDue(ctx) })
+}
+
+// execute does a run, prints it, and then calls after if there was a result.
+func (f *runFlags) execute(ctx context.Context, s *services, req runs.Request, after func(*store.Run)) (err error) {
 	var out *os.Root
 	if f.out != "" {
 		if out, err = openOut(f.out); err != nil {
@@ -71,21 +83,22 @@ func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
 		}
 		defer out.Close()
 	}
-
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	endStreams := func() {}
 	if !f.json {
-		endStreams = streamLive(&req, cancel)
+		endStreams = streamLive(&req.Request, cancel)
 	}
-	runner := sandbox.New(cfg.Sandbox())
-	defer runner.Close()
-	result, err := runner.Run(ctx, req)
+	run, err := s.runs.Run(ctx, runs.Local("cli"), req)
 	endStreams()
 	if err != nil {
 		return err
 	}
-	return f.report(result, req.Policy.Limits, out)
+	defer after(run)
+	if run.Status == sandbox.StatusPending {
+		note("%s waits for a person; see it with: glovebox approvals show %s", run.ID, run.Approval)
+	}
+	return f.report(run, req.Policy.Limits, out)
 }
 
 func (f *runFlags) request(args []string, policy sandbox.Policy) (req sandbox.Request, err error) {
@@ -155,10 +168,11 @@ func (w cancelOnError) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func (f *runFlags) report(result *sandbox.Result, limits sandbox.Limits, out *os.Root) (err error) {
+func (f *runFlags) report(run *store.Run, limits sandbox.Limits, out *os.Root) (err error) {
+	result := &run.Result
 	switch {
 	case f.json:
-		err = printJSON(result)
+		err = printJSON(run.Answer())
 	case result.Value != nil:
 		err = printJSON(result.Value)
 	}

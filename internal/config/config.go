@@ -26,7 +26,10 @@ type Config struct {
 	// Path is the file that was read, if there was one.
 	Path string `toml:"-"`
 
-	Profiles map[string]profileSection `toml:"profiles"`
+	Profiles  map[string]profileSection `toml:"profiles"`
+	Server    Server                    `toml:"server"`
+	Record    Record                    `toml:"record"`
+	Telemetry Telemetry                 `toml:"telemetry"`
 }
 
 // Load reads the file at path or, with none given, the first of those in
@@ -37,7 +40,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Home: home}
+	c := &Config{Home: home, Server: defaultServer(), Record: defaultRecord()}
 	candidates := []string{filepath.Join(home, fileName)}
 	if path != "" {
 		candidates = []string{path}
@@ -98,7 +101,7 @@ func (c *Config) parse(text []byte) error {
 		line, column := malformed.Position()
 		return fmt.Errorf("line %d, column %d: %s", line, column, strings.TrimPrefix(err.Error(), "toml: "))
 	}
-	return cmp.Or(err, c.checkProfiles())
+	return cmp.Or(err, c.checkProfiles(), c.Server.Check())
 }
 
 // Sandbox returns what a Runner needs.

@@ -68,8 +68,8 @@ func (s *Service) Resolve(caller Caller, req Request) (Profile, error) {
 	if req.Policy.Limits != (sandbox.Limits{}) {
 		p.Policy = req.Policy
 	}
-	if req.Limits != (sandbox.Limits{}) {
-		return p, &sandbox.RequestError{Field: "limits", Reason: "cannot be set"}
+	if p.Policy.Limits, err = p.Policy.Limits.Tighten(req.Limits); err != nil {
+		return p, err
 	}
 	if req.Allow != nil {
 		p.Policy, err = narrow(p.Policy, req.Allow)
@@ -113,8 +113,7 @@ func (s *Service) plan(ctx context.Context, caller Caller, req Request) (*plan, 
 		return nil, err
 	}
 	req.Policy = profile.Policy
-	if v, ok := any(req.Request).(interface{ Validate() error }); ok && v.Validate() != nil {
-		err := v.Validate()
+	if err := req.Validate(); err != nil {
 		return nil, err
 	}
 	if key := req.IdempotencyKey; len(key) > 255 || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -19,7 +20,7 @@ import (
 type Options struct {
 	// Store keeps the record. Without one, Run records nothing and no other method works.
 	Store  *store.Store
-	Runner Door
+	Runner *sandbox.Runner
 	// Profile looks a profile up. The empty name is the default one.
 	Profile func(name string) (Profile, error)
 	// Capacity bounds the sandboxes of this process. Zero is no bound.
@@ -29,23 +30,13 @@ type Options struct {
 	Log       *slog.Logger
 }
 
-// Door is sandbox.Runner.
-type Door interface {
-	Run(context.Context, sandbox.Request) (*sandbox.Result, error)
-	Prepare(context.Context, sandbox.Request) (*sandbox.Result, error)
-}
-
 // Profile is a named policy.
-type Profile struct {
-	Name            string
-	Policy          sandbox.Policy
-	RequireApproval bool
-}
+type Profile = config.Profile
 
 // Service runs code for callers. It is safe for concurrent use.
 type Service struct {
 	store     *store.Store
-	runner    Door
+	runner    *sandbox.Runner
 	profile   func(string) (Profile, error)
 	log       *slog.Logger
 	admission *admission

@@ -39,7 +39,17 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 			return total, err
 		}
 	}
+	// A run's files are stored before the run, so a crash between the two leaves them behind.
+	strays, err := list(ctx, s.Reader, column[string], "runs.stray_holders", firstID("run", time.Now().Add(-24*time.Hour)))
+	if err != nil {
+		return total, err
+	}
 	return total, s.Write(ctx, func(tx *Tx) error {
+		for _, holder := range strays {
+			if err := tx.DropBlobs(ctx, holder); err != nil {
+				return err
+			}
+		}
 		_, err := tx.exec(ctx, "runs.prune_probes", micros{&cutoff})
 		return err
 	})

@@ -52,7 +52,7 @@ CREATE TABLE runs (
     summary         TEXT NOT NULL,
     record          TEXT NOT NULL
 );
-CREATE INDEX runs_by_status ON runs (status, id);
+CREATE INDEX runs_by_status ON runs (status, id, size); -- with the size, so that retention reads no row
 CREATE INDEX runs_by_caller ON runs (caller_id, id);
 CREATE INDEX runs_by_entrance ON runs (entrance, id);
 CREATE INDEX runs_by_profile ON runs (profile, id);

@@ -34,6 +34,10 @@ SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM runs;
 -- name: oldest_finished
 SELECT id, size FROM runs WHERE status NOT IN ('queued', 'pending', 'running') ORDER BY id LIMIT $1;
 
+-- name: stray_holders
+SELECT DISTINCT holder FROM blob_holders WHERE holder > 'run_' AND holder < $1
+AND NOT EXISTS (SELECT 1 FROM runs WHERE id = holder);
+
 -- name: delete
 DELETE FROM runs WHERE id = $1;
 

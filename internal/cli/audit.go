@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox/glovebox/internal/audit"
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/termsafe"
+)
+
+func auditCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "audit", Short: "Verify the audit chain, and export its signed head"}
+	cmd.AddCommand(auditVerifyCommand(a), auditExportCommand(a))
+	return cmd
+}
+
+func auditVerifyCommand(a *app) *cobra.Command {
+	var headFile, key string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "verify [--head FILE]",
+		Short: "Check the chain, and every kept run and file against it",
+		Long: `Check the chain, and every kept run and file against it. The exit status is 1 if
+something was changed, removed or reordered. Only a head that was exported
+earlier can show that the tail was cut or the whole chain rewritten.`,
+		Args: cobra.NoArgs,
+	}
+	cmd.RunE = withServices(a, func(ctx context.Context, s *services, _ []string) error {
+		var head *audit.Head
+		if cmd.Flags().Changed("head") {
+			text, err := os.ReadFile(headFile)
+			if err != nil {
+				return fmt.Errorf("--head: %w", err)
+			}
+			parsed, err := audit.ParseHead(text)
+			if err != nil {
+				return fmt.Errorf("--head %s: %w", headFile, err)
+			}
+			head = &parsed
+		}
+		report, err := s.audit.Verify(ctx, head, key)
+		if err != nil {
+			return err
+		}
+		switch {
+		case asJSON:
+			err = printJSON(report)
+		case !report.OK:
+			fmt.Println("FAILED:", termsafe.Line(report.Problem))
+		case head != nil:
+			fmt.Printf("ok: %d entries and %d runs verified, through the head of %s\n", report.Entries, report.Runs, head.Time)
+		default:
+			fmt.Printf("ok: %d entries and %d runs verified; add --head to check the tail too\n", report.Entries, report.Runs)
+		}
+		if err == nil && !report.OK {
+			return exitCode(1)
+		}
+		return err
+	})
+	cmd.Flags().StringVar(&headFile, "head", "", "a `file` that audit export wrote earlier")
+	cmd.Flags().StringVar(&key, "key", "", "trust a head signed with this public `key` (default: this machine's)")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the verdict as one JSON document")
+	return cmd
+}
+
+func auditExportCommand(a *app) *cobra.Command {
+	var entries bool
+	cmd := &cobra.Command{
+		Use:     "export",
+		Short:   "Print the chain's signed head, to keep somewhere else",
+		Example: "  glovebox audit export > head.json\n  glovebox audit verify --head head.json",
+		Args:    cobra.NoArgs,
+		RunE: withServices(a, func(ctx context.Context, s *services, _ []string) error {
+			head, err := s.audit.Head(ctx)
+			if err != nil {
+				return err
+			}
+			safe, done := shield(os.Stdout)
+			defer done()
+			out := bufio.NewWriter(safe)
+			if entries {
+				err = s.audit.Each(ctx, func(link store.Link) (err error) {
+					if link.Seq <= head.Seq {
+						_, err = fmt.Fprintln(out, link.Text)
+					}
+					return err
+				})
+			}
+			if err != nil {
+				return err
+			}
+			return cmp.Or(json.NewEncoder(out).Encode(head), out.Flush())
+		}),
+	}
+	cmd.Flags().BoolVar(&entries, "entries", false, "print every entry first, one on a line")
+	return cmd
+}

@@ -1,0 +1,215 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox/glovebox/internal/api"
+	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/runs"
+)
+
+func serveCommand(a *app) *cobra.Command {
+	var given config.Server
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the HTTP API",
+		Long: `Serve the HTTP API. The flags override [server] in the configuration file, which
+has more settings. SIGTERM lets the runs in hand end, and then exits.`,
+		Example: "  glovebox serve --pool 8 --preload pandas,matplotlib.pyplot",
+		Args:    cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&given.Listen, "listen", "127.0.0.1:8750", "the `address` to listen on")
+	flags.StringVar(&given.PublicURL, "public-url", "", "the `URL` at which people reach this server, for links")
+	flags.IntVar(&given.Pool, "pool", 4, "keep `N` sandboxes started ahead; 0 turns the pool off")
+	flags.StringSliceVar(&given.Preload, "preload", nil, "import these Python `modules` in the pool's sandboxes")
+	flags.StringVar(&given.TLSCert, "tls-cert", "", "serve HTTPS with this PEM `file` of certificates")
+	flags.StringVar(&given.TLSKey, "tls-key", "", "the PEM `file` of the certificate's key")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := a.config()
+		if err != nil {
+			return err
+		}
+		to := &cfg.Server
+		to.PublicURL, to.TLSCert, to.TLSKey = cmp.Or(given.PublicURL, to.PublicURL), cmp.Or(given.TLSCert, to.TLSCert), cmp.Or(given.TLSKey, to.TLSKey)
+		if flags.Changed("listen") {
+			to.Listen = given.Listen
+		}
+		if flags.Changed("pool") {
+			to.Pool = given.Pool
+		}
+		if flags.Changed("preload") {
+			to.Preload = given.Preload
+		}
+		return serve(cmd.Context(), a, cfg)
+	}
+	return cmd
+}
+
+func serve(ctx context.Context, a *app, cfg *config.Config) error {
+	profile, err := cfg.Profile("")
+	if err != nil {
+		return err
+	}
+	listener, address, err := listen(&cfg.Server)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	settings := cfg.Server
+	s, err := a.wire(ctx, wiring{server: true, capacity: runs.Capacity{
+		Sandboxes: settings.MaxSandboxes, Queue: settings.Queue, Wait: settings.QueueWait.Duration, Backlog: settings.Backlog,
+		Memory: cmp.Or(int64(settings.MemoryBudget), int64(settings.MaxSandboxes)*profile.Policy.Limits.Memory),
+	}})
+	if err != nil {
+		return err
+	}
+	if err := s.runs.Recover(ctx); err != nil {
+		return err
+	}
+	if err := s.runner.Warm(profile.Policy, settings.Pool, settings.Preload); err != nil {
+		return fmt.Errorf("start the pool: %w", err)
+	}
+	server := s.handler().HTTPServer()
+	server.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
+
+	s.runs.RegisterWorkers()
+	s.approvals.RegisterWorkers()
+	stopJobs, err := s.store.StartJobs(ctx, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	if err != nil {
+		return err
+	}
+	defer s.drain(server, stopJobs)
+	defer s.startChores(ctx)()
+	if err := s.welcome(ctx, address); err != nil {
+		return err
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve: %w", err)
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// handler returns every route of the server.
+func (s *services) handler() *api.Server {
+	server := api.New(api.Services{
+		Store: s.store, Runs: s.runs, Audit: s.audit, Approvals: s.approvals,
+		Log: s.log, MaxBody: int64(s.config.Server.MaxBody),
+	})
+	return server
+}
+
+// listen returns the listener and its URL, which is the public one unless that is set.
+func listen(settings *config.Server) (listener net.Listener, address string, err error) {
+	if err := settings.Check(); err != nil {
+		return nil, "", err
+	}
+	if u, err := url.Parse(settings.PublicURL); settings.PublicURL != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
+		return nil, "", errors.New("--public-url must be an http or https URL, such as https://glovebox.example.com")
+	}
+	if settings.Listen == "" { // which would mean every interface
+		return nil, "", errors.New("--listen needs an address, such as 127.0.0.1:8750")
+	}
+	if listener, err = net.Listen("tcp", settings.Listen); err != nil {
+		return nil, "", fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	address = "http://" + listener.Addr().String()
+	if settings.TLSCert != "" {
+		certificate, err := tls.LoadX509KeyPair(settings.TLSCert, settings.TLSKey)
+		if err != nil {
+			listener.Close()
+			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
+		}
+		address = "https://" + listener.Addr().String()
+		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}})
+	} else if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && !strings.HasPrefix(settings.PublicURL, "https:") {
+		note("%s is not loopback, and tokens will cross the network unencrypted; use --tls-cert or a TLS proxy", settings.Listen)
+	}
+	settings.PublicURL = strings.TrimSuffix(cmp.Or(settings.PublicURL, address), "/")
+	return listener, address, nil
+}
+
+// welcome says where the server is and, until there is a token, how to get in.
+func (s *services) welcome(ctx context.Context, address string) error {
+	tokens, err := s.store.Tokens(ctx)
+	if err != nil {
+		return err
+	}
+	s.log.Info("listening", "url", address, "pool", s.config.Server.Pool)
+	if len(tokens) == 0 {
+		fmt.Fprintf(os.Stderr, `
+There is no token yet, and nothing gets in without one. In another terminal:
+
+  TOKEN=$(glovebox token create me --role admin)
+  curl -H "Authorization: Bearer $TOKEN" -d '{"code": "print(6*7)"}' %s/v1/runs
+
+`, s.config.Server.PublicURL)
+	}
+	return nil
+}
+
+// pruneInterval is how often retention is applied, by a server or after a run.
+const pruneInterval = time.Minute
+
+// startChores starts what a server does on a timer. One that fails is tried again on its next turn.
+func (s *services) startChores(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var all sync.WaitGroup
+	every := func(interval time.Duration, name string, chore func(context.Context) error) {
+		all.Go(func() {
+			for ctx.Err() == nil {
+				if err := chore(ctx); err != nil && ctx.Err() == nil {
+					s.log.Error(name, "error", err)
+				}
+				select {
+				case <-time.After(interval):
+				case <-ctx.Done():
+				}
+			}
+		})
+	}
+	every(2*time.Second, "recover runs", s.runs.Recover)
+	every(2*time.Second, "recover jobs", s.store.RescueJobs)
+	every(pruneInterval, "apply retention", func(ctx context.Context) error { _, err := s.prune(ctx); return err })
+	return func() { cancel(); all.Wait() }
+}
+
+// drain takes no more work, gives what is in hand its time, and interrupts the rest.
+func (s *services) drain(server *http.Server, stopJobs func(context.Context)) {
+	limit := s.config.Server.Drain.Duration
+	s.log.Info("draining", "limit", limit.String())
+	// Answers and jobs get a moment more, to report the runs that were interrupted.
+	after, cancel := context.WithTimeout(context.Background(), limit+5*time.Second)
+	defer cancel()
+	var rest sync.WaitGroup
+	rest.Go(func() { stopJobs(after) })
+	rest.Go(func() { _ = server.Shutdown(after) }) // Close ends what it leaves
+
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	s.runs.Drain(ctx)
+	// With no run left, a request that is still open is a stream or a poll that has no end of its own.
+	late := time.AfterFunc(2*time.Second, func() { server.Close() })
+	defer late.Stop()
+	rest.Wait()
+	s.log.Info("stopped")
+}

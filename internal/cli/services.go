@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/audit"
+	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// services are the parts that commands call, wired together.
+type services struct {
+	config    *config.Config
+	log       *slog.Logger
+	store     *store.Store
+	audit     *audit.Log
+	runner    *sandbox.Runner
+	approvals *approval.Service
+	runs      *runs.Service
+}
+
+// wiring is how a command wants its services.
+type wiring struct {
+	// server is for a process that stays: quicker writes, and a full log as JSON.
+	server   bool
+	capacity runs.Capacity
+	// noRecord opens no store, and gives only runner and runs.
+	noRecord bool
+	// brief is for a command whose every millisecond counts: see Store.Leave.
+	brief bool
+}
+
+// services returns the services, opened on first use and closed when the
+// command ends. Change the configuration, as policyFlags does, before this.
+func (a *app) services(ctx context.Context) (*services, error) { return a.wire(ctx, wiring{}) }
+
+func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
+	if a.wired != nil {
+		return a.wired, nil
+	}
+	cfg, err := a.config()
+	if err != nil {
+		return nil, err
+	}
+	s := &services{config: cfg, log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+	if w.server {
+		s.log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	}
+	if !w.noRecord {
+		if err := a.wireRecord(ctx, s, w); err != nil {
+			return nil, err
+		}
+	}
+	s.runner = sandbox.New(cfg.Sandbox())
+	a.atExit(func() { s.runner.Close() })
+	s.runs = runs.New(runs.Options{
+		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, Approvals: s.approvals, Log: s.log,
+	})
+	a.wired = s
+	return s, nil
+}
+
+// wireRecord opens the store and what stands on it alone.
+func (a *app) wireRecord(ctx context.Context, s *services, w wiring) (err error) {
+	cfg := s.config
+	endpoint, headers := cfg.Telemetry.OTLP()
+	stopTraces, err := telemetry.StartTraces(endpoint, headers, s.log)
+	if err != nil {
+		return err
+	}
+	a.atExit(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		_ = stopTraces(ctx) // failures to send have been logged
+	})
+
+	s.store, err = store.Open(ctx, store.Options{Home: cfg.Home, URL: cmp.Or(a.database, cfg.Record.DatabaseURL()), Server: w.server})
+	if err != nil {
+		return err
+	}
+	if w.brief {
+		a.atExit(s.store.Leave)
+	} else {
+		a.atExit(func() { s.store.Close() })
+	}
+	s.audit = audit.New(s.store, cfg.Home)
+	s.approvals = approval.New(approval.Options{Store: s.store, PublicURL: cfg.Server.PublicURL, Log: s.log})
+	a.atExit(s.approvals.Close)
+	return nil
+}
+
+// atExit is defer for the whole command.
+func (a *app) atExit(f func()) { a.closers = append(a.closers, f) }
+
+func (a *app) close() {
+	for _, f := range slices.Backward(a.closers) {
+		f()
+	}
+}
+
+// prune applies the retention settings, and returns how many runs it deleted.
+func (s *services) prune(ctx context.Context) (int, error) {
+	var cutoff time.Time
+	if age := s.config.Record.MaxAge.Duration; age > 0 {
+		cutoff = time.Now().Add(-age)
+	}
+	n, err := s.store.PruneRuns(ctx, cutoff, int64(s.config.Record.MaxSize), runs.System().String())
+	if err != nil {
+		return n, err
+	}
+	return n, s.store.Shrink(ctx)
+}
+
+// pruneIfDue keeps retention going on a machine where no server runs.
+func (s *services) pruneIfDue(ctx context.Context) {
+	marker := filepath.Join(s.config.Home, "pruned")
+	if info, err := os.Stat(marker); s.store == nil || (err == nil && time.Since(info.ModTime()).Abs() < pruneInterval) {
+		return
+	}
+	_ = os.WriteFile(marker, []byte("This file's time is when retention was last applied.\n"), 0o600) // without it, only slower
+	if _, err := s.prune(ctx); err != nil && ctx.Err() == nil {
+		note("apply retention: %v", err)
+	}
+}
+
+// withServices makes a command's RunE of a function that needs the services.
+func withServices(a *app, run func(ctx context.Context, s *services, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		s, err := a.services(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), s, args)
+	}
+}

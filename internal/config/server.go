@@ -1,0 +1,88 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"runtime"
+	"time"
+)
+
+// Server is [server].
+type Server struct {
+	Listen string `toml:"listen"`
+	// PublicURL is where people reach the server, for links.
+	PublicURL string `toml:"public_url"`
+	TLSCert   string `toml:"tls_cert"`
+	TLSKey    string `toml:"tls_key"`
+	// Pool is how many sandboxes of the default profile are started ahead.
+	Pool    int      `toml:"pool"`
+	Preload []string `toml:"preload"`
+
+	MaxSandboxes int `toml:"max_sandboxes"`
+	// MemoryBudget bounds the sum of the sandboxes' limits. Zero gives each of MaxSandboxes the default profile's.
+	MemoryBudget Size     `toml:"memory_budget"`
+	Queue        int      `toml:"queue"`
+	QueueWait    Duration `toml:"queue_wait"`
+	Backlog      int      `toml:"backlog"`
+	MaxBody      Size     `toml:"max_body"`
+
+	ProbeInterval Duration `toml:"probe_interval"`
+	// Drain is how long runs get to end after SIGTERM.
+	Drain Duration `toml:"drain"`
+}
+
+func defaultServer() Server {
+	return Server{
+		Listen: "127.0.0.1:8750", Pool: 4,
+		MaxSandboxes: min(4*runtime.GOMAXPROCS(0), 256), Queue: 128, QueueWait: Duration{30 * time.Second}, Backlog: 10_000,
+		MaxBody:       360 << 20, // the standard profile's input files, in base64
+		ProbeInterval: Duration{time.Hour}, Drain: Duration{75 * time.Second},
+	}
+}
+
+// Check finds mistakes, in the file or in the flags that have changed it since.
+func (s Server) Check() error {
+	switch {
+	case s.Pool < 0 || s.Pool > 1024:
+		return errors.New("server.pool must be between 0 and 1024")
+	case s.MaxSandboxes < 1 || s.MaxSandboxes > 2048:
+		return errors.New("server.max_sandboxes must be between 1 and 2048")
+	case s.Queue < 0:
+		return errors.New("server.queue cannot be negative")
+	case s.Backlog < 1 || s.MaxBody < 1 || s.QueueWait.Duration == 0:
+		return errors.New("server.backlog, server.max_body and server.queue_wait must be above zero")
+	case s.ProbeInterval.Duration < time.Second:
+		return errors.New("server.probe_interval must be at least a second; the probe cannot be turned off")
+	case (s.TLSCert == "") != (s.TLSKey == ""):
+		return errors.New("TLS needs both a certificate and its key: server.tls_cert and server.tls_key")
+	}
+	return nil
+}
+
+// Record is [record].
+type Record struct {
+	// Database is a postgres:// URL. Empty means SQLite in Home.
+	Database string `toml:"database"`
+	// Finished runs are deleted, oldest first, past either of these. Zero is no bound.
+	MaxAge  Duration `toml:"max_age"`
+	MaxSize Size     `toml:"max_size"`
+}
+
+func defaultRecord() Record {
+	return Record{MaxAge: Duration{30 * 24 * time.Hour}, MaxSize: 10 << 30}
+}
+
+// DatabaseURL prefers the environment, where a password is better kept.
+func (r Record) DatabaseURL() string { return cmp.Or(os.Getenv("GLOVEBOX_DATABASE"), r.Database) }
+
+// Telemetry is [telemetry].
+type Telemetry struct {
+	// Endpoint is the base URL of an OTLP/HTTP collector. Empty means no traces.
+	Endpoint string `toml:"otlp_endpoint"`
+}
+
+// OTLP returns the collector and its headers, which OpenTelemetry's own variables can also give.
+func (t Telemetry) OTLP() (endpoint, headers string) {
+	return cmp.Or(t.Endpoint, os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")), os.Getenv("OTEL_EXPORTER_OTLP_HEADERS")
+}
