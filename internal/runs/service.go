@@ -20,7 +20,7 @@ import (
 type Options struct {
 	// Store keeps the record. Without one, Run records nothing and no other method works.
 	Store  *store.Store
-	Runner *sandbox.Runner
+	Runner Door
 	// Profile looks a profile up. The empty name is the default one.
 	Profile func(name string) (Profile, error)
 	// Capacity bounds the sandboxes of this process. Zero is no bound.
@@ -30,13 +30,20 @@ type Options struct {
 	Log       *slog.Logger
 }
 
+// Door is *sandbox.Runner, which tests wrap to see what goes through it.
+type Door interface {
+	Run(context.Context, sandbox.Request) (*sandbox.Result, error)
+	Prepare(context.Context, sandbox.Request) (*sandbox.Result, error)
+	Keep(context.Context, sandbox.Request) (*sandbox.Kept, error)
+}
+
 // Profile is a named policy.
 type Profile = config.Profile
 
 // Service runs code for callers. It is safe for concurrent use.
 type Service struct {
 	store     *store.Store
-	runner    *sandbox.Runner
+	runner    Door
 	profile   func(string) (Profile, error)
 	log       *slog.Logger
 	admission *admission

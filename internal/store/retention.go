@@ -75,6 +75,9 @@ func (t *Tx) pruneOldest(ctx context.Context, keepFrom string, excess *int64, ac
 		if err := t.DropBlobs(ctx, oldest[n].id); err != nil {
 			return 0, err
 		}
+		if err := t.DropApprovals(ctx, oldest[n].id); err != nil {
+			return 0, err
+		}
 		*excess -= oldest[n].size
 	}
 	if n == 0 {
