@@ -48,10 +48,13 @@ func (p Policy) checkEngine() error {
 	return nil
 }
 
+// ownKernel says whether the code's system calls go to a kernel other than the host's.
+func (p Policy) ownKernel() bool { return p.Engine == GVisor || docker.SeparateKernel(p.Runtime) }
+
 // ground finds the engine and the image that a policy names. It never takes others in their place.
 func (r *Runner) ground(ctx context.Context, policy Policy) (engine.Engine, engine.Image, error) {
 	name := policy.EngineName()
-	if policy.Isolation == SeparateKernel && name != GVisor && !docker.SeparateKernel(policy.Runtime) {
+	if policy.Isolation == SeparateKernel && !policy.ownKernel() {
 		return nil, engine.Image{}, &engine.Refusal{
 			Cause: fmt.Sprintf("the profile demands a separate kernel, and the %s engine would share the host's", name),
 			Fix:   "use the gvisor engine, or docker with the runtime runsc or kata",

@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"archive/tar"
 	"bufio"
 	"bytes"
 	"context"
@@ -8,10 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,18 @@ func TestSeparateKernelIsNeverDowngraded(t *testing.T) {
 		}
 		if result := sandboxtest.Run(t, runner, sandbox.Request{Code: askKernel, Policy: policy}); result.Stdout != "True\n" {
 			t.Errorf("not on gVisor's kernel: %+v", result)
+		}
+	})
+}
+
+func TestKillingTheInitIsAResultOnEveryEngine(t *testing.T) {
+	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
+		// The guard keeps this harmless should the PID namespace ever be missing.
+		result := sandboxtest.Run(t, runner, sandbox.Request{Policy: policy, Code: "import os, time\nif os.getppid() == 1: os.kill(1, 9); time.sleep(1); print('alive')"})
+		ignored := result.Status == sandbox.StatusOK && result.Stdout == "alive\n"
+		ended := result.Status == sandbox.StatusError && result.Error.Type == "SandboxEnded"
+		if !ignored && (!ended || policy.Engine != sandbox.GVisor) {
+			t.Errorf("got %+v", result)
 		}
 	})
 }
@@ -156,23 +169,34 @@ func TestNothingRemainsAfterATimeoutOrAKilledSupervisor(t *testing.T) {
 	})
 }
 
-func TestRunOnAPulledImage(t *testing.T) {
-	rootfs, err := os.ReadFile(testenv.Setting(t, "GLOVEBOX_TEST_ROOTFS", "the tarball of a Debian root filesystem with pandas"))
+// slimDebian is the tests' root filesystem without the three quarters that Python can do without.
+func slimDebian(t *testing.T) []byte {
+	file, err := os.Open(testenv.Setting(t, "GLOVEBOX_TEST_ROOTFS", "the tarball of a Debian root filesystem with python3"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	base, registry := static.NewLayer(rootfs, types.OCIUncompressedLayer), imagetest.NewRegistry(t)
-	baseDigest, _ := base.Digest()
-	registry.Intercept(func(w http.ResponseWriter, r *http.Request) bool { // spares half a gigabyte the upload
-		known := strings.HasSuffix(r.URL.Path, baseDigest.String())
-		if known {
-			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(rootfs))
+	defer file.Close()
+	spare := regexp.MustCompile(`/usr/share/|/var/lib/|dist-packages|perl|libnode|libicu|gconv|lapack`)
+	var slim bytes.Buffer
+	from, to := tar.NewReader(file), tar.NewWriter(&slim)
+	for header, err := from.Next(); !errors.Is(err, io.EOF); header, err = from.Next() {
+		if err == nil && !spare.MatchString(header.Name+header.Linkname) {
+			if err = to.WriteHeader(header); err == nil {
+				_, err = io.Copy(to, from)
+			}
 		}
-		return known
-	})
-	pushed := imagetest.Image(t, base, imagetest.Layer(t, "opt/motd=from the image"))
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	to.Close()
+	return slim.Bytes()
+}
+
+func TestRunOnAPulledImage(t *testing.T) {
+	pushed := imagetest.Image(t, static.NewLayer(slimDebian(t), types.OCIUncompressedLayer), imagetest.Layer(t, "opt/motd=from the image"))
 	digest, _ := pushed.Digest()
-	ref := registry.Push(t, "debian:test", pushed)
+	ref := imagetest.NewRegistry(t).Push(t, "debian:test", pushed)
 	runner := sandboxtest.Runner(t)
 	for _, name := range []string{sandbox.Native, sandbox.GVisor} {
 		t.Run(name, func(t *testing.T) {
@@ -181,10 +205,10 @@ func TestRunOnAPulledImage(t *testing.T) {
 			sandboxtest.Need(t, policy)
 			policy.Image = ref
 			result := sandboxtest.Run(t, runner, sandbox.Request{Policy: policy, Code: `
-import os, pwd, socket, pandas
+import os, pwd, socket, ssl
 print(open("/opt/motd").read(), os.environ["FROM_IMAGE"], pwd.getpwuid(os.getuid()).pw_name, socket.gethostbyname("localhost"))
-print(pandas.Series([1, 2, 3]).sum(), [p for p in ("/", "/etc", "/opt", "/var/tmp", "/usr/bin") if os.access(p, os.W_OK)])`})
-			if result.Stdout != "from the image yes sandbox 127.0.0.1\n6 []\n" {
+print([p for p in ("/", "/etc", "/opt", "/var/tmp", "/usr/bin") if os.access(p, os.W_OK)])`})
+			if result.Stdout != "from the image yes sandbox 127.0.0.1\n[]\n" {
 				t.Errorf("got %+v", result)
 			}
 			if on := result.Sandbox; on.Image != ref+"@"+digest.String() || !on.ImageCreated.Equal(imagetest.Built) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"syscall"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/engine"
@@ -57,7 +59,12 @@ func (c *cell) execute(ctx context.Context, req *Request, result *Result) error 
 		c.broken = true
 	}
 	if !outcome.Exited && w.verdict == "" {
-		return fmt.Errorf("the sandbox ended before its code did: %w", err)
+		// gVisor lets the code signal PID 1, and what the code brings on itself is a result.
+		if !req.Policy.ownKernel() || !errors.Is(err, io.EOF) {
+			return fmt.Errorf("the sandbox ended before its code did: %w", err)
+		}
+		outcome.Status = 128 + int(syscall.SIGKILL)
+		outcome.Error = &guest.Exception{Type: "SandboxEnded", Message: "the sandbox ended before its code did, as it does when process 1 is signalled"}
 	}
 	result.Stdout, result.Stderr = stdout.String(), stderr.String()
 	result.Truncated = stdout.cut() || stderr.cut()
