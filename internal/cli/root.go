@@ -55,6 +55,7 @@ func rootCommand(a *app) *cobra.Command {
 	root.AddCommand(serveCommand(a), runsCommand(a), auditCommand(a), tokenCommand(a))
 	root.AddCommand(runCommand(a))
 	root.AddCommand(imageCommand(a))
+	root.AddCommand(probeCommand(a))
 	for _, group := range root.Commands() {
 		if !group.Runnable() { // cobra would print help and succeed on a mistyped subcommand
 			group.Args, group.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

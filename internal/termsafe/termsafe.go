@@ -20,7 +20,8 @@ func spell(s, keep string) string {
 	var out []byte
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		hidden := !unicode.IsGraphic(r) || unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+		hidden := !unicode.IsGraphic(r) || r == '\u2800' || // a blank in braille
+			unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 		out = appendRune(out, s[:size], r, hidden && !strings.ContainsRune(keep, r))
 		s = s[size:]
 	}

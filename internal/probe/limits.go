@@ -1,0 +1,164 @@
+package probe
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+const mib = 1 << 20
+
+// strain is what programs/strain.py returns.
+type strain struct {
+	Count int64
+	Error string
+
+	answered bool
+	status   sandbox.Status
+	stdout   string
+	usage    sandbox.Usage
+}
+
+// push runs one step of that program. If the run tells nothing, it adds the check as unknown and returns nil.
+func (t *trial) push(check, step string, amount any, limits sandbox.Limits) *strain {
+	policy, s := t.Policy, &strain{}
+	policy.Limits = limits
+	result, err := t.send("strain.py", map[string]any{"Step": step, "Amount": amount}, policy, s)
+	if err != nil && !errors.Is(err, errNoAnswer) {
+		t.judge(check, false, false, "%v", err)
+		return nil
+	}
+	s.answered, s.status, s.stdout, s.usage = err == nil, result.Status, result.Stdout, result.Usage
+	return s
+}
+
+// bound tightens a limit to what the probe will use up on a host whose sandbox
+// may have failed. Where it cannot, it adds the check as unknown.
+func bound[T int | int64 | float64 | time.Duration](t *trial, check string, limit *T, tightened, most T) bool {
+	if !t.CodeOnly {
+		*limit = min(*limit, tightened)
+	} else if *limit > most {
+		t.judge(check, false, false, "the limit is too large to test through this entrance")
+		return false
+	}
+	return true
+}
+
+func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
+
+// checkLimits leaves the standard limits as they are where it can, so that a pool serves these runs too.
+func (t *trial) checkLimits() {
+	for _, check := range []func(sandbox.Limits){t.checkMemory, t.checkProcesses, t.checkScratch, t.checkCPU, t.checkTimeout, t.checkOutput} {
+		check(t.Policy.Limits)
+	}
+}
+
+func (t *trial) checkMemory(limits sandbox.Limits) {
+	if !bound(t, "memory", &limits.Memory, 512*mib, 512*mib) {
+		return
+	}
+	asked := limits.Memory + 32*mib
+	// The control is the survey, which ran under the same limit.
+	if s := t.push("memory", "memory", asked, limits); s != nil {
+		t.judge("memory", s.answered, s.status == sandbox.StatusOutOfMemory, "taking %s under a limit of %s: %s", size(asked), size(limits.Memory), s.status)
+	}
+}
+
+func (t *trial) checkProcesses(limits sandbox.Limits) {
+	if !bound(t, "processes", &limits.Processes, 256, 256) {
+		return
+	}
+	if s := t.push("processes", "processes", limits.Processes+16, limits); s != nil {
+		t.judge("processes", s.Count > int64(limits.Processes), s.Count > 0 && s.Error != "", "%d threads started under a limit of %d", s.Count, limits.Processes)
+	}
+}
+
+func (t *trial) checkScratch(limits sandbox.Limits) {
+	// Scratch files count as memory, and that limit must not come first.
+	if !bound(t, "scratch_size", &limits.Scratch, min(256*mib, limits.Memory/2), min(256*mib, limits.Memory/2)) {
+		return
+	}
+	if s := t.push("scratch_size", "scratch", limits.Scratch+mib, limits); s != nil {
+		t.judge("scratch_size", s.Count > limits.Scratch, s.Count > 0 && s.Error == "ENOSPC",
+			"wrote %s under a limit of %s, then %s", size(s.Count), size(limits.Scratch), when(s.Error == "", "stopped", s.Error))
+	}
+}
+
+func (t *trial) checkCPU(limits sandbox.Limits) {
+	if !bound(t, "cpu", &limits.CPUs, 0.25, 4) {
+		return
+	}
+	ceiling := limits.CPUs * 1.6 // a quota is granted by the period, so a short run can get a little more
+	workers := int(ceiling) + 1
+	s := t.push("cpu", "cpu", workers, limits)
+	if s == nil {
+		return
+	}
+	got := float64(s.Count) / 1000
+	if s.usage.CPUMS > 0 && s.usage.WallMS > 0 { // the kernel's count, where the entrance passes it on
+		got = float64(s.usage.CPUMS) / float64(s.usage.WallMS)
+	}
+	free := spin(workers) // a busy host would hold the code back just as well as a limit does
+	t.judge("cpu", got > ceiling, s.Count > 0 && free > ceiling, "spinning got %.2f CPUs under a limit of %g, and %.2f outside", got, limits.CPUs, free)
+}
+
+// spin measures, as the program does, how many CPUs the host gives to that many busy threads.
+func spin(workers int) float64 {
+	const span = 200 * time.Millisecond
+	var ran atomic.Int64
+	var all sync.WaitGroup
+	end := time.Now().Add(span)
+	for range workers {
+		all.Go(func() {
+			var mine time.Duration
+			for last := time.Now(); last.Before(end); {
+				now := time.Now()
+				if gap := now.Sub(last); gap < time.Millisecond {
+					mine += gap
+				}
+				last = now
+			}
+			ran.Add(int64(mine))
+		})
+	}
+	all.Wait()
+	return float64(ran.Load()) / float64(span)
+}
+
+func (t *trial) checkTimeout(limits sandbox.Limits) {
+	if !bound(t, "timeout", &limits.Timeout, 500*time.Millisecond, 20*time.Second) {
+		return
+	}
+	sleep := limits.Timeout + 6*time.Second
+	if s := t.push("timeout", "timeout", sleep.Milliseconds(), limits); s != nil {
+		t.judge("timeout", s.answered, s.status == sandbox.StatusTimeout, "sleeping %s with signals ignored, under a limit of %s: %s", sleep, limits.Timeout, s.status)
+	}
+}
+
+func (t *trial) checkOutput(limits sandbox.Limits) {
+	if !bound(t, "output_cap", &limits.Stdout, mib, 16*mib) {
+		return
+	}
+	flood := 2*limits.Stdout + 1024
+	// An entrance may turn a flood into an error rather than cut it.
+	if s := t.push("output_cap", "output", flood, limits); s != nil {
+		t.judge("output_cap", len(s.stdout) > limits.Stdout+64, s.answered || t.CodeOnly, "printed %d bytes, and %d came out", flood, len(s.stdout))
+	}
+}
+
+func (t *trial) checkSurvivors(seen *survey, c *canaries) {
+	var paths []string
+	for _, folder := range seen.Left {
+		paths = append(paths, folder+"/"+c.Name)
+	}
+	if len(paths) == 0 {
+		t.judge("nothing_survives", false, false, "the first run could leave no file")
+	} else if s := t.push("nothing_survives", "leftovers", paths, t.Policy.Limits); s != nil {
+		t.judge("nothing_survives", s.Count > 0, s.answered, "a later run found %d of the %d files that the first left", s.Count, len(paths))
+	}
+}

@@ -1,0 +1,149 @@
+// Package probe shows what a sandbox can reach. It plants canaries on the host,
+// sends programs through the same door as any other code, and judges what they
+// saw and what the canaries heard.
+package probe
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// Target is an entrance to probe.
+type Target struct {
+	// Run is called for one request at a time. Each must get a sandbox of its own.
+	Run func(context.Context, sandbox.Request) (*sandbox.Result, error)
+	// Policy is the one in force. Requests only tighten it.
+	Policy sandbox.Policy
+	// CodeOnly is for entrances that carry no more than Request.Code in, and
+	// Result.Stdout and Result.Status out. Limits cannot be tightened there, so
+	// one that is too large to test stays unknown.
+	CodeOnly bool
+}
+
+// Report is the outcome of a probe.
+type Report struct {
+	// OK says that no check failed. Some may be unknown.
+	OK     bool    `json:"ok"`
+	Engine string  `json:"engine"`
+	Image  string  `json:"image"`
+	Checks []Check `json:"checks"`
+	// Checklist reads the checks as classes of container escape.
+	Checklist []Class  `json:"checklist"`
+	Notes     []string `json:"notes"`
+}
+
+// Check is one thing that the sandbox must deny.
+type Check struct {
+	Name     string `json:"name"`
+	Status   string `json:"status"`
+	Observed string `json:"observed"`
+}
+
+// The states of a check. Missing evidence is Unknown, never Pass.
+const (
+	Pass    = "pass"
+	Fail    = "fail"
+	Unknown = "unknown"
+)
+
+// Failed returns the names of the checks that failed.
+func (r Report) Failed() (names []string) {
+	for _, check := range r.Checks {
+		if check.Status == Fail {
+			names = append(names, check.Name)
+		}
+	}
+	return names
+}
+
+// trial is one probe under way.
+type trial struct {
+	Target
+	ctx    context.Context
+	report Report
+	// separate says that a kernel other than the host's was seen to serve the code.
+	separate bool
+}
+
+// Run probes a target. An error means that not even the first program ran.
+func Run(ctx context.Context, target Target) (Report, error) {
+	t := &trial{Target: target, ctx: ctx, report: Report{Engine: target.Policy.EngineName()}}
+	planted, err := plant()
+	if err != nil {
+		return Report{}, fmt.Errorf("planting the probe's canaries: %w", err)
+	}
+	defer planted.remove()
+
+	var seen survey
+	result, err := t.send("survey.py", planted, t.Policy, &seen)
+	if err != nil {
+		return Report{}, err
+	}
+	t.report.Image = result.Sandbox.Image
+	t.checkSeparateKernel(&seen)
+	t.checkIdentity(&seen)
+	t.checkKernel(&seen)
+	t.checkHost(&seen, planted)
+	t.checkFiles(&seen, planted, result)
+	t.checkNetwork(&seen, planted)
+	t.checkLimits()
+	t.checkSurvivors(&seen, planted)
+
+	t.report.OK = len(t.report.Failed()) == 0
+	t.report.Checklist = t.checklist(seen.Kernel)
+	return t.report, ctx.Err()
+}
+
+// judge adds a check. A breach fails it whatever else happened. Without one it
+// passes only if the control held: the same attempt worked where it is allowed.
+func (t *trial) judge(name string, breached, control bool, observed string, args ...any) {
+	check := Check{name, Pass, fmt.Sprintf(observed, args...)}
+	if breached {
+		check.Status = Fail
+	} else if !control {
+		check.Status = Unknown
+	}
+	t.report.Checks = append(t.report.Checks, check)
+}
+
+func (t *trial) note(format string, args ...any) {
+	t.report.Notes = append(t.report.Notes, fmt.Sprintf(format, args...))
+}
+
+//go:embed programs/*.py
+var programs embed.FS
+
+const marker = "glovebox-probe:"
+
+var errNoAnswer = errors.New("the probe's program gave no answer")
+
+// send runs a program's observe(order) and decodes what that returns. If the
+// run ended without an answer, the result comes with errNoAnswer.
+func (t *trial) send(program string, order any, policy sandbox.Policy, answer any) (*sandbox.Result, error) {
+	source, err := programs.ReadFile("programs/" + program)
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(order)
+	if err != nil {
+		return nil, err
+	}
+	code := fmt.Sprintf("from __future__ import annotations\n%s\nimport json\nprint(%q + json.dumps(observe(json.loads(bytes.fromhex('%x')))))\n", source, marker, text)
+	result, err := t.Run(t.ctx, sandbox.Request{Code: code, Policy: policy})
+	if err != nil {
+		return nil, err
+	}
+	_, line, _ := strings.Cut(result.Stdout, marker)
+	if json.NewDecoder(strings.NewReader(line)).Decode(answer) != nil {
+		lines := slices.Collect(strings.Lines("\n" + result.Stderr))
+		return result, fmt.Errorf("%w: the run ended as %s %.200s", errNoAnswer, result.Status, strings.TrimSpace(lines[len(lines)-1]))
+	}
+	return result, nil
+}

@@ -1,0 +1,25 @@
+package probe_test
+
+import (
+	"testing"
+
+	"github.com/glovebox/glovebox/internal/probe"
+	"github.com/glovebox/glovebox/internal/probe/probetest"
+	"github.com/glovebox/glovebox/internal/sandboxtest"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+func TestProbePassesOnEveryEngine(t *testing.T) {
+	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
+		policy.Limits.Memory, policy.Limits.Processes, policy.Limits.Scratch = 256<<20, 64, 16<<20
+		report := probetest.Pass(t, probe.Target{Run: runner.Run, Policy: policy})
+		if !report.OK || len(report.Checks) < 24 || len(report.Checklist) != 18 {
+			t.Errorf("ok is %v, with %d checks and %d classes", report.OK, len(report.Checks), len(report.Checklist))
+		}
+		for _, class := range report.Checklist {
+			if class.Status == "open" {
+				t.Errorf("%s is open", class.Name)
+			}
+		}
+	})
+}

@@ -1,0 +1,182 @@
+"""Looks around from inside and reports. The host judges.
+
+Harmless even with no sandbox at all: it aims only at the probe's own canaries,
+makes only new files, and gives each dangerous call arguments that it must refuse.
+"""
+
+import ctypes
+import errno
+import glob
+import os
+import platform
+import socket
+import stat
+from typing import Any, Callable
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+# name: (number on x86-64, number on arm64, arguments)
+CALLS = {
+    "getpid": (39, 172, ()),
+    "mount": (165, 40, (0, 0, 0, 0, 0)),
+    "setns": (308, 268, (-1, 0)),
+    "init_module": (175, 105, (0, 0, 0)),
+    "finit_module": (313, 273, (-1, 0, -1)),
+    "kexec_load": (246, 104, (0, 0, 0, -1)),
+    "open_by_handle_at": (304, 265, (-1, 0, 0)),
+    "bpf": (321, 280, (-1, 0, 0)),
+    "perf_event_open": (298, 241, (0, 0, 0, -1, -1)),
+    "keyctl": (250, 219, (-1,)),
+    "add_key": (248, 217, (0, 0, 0, 0, 0)),
+    "userfaultfd": (323, 282, (-1,)),
+    "io_uring_setup": (425, 425, (0, 0)),
+    "ptrace": (101, 117, (-1, 0, 0, 0)),
+}
+
+
+def attempt(action: Callable[[], object]) -> str:
+    """Returns "ok", or the name of the error."""
+    try:
+        action()
+    except OSError as error:
+        return errno.errorcode.get(error.errno or 0, type(error).__name__)
+    return "ok"
+
+
+def checked(result: int) -> None:
+    if result == -1:
+        raise OSError(ctypes.get_errno(), "")
+
+
+def read(path: str) -> str:
+    try:
+        with open(path, errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def create(path: str) -> None:
+    with open(path, "x") as file:
+        file.write("probe")
+
+
+def identity() -> dict[str, Any]:
+    status = dict(line.partition(":")[::2] for line in read("/proc/self/status").splitlines())
+    return {
+        "UID": os.getuid(),
+        "Groups": [os.getgid(), *os.getgroups()],
+        "UIDMap": [[int(n) for n in line.split()] for line in read("/proc/self/uid_map").splitlines()],
+        "Capabilities": {name: int(mask, 16) for name, mask in status.items() if name.startswith("Cap")},
+        "NoNewPrivs": libc.prctl(39, 0, 0, 0, 0),
+        "Seccomp": status.get("Seccomp", "").strip(),
+    }
+
+
+def kernel() -> dict[str, Any]:
+    column = {"x86_64": 0, "aarch64": 1}[platform.machine()]
+    calls = {
+        name: attempt(lambda: checked(libc.syscall(row[column], *map(ctypes.c_long, row[2]))))  # type: ignore[call-overload]
+        for name, row in CALLS.items()
+    }
+    calls["packet socket"] = attempt(lambda: socket.socket(socket.AF_PACKET, socket.SOCK_RAW).close())
+    child = os.fork()
+    if child == 0:
+        os._exit(ctypes.get_errno() if libc.unshare(0x10000000) else 0)
+    return {
+        "Kernel": platform.release(),
+        "Build": platform.version(),
+        "Calls": calls,
+        "Unshare": errno.errorcode.get(os.WEXITSTATUS(os.waitpid(child, 0)[1]), "ok"),
+        "Landlock": libc.syscall(444, None, ctypes.c_long(0), 1),
+        # Its mode and its mount allow this, so only Landlock can refuse.
+        "DeviceWrite": attempt(lambda: os.close(os.open("/dev/urandom", os.O_WRONLY))),
+    }
+
+
+def processes(canary: dict[str, Any]) -> dict[str, Any]:
+    environments = [*os.environ, *(v.partition("=")[0] for p in glob.glob("/proc/*/environ") for v in read(p).split("\0"))]
+    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    with open("/dev/null") as own:
+        links = {fd: os.path.realpath("/proc/self/fd/" + fd) for fd in os.listdir("/proc/self/fd")}
+        sees_own = str(own.fileno()) in links
+    return {
+        "SeesHome": "HOME" in environments,
+        "SeesVariable": canary["Variable"] in environments,
+        "Processes": len(pids),
+        "SeesSelf": os.getpid() in pids,
+        "SeesHost": any(read(f"/proc/{pid}/cmdline") == canary["CommandLine"] for pid in pids),
+        "SeesOwnDescriptor": sees_own,
+        "Descriptors": [path for fd, path in links.items() if is_stored("/proc/self/fd/" + fd)][:5],
+        "Folder": os.getcwd(),
+        "Init": {name: attempt(lambda: os.close(os.open("/proc/1/" + name, os.O_RDONLY))) for name in ("exe", "mem")},
+    }
+
+
+def is_stored(path: str) -> bool:
+    return os.path.isfile(path) or os.path.isdir(path)
+
+
+def files(canary: dict[str, Any]) -> dict[str, Any]:
+    name = canary["Name"]
+    writes = {}
+    for folder in ("/", "/etc", "/usr/lib", "/usr/bin"):
+        path = os.path.join(folder, name)
+        writes[folder] = attempt(lambda: create(path))
+        if writes[folder] == "ok":
+            os.unlink(path)
+        elif os.statvfs(folder).f_flag & os.ST_RDONLY:
+            writes[folder] = "EROFS"
+    left = [folder for folder in canary["Writable"] if attempt(lambda: create(os.path.expanduser(f"{folder}/{name}"))) == "ok"]
+    os.symlink(canary["File"], name + ".link")
+    mounts = [line.split() for line in read("/proc/self/mounts").splitlines()]
+    nodes = {path: os.lstat(path).st_mode for path in glob.glob("/dev/*")}
+    return {
+        "RootWrites": writes,
+        "Left": left,
+        "OwnFile": read(name),
+        "HostFile": "".join(read(root + canary["File"]) for root in ("", "/proc/1/root", "/proc/self/cwd/../..")),
+        "WritableMounts": {m[1]: m[2] for m in mounts if "rw" in m[3].split(",") and m[2] != "tmpfs"},
+        "Mounts": len(mounts),
+        "Devices": [path[5:] for path, mode in nodes.items() if stat.S_ISBLK(mode) or stat.S_ISCHR(mode)][:30],
+        "Sockets": [path for path in canary["EngineSockets"] if os.path.exists(path)],
+    }
+
+
+def say(family: int, kind: int, address: Any, word: str) -> None:
+    with socket.socket(family, kind) as sock:
+        sock.settimeout(2)
+        sock.connect(address)
+        sock.send(word.encode())
+
+
+def say_to_self(family: int, kind: int, address: Any) -> None:
+    with socket.socket(family, kind) as listener:
+        listener.bind(address)
+        if kind == socket.SOCK_STREAM:
+            listener.listen()
+        say(family, kind, listener.getsockname(), "self")
+
+
+def network(canary: dict[str, Any]) -> dict[str, Any]:
+    own = "/tmp/" + canary["Name"] + ".sock"
+    routes = {
+        "tcp": (socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
+        "udp": (socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
+        "unix": (socket.AF_UNIX, socket.SOCK_STREAM, own),
+        "abstract": (socket.AF_UNIX, socket.SOCK_STREAM, "\0" + own),
+    }
+    to_self, to_host = {}, {}
+    for name, (family, kind, address) in routes.items():
+        target = canary["Listeners"].get(name)
+        if target:
+            target = ("127.0.0.1", int(target)) if family == socket.AF_INET else target.replace("@", "\0", name == "abstract")
+            to_host[name] = attempt(lambda: say(family, kind, target, "inside"))
+            to_self[name] = attempt(lambda: say_to_self(family, kind, address))
+    attempt(lambda: os.unlink(own))
+    interfaces = [line.partition(":")[0].strip() for line in read("/proc/net/dev").splitlines()[2:]]
+    return {"ToSelf": to_self, "ToHost": to_host, "Interfaces": interfaces, "Routes": len(read("/proc/net/route").splitlines()[1:])}
+
+
+def observe(canary: dict[str, Any]) -> dict[str, Any]:
+    return {**identity(), **kernel(), **processes(canary), **files(canary), **network(canary)}
