@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/docker/go-units"
@@ -142,10 +141,9 @@ func printImages(records []image.Record) error {
 		}
 		return units.HumanDuration(time.Since(t)) + " ago"
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "IMAGE\tDIGEST\tBUILT\tPULLED\tSIZE")
+	rows := [][]string{{"IMAGE", "DIGEST", "BUILT", "PULLED", "SIZE"}}
 	for _, r := range records {
-		fmt.Fprintf(table, "%s\t%.19s\t%s\t%s\t%s\n", termsafe.Line(r.Reference), r.Digest, ago(r.Created), ago(r.Pulled), units.HumanSize(float64(r.Size)))
+		rows = append(rows, []string{r.Reference, fmt.Sprintf("%.19s", r.Digest), ago(r.Created), ago(r.Pulled), units.HumanSize(float64(r.Size))})
 	}
-	return table.Flush()
+	return printTable(rows)
 }

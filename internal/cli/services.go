@@ -63,7 +63,9 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 			return nil, err
 		}
 	}
-	s.runner = sandbox.New(cfg.Sandbox())
+	shared := cfg.Sandbox()
+	shared.Progress = progress()
+	s.runner = sandbox.New(shared)
 	a.atExit(func() { s.runner.Close() })
 	s.runs = runs.New(runs.Options{
 		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, Approvals: s.approvals, Log: s.log,
