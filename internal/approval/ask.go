@@ -46,7 +46,7 @@ func (s *Service) Ask(ctx context.Context, tx *store.Tx, q Question) (*Approval,
 	if err := audit(ctx, tx, "asked", a.AskedBy, a); err != nil {
 		return nil, err
 	}
-	if err := tx.Enqueue(ctx, expiryJob{}, a.ExpiresAt.Add(clockSlack)); err != nil {
+	if err := tx.Enqueue(ctx, expiryJob{a.ExpiresAt}, a.ExpiresAt); err != nil {
 		return nil, err
 	}
 	return a, s.notify(ctx, tx, approvalNotice(eventRequested, a))

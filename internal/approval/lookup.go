@@ -10,12 +10,20 @@ import (
 )
 
 // expiryJob wakes a server when an approval's time is up.
-type expiryJob struct{}
+type expiryJob struct {
+	At time.Time `json:"at"`
+}
 
 func (expiryJob) Kind() string { return "approval_expiry" }
 
-// clockSlack covers a queue that keeps coarser times than ours.
-const clockSlack = 50 * time.Millisecond
+func (s *Service) expireOnTime(ctx context.Context, job expiryJob) error {
+	select {
+	case <-time.After(time.Until(job.At)): // the queue may go by another machine's clock
+	case <-ctx.Done():
+	}
+	_, err := s.Expire(ctx)
+	return err
+}
 
 // Get returns an approval with its contents, having expired it if its time is
 // up. One that the caller may not see does not exist. Never call it in a transaction.

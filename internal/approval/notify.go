@@ -111,7 +111,7 @@ func (s *Service) deliver(ctx context.Context, id string) error {
 	if err != nil || next.IsZero() {
 		return err
 	}
-	return s.store.Write(ctx, func(tx *store.Tx) error { return tx.Enqueue(ctx, noticeJob{id}, next.Add(clockSlack)) })
+	return s.store.Write(ctx, func(tx *store.Tx) error { return tx.Enqueue(ctx, noticeJob{id}, next) })
 }
 
 // attempt sends a notice if it is due, and says when to come back, or the zero

@@ -80,10 +80,7 @@ func (s *Service) Register(kind string, o Owner) { s.owners[kind] = o }
 // RegisterWorkers makes this process expire approvals on time and retry
 // notifications, once the store's jobs start.
 func (s *Service) RegisterWorkers() {
-	store.Work(s.store, 1, func(ctx context.Context, _ expiryJob) error {
-		_, err := s.Expire(ctx)
-		return err
-	})
+	store.Work(s.store, 1, s.expireOnTime)
 	store.Work(s.store, 4, func(ctx context.Context, job noticeJob) error { return s.deliver(ctx, job.ID) })
 }
 

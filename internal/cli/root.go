@@ -56,6 +56,7 @@ func rootCommand(a *app) *cobra.Command {
 	root.AddCommand(runCommand(a))
 	root.AddCommand(imageCommand(a))
 	root.AddCommand(probeCommand(a))
+	root.AddCommand(approvalsCommand(a), credentialCommand(a))
 	for _, group := range root.Commands() {
 		if !group.Runnable() { // cobra would print help and succeed on a mistyped subcommand
 			group.Args, group.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

@@ -91,13 +91,13 @@ func (f *runFlags) execute(ctx context.Context, s *services, req runs.Request, a
 	}
 	run, err := s.runs.Run(ctx, runs.Local("cli"), req)
 	endStreams()
+	if err == nil && run.Status == sandbox.StatusPending {
+		run, err = awaitApproval(ctx, s, run, !f.json)
+	}
 	if err != nil {
 		return err
 	}
 	defer after(run)
-	if run.Status == sandbox.StatusPending {
-		note("%s waits for a person; see it with: glovebox approvals show %s", run.ID, run.Approval)
-	}
 	return f.report(run, req.Policy.Limits, out)
 }
 
@@ -190,6 +190,9 @@ func (f *runFlags) report(run *store.Run, limits sandbox.Limits, out *os.Root) (
 	}
 	if err != nil {
 		return err
+	}
+	if run.Status == sandbox.StatusPending {
+		return exitCode(exitPending)
 	}
 	return exitCode(result.ExitCode)
 }

@@ -98,7 +98,9 @@ func (a *app) wireRecord(ctx context.Context, s *services, w wiring) (err error)
 		a.atExit(func() { s.store.Close() })
 	}
 	s.audit = audit.New(s.store, cfg.Home)
-	s.approvals = approval.New(approval.Options{Store: s.store, PublicURL: cfg.Server.PublicURL, Log: s.log})
+	if s.approvals, err = newApprovals(cfg, s.store, s.log); err != nil {
+		return err
+	}
 	a.atExit(s.approvals.Close)
 	return nil
 }

@@ -29,6 +29,7 @@ type Config struct {
 	Profiles  map[string]profileSection `toml:"profiles"`
 	Server    Server                    `toml:"server"`
 	Record    Record                    `toml:"record"`
+	Approvals Approvals                 `toml:"approvals"`
 	Telemetry Telemetry                 `toml:"telemetry"`
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -132,6 +133,9 @@ func (s *Service) restore(ctx context.Context, run *store.Run, lookup func(name 
 	req := sandbox.Request{
 		Code: cmp.Or(string(in.RawCode), in.Code), Language: in.Language, Name: in.Name, Params: in.Params, Files: slices.Clone(in.Files),
 		Env: in.Env, Requirements: in.Requirements, NoCache: in.NoCache, Policy: in.Policy,
+	}
+	if lookup == nil && run.Caller.ID == Local("").ID {
+		lookup = os.Getenv // the operator named the variable, with --secret
 	}
 	profile, _ := s.profile(run.Profile) // one that is gone has no secrets to give
 	req.Policy.Secrets = slices.Clone(in.Policy.Secrets)

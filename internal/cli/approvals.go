@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/termsafe"
+)
+
+func approvalsCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "approvals",
+		Short: "Review and decide what waits for a person",
+		Long: `Review and decide what waits for a person. A decision continues the waiting work:
+in the server if one runs, and otherwise here. The exit status is 0 when the
+decision counted, however that work then ends.`,
+	}
+	cmd.AddCommand(approvalsListCommand(a), approvalsShowCommand(a),
+		decideCommand(a, approval.Approve, "Approve exactly the action that was asked"),
+		decideCommand(a, approval.Edit, "Approve another action in its place"),
+		decideCommand(a, approval.Refuse, "Refuse the action"))
+	return cmd
+}
+
+func approvalsListCommand(a *app) *cobra.Command {
+	var asJSON, all bool
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the approvals that wait, newest first", Args: cobra.NoArgs,
+		RunE: withServices(a, func(ctx context.Context, s *services, _ []string) error {
+			filter := store.ApprovalFilter{Status: store.ApprovalPending, Limit: 1 << 30}
+			if all {
+				filter.Status = ""
+			}
+			if err := s.catchUp(ctx); err != nil {
+				return err
+			}
+			list, _, err := s.approvals.List(ctx, runs.Local("cli"), filter)
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return printJSON(list)
+			case len(list) == 0:
+				note("nothing waits for approval")
+				return nil
+			}
+			rows := [][]string{{"ID", "STATUS", "ASKED BY", "EXPIRES", "SUMMARY"}}
+			for _, item := range list {
+				summary := item.Summary
+				if item.Count > 0 {
+					summary += " (" + approval.Totals(item.ApprovalTally) + ")"
+				}
+				rows = append(rows, []string{item.ID, string(item.Status), item.AskedBy.Name, when(item.ExpiresAt), summary})
+			}
+			return printTable(rows)
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print them as one JSON array")
+	cmd.Flags().BoolVar(&all, "all", false, "list the closed ones too")
+	return cmd
+}
+
+func approvalsShowCommand(a *app) *cobra.Command {
+	var asJSON, editable bool
+	cmd := &cobra.Command{
+		Use: "show ID", Short: "Show exactly what will happen, and the data that led here", Args: cobra.ExactArgs(1),
+		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
+			shown, err := s.findApproval(ctx, args[0])
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return printJSON(shown)
+			case !editable:
+				printApproval(os.Stdout, shown)
+				return nil
+			}
+			text, isText := approval.Text(shown.Action)
+			if !isText {
+				text = approval.Indent(shown.Action)
+			}
+			if isTerminal(os.Stdout) {
+				text = termsafe.Text(text)
+			}
+			_, err = io.WriteString(os.Stdout, text+"\n")
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print it as one JSON document")
+	cmd.Flags().BoolVar(&editable, "action", false, "print the action alone, in the form that edit reads")
+	cmd.MarkFlagsMutuallyExclusive("json", "action")
+	return cmd
+}
+
+// catchUp does what a server would have done by now: it expires what is
+// overdue, and tries again the notices that were not delivered.
+func (s *services) catchUp(ctx context.Context) error {
+	expired, err := s.approvals.Expire(ctx)
+	for _, a := range expired {
+		note("approval %s of %s has expired, which counts as a refusal", a.ID, a.Owner.ID)
+	}
+	return errors.Join(err, s.approvals.Resend(ctx))
+}
+
+func (s *services) findApproval(ctx context.Context, id string) (*approval.Approval, error) {
+	if err := s.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	found, err := s.approvals.Get(ctx, runs.Local("cli"), strings.TrimSpace(id))
+	if errors.Is(err, store.ErrNotFound) {
+		err = fmt.Errorf("%w; `glovebox approvals list` shows those that wait", err)
+	}
+	return found, err
+}
+
+func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Command {
+	d, edit := approval.Decision{Verdict: verdict}, editFlags{}
+	cmd := &cobra.Command{Use: string(verdict) + " ID", Short: short, Args: cobra.ExactArgs(1)}
+	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
+		asked, err := s.findApproval(ctx, args[0])
+		if err == nil && verdict == approval.Edit {
+			d.Action, err = edit.read(cmd, asked)
+		}
+		if err != nil {
+			return err
+		}
+		decided, err := s.approvals.Decide(ctx, runs.Local("cli"), asked.ID, d)
+		if err != nil {
+			return err
+		}
+		note("%s: %s", decided.Status, decided.Summary)
+		if err := continueWork(ctx, s, decided); err != nil && !errors.As(err, new(exitCode)) {
+			note("the decision stands, but %s could not be continued here: %v", decided.Owner.ID, err)
+		}
+		return nil
+	})
+	cmd.Flags().StringVar(&d.Reason, "reason", "", "`why`, for the record")
+	cmd.Flags().StringVar(&d.Digest, "digest", "", "decide only if the action has this `digest`, as show printed it")
+	if verdict == approval.Edit {
+		edit.register(cmd)
+	}
+	return cmd
+}
+
+type editFlags struct{ text, file, code string }
+
+func (f *editFlags) register(cmd *cobra.Command) {
+	cmd.Long = `Approve another action in its place: plain text for a text, and JSON for anything
+else. It comes from a flag or from standard input, and is checked against the policy again.`
+	cmd.Example = `  glovebox approvals edit ID --text 'Please hold this payment.'
+  glovebox approvals show ID --action > action.json   # change it, then:
+  glovebox approvals edit ID --file action.json`
+	cmd.Flags().StringVar(&f.text, "text", "", "the new `action` itself")
+	cmd.Flags().StringVar(&f.file, "file", "", "read the new action from this `path`")
+	cmd.Flags().StringVar(&f.code, "code", "", "replace only the code, with the file at this `path`")
+	cmd.MarkFlagsMutuallyExclusive("text", "file", "code")
+}
+
+func (f *editFlags) read(cmd *cobra.Command, a *approval.Approval) (json.RawMessage, error) {
+	content, name := []byte(f.text), cmp.Or(f.file, f.code, "-")
+	if !cmd.Flags().Changed("text") {
+		if f.file+f.code == "" && isTerminal(os.Stdin) {
+			return nil, errors.New("give the new action with --text or --file; `glovebox approvals show ID --action` prints the present one")
+		}
+		var err error
+		if content, err = readFile(name, approval.MaxAction); err != nil {
+			return nil, fmt.Errorf("read the edit: %w", err)
+		}
+	}
+	if !utf8.Valid(content) || strings.ContainsRune(string(content), 0) {
+		return nil, errors.New("the edit is not UTF-8 text; save it as UTF-8")
+	}
+	text := strings.ReplaceAll(strings.TrimPrefix(string(content), "\uFEFF"), "\r\n", "\n")
+	if f.code == "" {
+		return editOf(a, strings.TrimRight(text, "\n")), nil
+	}
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(a.Action, &fields) != nil || fields["code"] == nil {
+		return nil, fmt.Errorf("--code: approval %s has no code to replace; use --text or --file", a.ID)
+	}
+	fields["code"], _ = json.Marshal(text)
+	return json.Marshal(fields)
+}
+
+// editOf turns what a person wrote into an action like the approval's own.
+func editOf(a *approval.Approval, text string) json.RawMessage {
+	if _, isText := approval.Text(a.Action); !isText {
+		return json.RawMessage(text)
+	}
+	quoted, _ := json.Marshal(text)
+	return quoted
+}

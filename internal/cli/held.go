@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// exitPending is the status of a command whose work waits for a person.
+const exitPending = 3
+
+// continueWork takes up what waited for a decision, unless a server will.
+func continueWork(ctx context.Context, s *services, decided *approval.Approval) error {
+	owner := decided.Owner
+	if owner.Kind == runs.ApprovalOwner && !decided.Granted() {
+		return nil // the refusal has ended it
+	}
+	served, err := s.store.Served(ctx)
+	switch {
+	case err != nil:
+		return err
+	case served && owner.Kind == runs.ApprovalOwner:
+		note("the server runs it; see it with: glovebox runs show %s", owner.ID)
+		return nil
+	case served:
+		note("the server continues it; see it with: glovebox flow show %s", owner.ID)
+		return nil
+	}
+	run, err := finishHeld(ctx, s, owner.ID, true)
+	if err != nil {
+		return err
+	}
+	if run.Value != nil {
+		err = printJSON(run.Value)
+	}
+	explain(&run.Result, run.Request.Policy.Limits)
+	note("%s ended with the status %s; see it with: glovebox runs show %s", run.ID, run.Status, run.ID)
+	return err
+}
+
+// awaitApproval asks about a held run on the terminal, if there is one, and
+// returns the run as it then is: still pending, refused, or done.
+func awaitApproval(ctx context.Context, s *services, run *store.Run, printOutput bool) (*store.Run, error) {
+	closed, err := promptApproval(ctx, s, run.Approval)
+	if err != nil {
+		return nil, err
+	}
+	if closed {
+		return finishHeld(ctx, s, run.ID, printOutput)
+	}
+	note("%s waits for a person; see it with: glovebox approvals show %s", run.ID, run.Approval)
+	return run, nil
+}
+
+// finishHeld does a decided run here, or waits for the process that has taken it.
+func finishHeld(ctx context.Context, s *services, id string, printOutput bool) (*store.Run, error) {
+	if err := s.runs.Resume(ctx, id); err != nil {
+		return nil, err
+	}
+	run, err := s.runs.Wait(ctx, runs.Local("cli"), id)
+	if err != nil {
+		return nil, err
+	}
+	if printOutput {
+		printStreams(&run.Result)
+	}
+	return run, s.runs.LoadFiles(ctx, run.Files)
+}
+
+func printStreams(result *sandbox.Result) {
+	write := func(to *os.File, text string) {
+		out, done := shield(to)
+		defer done()
+		_, _ = io.WriteString(out, text) // the record has it too
+	}
+	write(os.Stdout, result.Stdout)
+	write(os.Stderr, result.Stderr)
+}

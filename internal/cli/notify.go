@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+
+	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/egress"
+	"github.com/glovebox/glovebox/internal/store"
+)
+
+// newApprovals builds the gate, and its webhook, from [approvals].
+func newApprovals(cfg *config.Config, s *store.Store, log *slog.Logger) (*approval.Service, error) {
+	section := cfg.Approvals
+	o := approval.Options{
+		Store: s, Log: log, Expiry: section.Expires.Duration, RequireSignIn: section.RequireSignIn,
+		PublicURL: cmp.Or(cfg.Server.PublicURL, "http://"+cfg.Server.Listen),
+	}
+	if section.WebhookURL+section.WebhookBody != "" {
+		var err error
+		o.Webhook, err = approval.NewWebhook(section.WebhookURL, section.Secret(), section.WebhookBody, egress.Network(cfg.Sandbox().Network))
+		if err != nil {
+			return nil, fmt.Errorf("%s: approvals.%w", cfg.Path, err)
+		}
+	}
+	return approval.New(o), nil
+}

@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/termsafe"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// contextLines keeps the data from pushing the action off the screen.
+const contextLines = 20
+
+// printApproval shows the whole of the action. Every line of someone else's text
+// is behind a bar, so none can pass for a heading or a prompt of ours.
+func printApproval(w io.Writer, a *approval.Approval) {
+	quote := func(title, text string) {
+		fmt.Fprintf(w, "\n%s\n  | %s\n", title, strings.ReplaceAll(termsafe.Text(text), "\n", "\n  | "))
+	}
+	action := func(heading string, value []byte, tally store.ApprovalTally) {
+		for _, section := range approval.Describe(a.Kind, value) {
+			quote(heading+": "+section.Title, section.Text)
+		}
+		if tally.Count > 0 {
+			quote("In all", describeTally(tally))
+		}
+	}
+	fmt.Fprintf(w, "Approval %s (%s)\n", a.ID, a.Status)
+	quote("Summary", a.Summary)
+	action("Asked", a.Action, a.ApprovalTally)
+	if a.Edit != nil {
+		action("Approved in its place", a.Edit, a.Decision.ApprovalTally)
+	}
+	if a.Bound != nil {
+		quote("Also covered, and not editable", approval.Outline(a.Bound))
+	}
+	if a.Context != nil {
+		lines := strings.SplitN(approval.Outline(a.Context), "\n", contextLines+1)
+		if len(lines) > contextLines {
+			lines[contextLines] = "… (`glovebox approvals show ID --json` has the rest)"
+		}
+		quote("The data that led here", strings.Join(lines, "\n"))
+	}
+	field := func(name, format string, args ...any) {
+		fmt.Fprintf(w, "%-9s %s\n", name, termsafe.Line(strings.TrimSpace(fmt.Sprintf(format, args...))))
+	}
+	fmt.Fprintln(w)
+	field("For", "%s %s %s", a.Owner.ID, a.Owner.Name, a.Owner.Step)
+	field("Asked by", "%s at %s", a.AskedBy, when(a.CreatedAt))
+	field("Digest", "%s", a.Digest)
+	if d := a.Decision; d == nil {
+		field("Expires", "%s", when(a.ExpiresAt))
+	} else {
+		field("Closed", "%s by %s at %s", a.Status, d.By, when(d.At))
+		field("Reason", "%s", cmp.Or(d.Reason, "none given"))
+	}
+}
+
+func describeTally(t store.ApprovalTally) string {
+	text := approval.Totals(store.ApprovalTally{Count: t.Count})
+	for _, total := range t.Totals {
+		text += fmt.Sprintf("\n%s: %s in %d of them, from %s to %s", termsafe.Line(total.Field),
+			termsafe.Line(strings.TrimSpace(string(total.Sum)+" "+total.Currency)), total.Count, total.Min, total.Max)
+	}
+	return text
+}
+
+// promptApproval shows an approval and asks for the decision, if a person is at
+// the terminal. It reports whether the approval is closed, by them or by anyone.
+func promptApproval(ctx context.Context, s *services, id string) (closed bool, err error) {
+	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) || inBackground() {
+		return false, nil
+	}
+	shown, err := s.approvals.Get(ctx, runs.Local("cli"), id)
+	if err != nil || approval.CheckOpen(shown) != nil {
+		return err == nil, err
+	}
+	printApproval(os.Stderr, shown)
+	for {
+		d, answered := askDecision(ctx, shown)
+		if !answered {
+			return false, nil
+		}
+		_, err := s.approvals.Decide(ctx, runs.Local("cli"), id, d)
+		if errors.As(err, new(*sandbox.RequestError)) {
+			note("%v", err)
+			continue
+		}
+		if errors.Is(err, approval.ErrClosed) || errors.Is(err, approval.ErrExpired) {
+			note("%v", err)
+			return true, nil
+		}
+		return err == nil, err
+	}
+}
+
+// askDecision takes whole words alone, so that no stray key approves.
+func askDecision(ctx context.Context, a *approval.Approval) (d approval.Decision, answered bool) {
+	d.Digest = a.Digest
+	for {
+		word, ok := askLine(ctx, "\nType approve, edit, refuse or later: ")
+		switch d.Verdict = approval.Verdict(strings.ToLower(strings.TrimSpace(word))); {
+		case !ok || d.Verdict == "later":
+			return d, false
+		case d.Verdict == approval.Approve:
+			return d, true
+		case d.Verdict == approval.Refuse:
+			d.Reason, ok = askLine(ctx, "Reason: ")
+			return d, ok
+		case d.Verdict == approval.Edit:
+			form := "JSON"
+			if _, isText := approval.Text(a.Action); isText {
+				form = "text"
+			}
+			fmt.Fprintf(os.Stderr, "Type the %s to approve in its place, then a line with only a full stop.\n", form)
+			var lines []string
+			for line, ok := askLine(ctx, ""); line != "."; line, ok = askLine(ctx, "") {
+				if lines = append(lines, line); !ok {
+					return d, false
+				}
+			}
+			d.Action = editOf(a, strings.Join(lines, "\n"))
+			return d, true
+		}
+	}
+}
+
+// askLine gives up at the end of input, and on Ctrl-C.
+func askLine(ctx context.Context, prompt string) (line string, ok bool) {
+	fmt.Fprint(os.Stderr, prompt)
+	read := make(chan error, 1)
+	var typed string
+	go func() {
+		var err error
+		typed, err = bufio.NewReader(os.Stdin).ReadString('\n') // a terminal gives a line to a read, so none is lost
+		read <- err
+	}()
+	select {
+	case err := <-read:
+		if err == nil {
+			return strings.TrimRight(typed, "\r\n"), true
+		}
+	case <-ctx.Done():
+	}
+	fmt.Fprintln(os.Stderr)
+	return "", false
+}
