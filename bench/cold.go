@@ -1,0 +1,88 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+func init() { suites["cold"], suites["flood"] = cold, flood }
+
+const answer = "print(6*7)"
+
+func cold(b *bench) error {
+	entrants := []entrant{
+		b.process("bare Python", "42", python, "-c", answer),
+		b.process("glovebox run --no-record", "42", b.binary, "run", "--no-record", "-c", answer),
+		b.process("glovebox run", "42", b.binary, "run", "-c", answer),
+	}
+	if installed("bwrap") {
+		entrants = append(entrants, b.process("bubblewrap (no limits, no filter)", "42", "bwrap", "--unshare-all", "--die-with-parent",
+			"--ro-bind", "/usr", "/usr", "--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64",
+			"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", python, "-c", answer))
+	}
+	if installed("runc") && os.Geteuid() == 0 {
+		if err := runcBundle(b.dir); err != nil {
+			return err
+		}
+		entrants = append(entrants, b.process("runc (same limits, no filter)", "42",
+			"runc", "--root", filepath.Join(b.dir, "runc"), "run", fmt.Sprint("bench", os.Getpid())))
+	}
+	_, err := b.compare("A cold "+answer+", from start to exit", entrants...)
+	return err
+}
+
+func runcBundle(dir string) error {
+	root := filepath.Join(dir, "rootfs")
+	if err := os.Mkdir(root, 0o755); err != nil {
+		return err
+	}
+	for _, name := range []string{"lib", "lib64"} {
+		if err := os.Symlink("usr/"+name, filepath.Join(root, name)); err != nil {
+			return err
+		}
+	}
+	spec := specs.Spec{
+		Version: "1.0.2", Root: &specs.Root{Path: root, Readonly: true},
+		Process: &specs.Process{User: specs.User{UID: 65534, GID: 65534}, Cwd: "/", Args: []string{python, "-c", answer}, NoNewPrivileges: true},
+		Mounts: []specs.Mount{
+			{Destination: "/proc", Type: "proc"}, {Destination: "/dev", Type: "tmpfs"}, {Destination: "/tmp", Type: "tmpfs"},
+			{Destination: "/usr", Source: "/usr", Options: []string{"rbind", "ro"}},
+		},
+		Linux: &specs.Linux{
+			Namespaces: []specs.LinuxNamespace{{Type: "pid"}, {Type: "network"}, {Type: "ipc"}, {Type: "uts"}, {Type: "mount"}},
+			Resources: &specs.LinuxResources{
+				Memory: &specs.LinuxMemory{Limit: new(int64(512 << 20))},
+				CPU:    &specs.LinuxCPU{Quota: new(int64(100_000))},
+				Pids:   &specs.LinuxPids{Limit: new(int64(256))},
+			},
+		},
+	}
+	text, err := json.Marshal(spec)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "config.json"), text, 0o600)
+}
+
+// flood reports the largest resident size among Glovebox and the children that it waited for.
+func flood(b *bench) error {
+	fmt.Println("\n1 GB of output")
+	for _, mode := range []string{"--json=false", "--json"} {
+		cmd := b.command(b.binary, "run", mode, "-c", "for _ in range(1000): print('x' * 1_000_000)")
+		start := time.Now()
+		if err := cmd.Run(); err != nil {
+			return err
+		}
+		peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+		fmt.Printf("%-44s %7.1f MiB at most, %.1f s\n", "glovebox run "+mode, float64(peak)/1024, time.Since(start).Seconds())
+	}
+	return nil
+}
