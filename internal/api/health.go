@@ -21,6 +21,9 @@ func (s *Server) healthRoutes() {
 		if err := s.Store.Ping(ctx); err != nil {
 			return nil, s.problem(err)
 		}
+		if s.Runs.Safe() != nil { // which check fails is not for those without a token
+			return nil, later(http.StatusServiceUnavailable, "the probe fails, so runs are refused; GET /v1/probe says why", 60)
+		}
 		return &body[health]{health{"ok"}}, nil
 	})
 	s.rawRoute(store.RoleReview, huma.Operation{

@@ -52,6 +52,7 @@ func New(services Services) *Server {
 		s.healthRoutes,
 		s.approvalRoutes,
 		s.runRoutes,
+		s.probeRoutes,
 		s.auditRoutes,
 		s.flowRoutes,
 		s.flowRunRoutes,

@@ -8,13 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/probe"
+	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
-	"github.com/glovebox/glovebox/sandbox"
 )
 
 func probeCommand(a *app) *cobra.Command {
 	var flags policyFlags
-	var asJSON bool
+	var asJSON, noRecord bool
 	cmd := &cobra.Command{
 		Use:   "probe",
 		Short: "Show, from inside a sandbox, what code can reach",
@@ -30,16 +30,18 @@ reach against canaries planted on this host. The exit status is 1 if a check fai
 			if err != nil {
 				return err
 			}
-			runner := sandbox.New(cfg.Sandbox())
-			defer runner.Close()
-			report, err := probe.Run(cmd.Context(), probe.Target{Run: runner.Run, Policy: profile.Policy})
+			s, err := a.wire(cmd.Context(), wiring{noRecord: noRecord})
+			if err != nil {
+				return fmt.Errorf("%w; pass --no-record to probe without it", err)
+			}
+			report, err := s.runs.Probe(cmd.Context(), runs.Local("cli"), profile)
 			if err != nil {
 				return err
 			}
 			if asJSON {
 				err = printJSON(report)
 			} else {
-				err = printProbe(report, profile.Name)
+				err = printProbe(report.Report, profile.Name)
 			}
 			if err == nil && !report.OK {
 				return exitCode(1)
@@ -49,6 +51,7 @@ reach against canaries planted on this host. The exit status is 1 if a check fai
 	}
 	flags.registerGround(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as one JSON document")
+	cmd.Flags().BoolVar(&noRecord, "no-record", false, "keep no record of the report")
 	return cmd
 }
 

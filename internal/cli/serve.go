@@ -85,6 +85,11 @@ func serve(ctx context.Context, a *app, cfg *config.Config) error {
 	if err := s.runner.Warm(profile.Policy, settings.Pool, settings.Preload); err != nil {
 		return fmt.Errorf("start the pool: %w", err)
 	}
+	if probed, err := s.runs.Probe(ctx, runs.System(), profile); err != nil {
+		return fmt.Errorf("probe the sandbox: %w", err)
+	} else if !probed.OK {
+		note("%v", s.runs.Safe())
+	}
 	server := s.handler().HTTPServer()
 	server.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
 
@@ -189,6 +194,8 @@ func (s *services) startChores(ctx context.Context) (stop func()) {
 	}
 	every(2*time.Second, "recover runs", s.runs.Recover)
 	every(2*time.Second, "recover jobs", s.store.RescueJobs)
+	interval := s.config.Server.ProbeInterval.Duration
+	every(min(interval, 10*time.Second), "probe", func(ctx context.Context) error { return s.runs.ProbeDue(ctx, interval) })
 	every(pruneInterval, "apply retention", func(ctx context.Context) error { _, err := s.prune(ctx); return err })
 	return func() { cancel(); all.Wait() }
 }

@@ -33,7 +33,8 @@ type services struct {
 
 // wiring is how a command wants its services.
 type wiring struct {
-	// server is for a process that stays: quicker writes, and a full log as JSON.
+	// server is for a process that stays: quicker writes, a full log as
+	// JSON, and no run before a probe.
 	server   bool
 	capacity runs.Capacity
 	// noRecord opens no store, and gives only runner and runs.
@@ -68,7 +69,7 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 	s.runner = sandbox.New(shared)
 	a.atExit(func() { s.runner.Close() })
 	s.runs = runs.New(runs.Options{
-		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, Approvals: s.approvals, Log: s.log,
+		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
 	})
 	a.wired = s
 	return s, nil

@@ -18,7 +18,7 @@ const pollInterval = 100 * time.Millisecond
 // Get returns a run. One that the caller may not see does not exist.
 func (s *Service) Get(ctx context.Context, caller Caller, id string) (*store.Run, error) {
 	missing := fmt.Errorf("run %.80q: %w", id, store.ErrNotFound)
-	if strings.Trim(strings.TrimPrefix(id, "run_"), "0123456789abcdef") != "" {
+	if !store.IsID("run", id) {
 		return nil, missing
 	}
 	run, err := s.store.Run(ctx, id)

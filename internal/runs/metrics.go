@@ -29,8 +29,9 @@ func (s *Service) WriteMetrics(w io.Writer) {
 	telemetry.WriteGauge(w, "glovebox_sandboxes_running", "Sandboxes that are running code.", int64(used.sandboxes))
 	telemetry.WriteGauge(w, "glovebox_memory_reserved_bytes", "Sum of the memory limits of admitted sandboxes.", used.memory)
 	telemetry.WriteGauge(w, "glovebox_queue_length", "Runs waiting for room.", int64(waiting))
-	s.mu.Lock()
-	failing := len(s.unsafe)
-	s.mu.Unlock()
-	telemetry.WriteGauge(w, "glovebox_probe_failing_profiles", "Profiles whose runs are refused because the probe failed.", int64(failing))
+	failing := 0
+	for _, v := range s.health.all() {
+		failing += min(len(v.failing), 1)
+	}
+	telemetry.WriteGauge(w, "glovebox_probe_failing_profiles", "Profiles whose probe fails.", int64(failing))
 }

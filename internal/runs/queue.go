@@ -48,7 +48,7 @@ func (s *Service) startPlan(ctx context.Context, p *plan) (*store.Run, error) {
 
 // accept stores a new run that will wait. Save writes it, as queued or pending.
 func (s *Service) accept(ctx context.Context, p *plan, save func(*store.Tx) error) (*store.Run, error) {
-	if err := s.checkSafe(p.run.Profile); err != nil {
+	if err := s.checkSafe(ctx, p); err != nil {
 		return nil, err
 	}
 	if err := s.admission.possible(demand{1, p.request.Policy.Limits.Memory}); err != nil {

@@ -52,7 +52,7 @@ func (s *Service) runPlan(ctx context.Context, p *plan) (*store.Run, error) {
 
 // admit waits for room for a plan's sandbox, which lasts until leave is called.
 func (s *Service) admit(ctx context.Context, p *plan) (leave func(), err error) {
-	if err := s.checkSafe(p.run.Profile); err != nil {
+	if err := s.checkSafe(ctx, p); err != nil {
 		return nil, err
 	}
 	_, span := tracer().Start(ctx, "queue")

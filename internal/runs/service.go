@@ -25,6 +25,8 @@ type Options struct {
 	Profile func(name string) (Profile, error)
 	// Capacity bounds the sandboxes of this process. Zero is no bound.
 	Capacity Capacity
+	// RequireProbe lets nothing run on an engine and image until they have been probed.
+	RequireProbe bool
 	// Approvals holds the runs of profiles that need approval.
 	Approvals *approval.Service
 	Log       *slog.Logger
@@ -42,29 +44,30 @@ type Profile = config.Profile
 
 // Service runs code for callers. It is safe for concurrent use.
 type Service struct {
-	store     *store.Store
-	runner    Door
-	profile   func(string) (Profile, error)
-	log       *slog.Logger
-	admission *admission
-	approvals *approval.Service
-	metrics   metrics
+	store        *store.Store
+	runner       Door
+	profile      func(string) (Profile, error)
+	log          *slog.Logger
+	admission    *admission
+	approvals    *approval.Service
+	metrics      metrics
+	health       health
+	requireProbe bool
 
 	mu sync.Mutex
 	// active holds the runs that this process has in hand.
 	active map[string]context.CancelCauseFunc
-	// unsafe holds, by profile, why its latest probe failed.
-	unsafe map[string]string
 }
 
 // New returns a service. It starts nothing.
 func New(o Options) *Service {
 	s := &Service{
 		store: o.Store, runner: o.Runner, profile: o.Profile, approvals: o.Approvals,
-		log:       cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
-		admission: newAdmission(o.Capacity),
-		active:    map[string]context.CancelCauseFunc{},
-		unsafe:    map[string]string{},
+		log:          cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		admission:    newAdmission(o.Capacity),
+		active:       map[string]context.CancelCauseFunc{},
+		health:       health{turn: make(chan struct{}, 1), verdicts: map[subject]verdict{}},
+		requireProbe: o.RequireProbe,
 	}
 	if o.Approvals != nil {
 		o.Approvals.Register(ApprovalOwner, approval.Owner{CheckEdit: s.checkEdit, Decided: s.decided})

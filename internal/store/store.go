@@ -212,3 +212,10 @@ func NewID(prefix string) string {
 	rand.Read(id[7:])
 	return prefix + "_" + hex.EncodeToString(id[:])
 }
+
+// IsID says whether a caller's text could be an ID from NewID. Other text need
+// not be looked up, and PostgreSQL fails on some of it.
+func IsID(prefix, text string) bool {
+	digits, found := strings.CutPrefix(text, prefix+"_")
+	return found && len(digits) == 32 && strings.Trim(digits, "0123456789abcdef") == ""
+}
