@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"testing"
 
@@ -29,7 +30,7 @@ func TestTranscripts(t *testing.T) {
 			env.Setenv("EXAMPLES", examples)
 			return os.Mkdir(env.Getenv("GLOVEBOX_HOME"), 0o700)
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "capture": capture},
 	})
 }
 
@@ -46,4 +47,13 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	if strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
 	}
+}
+
+// capture NAME FILE PATTERN sets a variable to the first match in a file, stdout or stderr.
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile(args[2]).FindString(ts.ReadFile(args[1]))
+	if match == "" {
+		ts.Fatalf("%s has no match for %s", args[1], args[2])
+	}
+	ts.Setenv(args[0], match)
 }

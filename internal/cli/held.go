@@ -66,6 +66,9 @@ func finishHeld(ctx context.Context, s *services, id string, printOutput bool) (
 	if err != nil {
 		return nil, err
 	}
+	if run.Request.Params == nil || run.Status != sandbox.StatusOK {
+		run.Value = nil // the record has null, which was not returned
+	}
 	if printOutput {
 		printStreams(&run.Result)
 	}
