@@ -69,6 +69,25 @@ type State struct {
 	Answered bool `json:"answered,omitempty"`
 }
 
+// Mark is a point in a conversation.
+type Mark struct{ messages, used int }
+
+// Mark returns the point that s has reached.
+func (s *State) Mark() Mark { return Mark{len(s.Messages), len(s.Used)} }
+
+// Since returns s without the messages and results before a mark.
+func (s State) Since(m Mark) *State {
+	s.Messages, s.Used = s.Messages[m.messages:], s.Used[m.used:]
+	return &s
+}
+
+// Follow undoes Since, given the state at the mark. Nil is the beginning.
+func (s *State) Follow(earlier *State) {
+	if earlier != nil {
+		s.Messages, s.Used = append(earlier.Messages, s.Messages...), append(earlier.Used, s.Used...)
+	}
+}
+
 // Used is a tool call and its result.
 type Used struct {
 	Name      string          `json:"name"`

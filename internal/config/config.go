@@ -31,6 +31,7 @@ type Config struct {
 	Record    Record                    `toml:"record"`
 	Approvals Approvals                 `toml:"approvals"`
 	Telemetry Telemetry                 `toml:"telemetry"`
+	Model     Model                     `toml:"model"`
 }
 
 // Load reads the file at path or, with none given, the first of those in

@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/glovebox/glovebox/internal/agent"
 	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/credential"
 	"github.com/glovebox/glovebox/internal/egress"
@@ -41,6 +42,7 @@ type Options struct {
 	Credentials *credential.Vault
 	// Network is how http nodes reach the outside.
 	Network egress.Network
+	Model   agent.Endpoint
 	Log     *slog.Logger
 }
 

@@ -61,7 +61,7 @@ func (e *Engine) services(head store.FlowRun, o origin) (_ *node.Services, relea
 	}
 	way := &way{config: egress.Config{Network: e.Network, Allow: profile.Policy.Allow}, unusable: unusable}
 	return &node.Services{
-		Policy: profile.Policy, Held: profile.RequireApproval, Log: e.Log.With("run", head.ID),
+		Policy: profile.Policy, Held: profile.RequireApproval, Model: e.Model, Log: e.Log.With("run", head.ID),
 		RunApproved: runApproved, Transport: way, Reachable: way.reachable, Credential: e.Credentials.Value,
 		RunCode: func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
 			return runApproved(ctx, "", req)

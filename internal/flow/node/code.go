@@ -49,12 +49,17 @@ func compileCode(s *Settings) *Node {
 	if strings.TrimSpace(c.source) == "" {
 		s.Fail("codeSource", "is blank; write a Python function main(params)")
 	}
-	for line := range strings.Lines(s.String("codeRequirements", "")) {
+	c.requirements = requirementLines(s.String("codeRequirements", ""))
+	return &Node{Run: c.run, Gate: c.gate, Wants: Wants{Packages: c.requirements, Source: "code", Writes: c.network}}
+}
+
+func requirementLines(text string) (lines []string) {
+	for line := range strings.Lines(text) {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			c.requirements = append(c.requirements, line)
+			lines = append(lines, line)
 		}
 	}
-	return &Node{Run: c.run, Gate: c.gate, Wants: Wants{Packages: c.requirements, Source: "code", Writes: c.network}}
+	return lines
 }
 
 func (c *codeNode) run(ctx context.Context, step *Step) (expr.Value, error) {

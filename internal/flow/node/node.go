@@ -52,6 +52,7 @@ type Wants struct {
 
 func compilers() map[string]func(*Settings) *Node {
 	return map[string]func(*Settings) *Node{
+		"agent":            compileAgent,
 		"approval":         compileApproval,
 		"code":             compileCode,
 		"condition":        compileCondition,
@@ -61,6 +62,7 @@ func compilers() map[string]func(*Settings) *Node {
 		"execute":          compileExecute,
 		"http":             compileHTTP,
 		"jsonOutputMapper": compileSet,
+		"llm":              compileLLM,
 		"loop":             compileLoop,
 		"merge":            compileMerge,
 		"output":           compileOutput,

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/agent"
 	"github.com/glovebox/glovebox/internal/flow/expr"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -68,6 +69,8 @@ type Services struct {
 	// refuses, and RunApproved takes the id of the approval.
 	Held        bool
 	RunApproved func(ctx context.Context, approvalID string, req sandbox.Request) (*sandbox.Result, error)
+	// Model is the operator's model server.
+	Model agent.Endpoint
 	// Transport obeys the run's egress policy.
 	Transport http.RoundTripper
 	// Reachable says why the policy refuses an address, if it does.
