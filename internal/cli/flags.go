@@ -2,13 +2,13 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/deps"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -73,6 +73,11 @@ func (f *policyFlags) resolve(cfg *config.Config) (config.Profile, error) {
 		override(f, "scratch", limit, int64(f.scratch))
 	}
 
+	if f.set.Changed("index-url") {
+		if err := cfg.UseIndex(f.indexURL); err != nil {
+			return profile, fmt.Errorf("--index-url: %w", err)
+		}
+	}
 	secrets, err := config.ParseSecrets(f.secrets)
 	if err == nil {
 		err = config.ReadSecrets(secrets)
@@ -94,11 +99,11 @@ func override[T any](f *policyFlags, flag string, setting *T, value T) {
 func (f *policyFlags) requirements() ([]string, error) {
 	lines := f.with
 	for _, name := range f.requirementFiles {
-		text, err := readFile(name, 1<<20)
+		text, err := readFile(name, 4<<20)
 		if err != nil {
 			return nil, err
 		}
-		lines = append(lines, strings.Split(string(text), "\n")...)
+		lines = append(lines, deps.ReadRequirements(text)...)
 	}
 	return lines, nil
 }

@@ -66,13 +66,14 @@ func save(out *os.Root, files []sandbox.File) (failures error) {
 func explain(result *sandbox.Result, limits sandbox.Limits) {
 	if result.Status == sandbox.StatusInstallFailed {
 		out, done := shield(os.Stderr)
-		fmt.Fprintln(out, result.Install.Log)
+		fmt.Fprint(out, result.Install.Log)
 		done()
 		note("the packages could not be installed, so the code did not run")
 	}
 	if result.Error != nil && result.Error.Traceback == "" {
 		note("%s", result.Error.Message)
 	}
+	explainReach(result)
 	for _, warning := range result.Warnings {
 		note("%s", warning)
 	}

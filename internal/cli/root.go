@@ -54,7 +54,7 @@ func rootCommand(a *app) *cobra.Command {
 	root.PersistentFlags().StringVar(&a.database, "database", "", "keep the record in PostgreSQL at this `URL` (default: SQLite in GLOVEBOX_HOME)")
 	root.AddCommand(serveCommand(a), runsCommand(a), auditCommand(a), tokenCommand(a))
 	root.AddCommand(runCommand(a))
-	root.AddCommand(imageCommand(a))
+	root.AddCommand(imageCommand(a), cacheCommand(a))
 	root.AddCommand(probeCommand(a))
 	root.AddCommand(approvalsCommand(a), credentialCommand(a))
 	for _, group := range root.Commands() {

@@ -27,6 +27,8 @@ type Config struct {
 	Path string `toml:"-"`
 
 	Profiles  map[string]profileSection `toml:"profiles"`
+	Network   networkSection            `toml:"network"`
+	Index     indexSection              `toml:"index"`
 	Server    Server                    `toml:"server"`
 	Record    Record                    `toml:"record"`
 	Approvals Approvals                 `toml:"approvals"`
@@ -103,8 +105,10 @@ func (c *Config) parse(text []byte) error {
 		line, column := malformed.Position()
 		return fmt.Errorf("line %d, column %d: %s", line, column, strings.TrimPrefix(err.Error(), "toml: "))
 	}
-	return cmp.Or(err, c.checkProfiles(), c.Server.Check())
+	return cmp.Or(err, c.checkProfiles(), c.checkNetwork(), c.Server.Check())
 }
 
 // Sandbox returns what a Runner needs.
-func (c *Config) Sandbox() sandbox.Config { return sandbox.Config{Home: c.Home} }
+func (c *Config) Sandbox() sandbox.Config {
+	return sandbox.Config{Home: c.Home, Network: c.network(), Index: c.index()}
+}

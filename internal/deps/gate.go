@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/net/html"
 
@@ -33,6 +34,8 @@ type gate struct {
 	proxy   *egress.Proxy
 	index   *url.URL
 	private func() bool
+	// unwelcome says that the index answered 401 or 403.
+	unwelcome atomic.Bool
 
 	mu    sync.Mutex
 	seed  maphash.Seed
@@ -91,6 +94,8 @@ func (g *gate) inspect(req *http.Request, send func(*http.Request) (*http.Respon
 	switch {
 	case err != nil:
 		return nil, err
+	case reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden:
+		g.unwelcome.Store(true)
 	case reply.StatusCode/100 == 3:
 		g.learn(req.URL, reply.Header.Get("Location"), kind)
 	case reply.StatusCode == http.StatusOK && kind == pageLink && req.Method == http.MethodGet:

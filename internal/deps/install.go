@@ -77,6 +77,9 @@ func (i *install) resolve(ctx context.Context) (*Sealed, error) {
 	err = i.receive(ctx, job, sealed)
 	sealed.Network = gate.proxy.Drain()
 	sealed.Log += explain(sealed.Network, sealed.Failed)
+	if sealed.Failed && gate.unwelcome.Load() {
+		sealed.Log += "glovebox: the index refused access; check the user and password in its URL, or the variable that index.password_env names\n"
+	}
 	if err != nil || sealed.Failed {
 		sealed.Release()
 		return sealed, err

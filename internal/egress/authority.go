@@ -82,27 +82,6 @@ func (a *authority) certificate(host string) (*tls.Certificate, error) {
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
 }
 
-// loadRoots returns the system's roots with those in files, and the latter in PEM.
-func loadRoots(files []string) (*x509.CertPool, []byte, error) {
-	if len(files) == 0 {
-		return nil, nil, nil
-	}
-	var extra []byte
-	for _, file := range files {
-		found, err := readCertificates(file)
-		if err != nil {
-			return nil, nil, fmt.Errorf("read CA roots: %w", err)
-		}
-		extra = append(extra, found...)
-	}
-	pool, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the system's CA roots: %w", err)
-	}
-	pool.AppendCertsFromPEM(extra)
-	return pool, extra, nil
-}
-
 // readCertificates keeps only a file's certificates: it may hold a key too, and the sandbox gets a copy.
 func readCertificates(file string) (found []byte, err error) {
 	text, err := os.ReadFile(file)

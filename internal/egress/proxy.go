@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -98,7 +99,10 @@ func New(config Config) (p *Proxy, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("make the run's certificate authority: %w", err)
 	}
-	if err := p.connectOutside(config.Network); err != nil {
+	if err := p.read(config.Network); err != nil {
+		return nil, err
+	}
+	if err := p.makeTransports(); err != nil {
 		return nil, err
 	}
 	p.life, p.end = context.WithCancel(context.Background())
@@ -106,9 +110,9 @@ func New(config Config) (p *Proxy, err error) {
 }
 
 // Check says what is wrong with the settings, if anything.
-func (n Network) Check() error { return new(Proxy).connectOutside(n) }
+func (n Network) Check() error { return new(Proxy).read(n) }
 
-func (p *Proxy) connectOutside(network Network) (err error) {
+func (p *Proxy) read(network Network) (err error) {
 	if network.MaxConnections < 0 || network.MaxBytes < 0 {
 		return errors.New("the caps on connections and bytes must be positive")
 	}
@@ -121,9 +125,23 @@ func (p *Proxy) connectOutside(network Network) (err error) {
 	if p.plain, err = ParseRules(network.PlainHTTP); err != nil {
 		return err
 	}
+	for _, file := range network.CAFiles {
+		found, err := readCertificates(file)
+		if err != nil {
+			return fmt.Errorf("read CA roots: %w", err)
+		}
+		p.roots = append(p.roots, found...)
+	}
+	return nil
+}
+
+func (p *Proxy) makeTransports() (err error) {
 	trust := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(8)}
-	if trust.RootCAs, p.roots, err = loadRoots(network.CAFiles); err != nil {
-		return err
+	if p.roots != nil {
+		if trust.RootCAs, err = x509.SystemCertPool(); err != nil {
+			return fmt.Errorf("read the system's CA roots: %w", err)
+		}
+		trust.RootCAs.AppendCertsFromPEM(p.roots)
 	}
 	p.transport = &http.Transport{
 		DialContext: p.dialAuthority, TLSClientConfig: trust, TLSHandshakeTimeout: dialTimeout,

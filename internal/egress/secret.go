@@ -102,7 +102,7 @@ func (p *Proxy) fill(req *http.Request, to target, secrets []secret) (*http.Requ
 			for i, value := range values {
 				filled, encoded := s.replace(value)
 				if filled != value && !safe && !s.PlainHTTP {
-					return nil, nil, deny(to, "the secret "+s.Name+" is not sent over plain HTTP; use https, or list the host in network.plain_http", "")
+					return nil, nil, deny(to, "the secret "+s.Name+" is not sent over plain HTTP; use https, or opt in with NAME@http://HOST or network.plain_http", "")
 				}
 				if values[i] = filled; encoded != "" {
 					hide = append(hide, []byte(encoded))

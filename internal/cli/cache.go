@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox/glovebox/internal/deps"
+	"github.com/glovebox/glovebox/internal/termsafe"
+)
+
+func cacheCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "cache", Short: "List and prune installed packages"}
+	cmd.AddCommand(cacheListCommand(a), cachePruneCommand(a))
+	return cmd
+}
+
+func cacheListCommand(a *app) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the sealed layers of packages, most recently used first", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			cfg, err := a.config()
+			if err != nil {
+				return err
+			}
+			layers := deps.List(cfg.Home)
+			if asJSON {
+				return printJSON(layers)
+			}
+			return printLayers(layers)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON document")
+	return cmd
+}
+
+func printLayers(layers []deps.Cached) error {
+	if len(layers) == 0 {
+		note("the cache is empty")
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "LAYER\tSIZE\tLAST USED\tREQUIREMENTS\tINSTALLED")
+	for _, layer := range layers {
+		var pins []string
+		for _, installed := range layer.Packages {
+			pins = append(pins, installed.Name+"=="+installed.Version)
+		}
+		fmt.Fprintf(table, "%.12s\t%s\t%s\t%s\t%s\n", layer.Digest, units.BytesSize(float64(layer.Bytes)),
+			layer.Used.Local().Format(time.DateTime), firstFew(layer.Requirements), firstFew(pins))
+	}
+	return table.Flush()
+}
+
+func firstFew(names []string) string {
+	const shown = 4
+	if len(names) > shown {
+		names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
+	}
+	return termsafe.Line(strings.Join(names, " "))
+}
+
+func cachePruneCommand(a *app) *cobra.Command {
+	var asJSON bool
+	var idle time.Duration
+	cmd := &cobra.Command{
+		Use: "prune", Short: "Remove the layers that no run is using", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			cfg, err := a.config()
+			if err != nil {
+				return err
+			}
+			pruned, err := deps.Prune(cfg.Home, deps.Index(cfg.Sandbox().Index), idle)
+			switch {
+			case err != nil:
+				return fmt.Errorf("prune the cache: %w", err)
+			case asJSON:
+				return printJSON(pruned)
+			}
+			fmt.Printf("layers removed: %d (%s); in use, and kept: %d\n", pruned.Removed, units.BytesSize(float64(pruned.Bytes)), pruned.InUse)
+			return nil
+		},
+	}
+	cmd.Flags().DurationVar(&idle, "unused-for", 0, "keep the layers that were used within this time, such as 168h")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON document")
+	return cmd
+}

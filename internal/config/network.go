@@ -1,0 +1,74 @@
+package config
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/glovebox/glovebox/internal/deps"
+	"github.com/glovebox/glovebox/internal/egress"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// networkSection is [network]; sandbox.Network documents the fields.
+type networkSection struct {
+	Upstream       string   `toml:"upstream"`
+	Direct         []string `toml:"direct"`
+	CAFiles        []string `toml:"ca_files"`
+	PlainHTTP      []string `toml:"plain_http"`
+	MaxConnections int      `toml:"max_connections"`
+	MaxBytes       Size     `toml:"max_bytes"`
+}
+
+// indexSection is [index]; sandbox.Index documents the fields.
+type indexSection struct {
+	URL string `toml:"url"`
+	// PasswordEnv names the variable that holds the password for URL.
+	PasswordEnv    string   `toml:"password_env"`
+	Installer      string   `toml:"installer"`
+	MaxAge         Duration `toml:"max_age"`
+	CacheSize      Size     `toml:"cache_size"`
+	InstallTimeout Duration `toml:"install_timeout"`
+	InstallMemory  Size     `toml:"install_memory"`
+}
+
+func (c *Config) network() sandbox.Network {
+	s := c.Network
+	network := sandbox.Network{Upstream: s.Upstream, Direct: s.Direct, PlainHTTP: s.PlainHTTP, MaxConnections: s.MaxConnections, MaxBytes: int64(s.MaxBytes)}
+	for _, file := range s.CAFiles {
+		if !filepath.IsAbs(file) { // never the working folder's, which may be someone else's repository
+			file = filepath.Join(filepath.Dir(c.Path), file)
+		}
+		network.CAFiles = append(network.CAFiles, file)
+	}
+	return network
+}
+
+func (c *Config) index() sandbox.Index {
+	s := c.Index
+	if address, err := url.Parse(s.URL); err == nil && s.URL != "" && os.Getenv(s.PasswordEnv) != "" {
+		address.User = url.UserPassword(address.User.Username(), os.Getenv(s.PasswordEnv))
+		s.URL = address.String()
+	}
+	return sandbox.Index{
+		URL: s.URL, Installer: s.Installer, MaxAge: s.MaxAge.Duration, CacheSize: int64(s.CacheSize),
+		Timeout: s.InstallTimeout.Duration, Memory: int64(s.InstallMemory),
+	}
+}
+
+// UseIndex replaces the configured index, whose password the other does not get.
+func (c *Config) UseIndex(address string) error {
+	c.Index.URL, c.Index.PasswordEnv = address, ""
+	return deps.Index(c.index()).Check()
+}
+
+func (c *Config) checkNetwork() error {
+	if err := egress.Network(c.network()).Check(); err != nil {
+		return fmt.Errorf("network: %w", err)
+	}
+	if err := deps.Index(c.index()).Check(); err != nil {
+		return fmt.Errorf("index: %w", err)
+	}
+	return nil
+}
