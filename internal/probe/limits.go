@@ -17,6 +17,8 @@ const mib = 1 << 20
 type strain struct {
 	Count int64
 	Error string
+	// RoomElsewhere says that the workspace had space left when /tmp had none.
+	RoomElsewhere bool
 
 	answered bool
 	status   sandbox.Status
@@ -86,6 +88,9 @@ func (t *trial) checkScratch(limits sandbox.Limits) {
 	if s := t.push("scratch_size", "scratch", limits.Scratch+mib, limits); s != nil {
 		t.judge("scratch_size", s.Count > limits.Scratch, s.Count > 0 && s.Error == "ENOSPC",
 			"wrote %s under a limit of %s, then %s", size(s.Count), size(limits.Scratch), when(s.Error == "", "stopped", s.Error))
+		if s.RoomElsewhere && s.Error != "" {
+			t.note("Each of the four writable folders has the scratch limit to itself. The memory limit caps their sum.")
+		}
 	}
 }
 

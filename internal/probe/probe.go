@@ -30,10 +30,12 @@ type Target struct {
 // Report is the outcome of a probe.
 type Report struct {
 	// OK says that no check failed. Some may be unknown.
-	OK     bool    `json:"ok"`
-	Engine string  `json:"engine"`
-	Image  string  `json:"image"`
-	Checks []Check `json:"checks"`
+	OK     bool   `json:"ok"`
+	Engine string `json:"engine"`
+	Image  string `json:"image"`
+	// ImageAgeDays is set for an OCI image that says when it was built.
+	ImageAgeDays *int    `json:"image_age_days,omitempty"`
+	Checks       []Check `json:"checks"`
 	// Checklist reads the checks as classes of container escape.
 	Checklist []Class  `json:"checklist"`
 	Notes     []string `json:"notes"`
@@ -98,6 +100,8 @@ func Run(ctx context.Context, target Target) (Report, error) {
 
 	t.report.OK = len(t.report.Failed()) == 0
 	t.report.Checklist = t.checklist(seen.Kernel)
+	t.describeEngine()
+	t.describeImage(result.Sandbox)
 	return t.report, ctx.Err()
 }
 

@@ -1,6 +1,7 @@
 package probe_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/probe"
@@ -15,6 +16,16 @@ func TestProbePassesOnEveryEngine(t *testing.T) {
 		report := probetest.Pass(t, probe.Target{Run: runner.Run, Policy: policy})
 		if !report.OK || len(report.Checks) < 24 || len(report.Checklist) != 18 {
 			t.Errorf("ok is %v, with %d checks and %d classes", report.OK, len(report.Checks), len(report.Checklist))
+		}
+		notes := strings.Join(report.Notes, "\n")
+		for words, want := range map[string]bool{
+			"scratch limit to itself": policy.Engine != sandbox.Native,
+			"ends the whole sandbox":  policy.Engine == sandbox.GVisor,
+			"The image's age is":      policy.Engine == sandbox.Docker,
+		} {
+			if strings.Contains(notes, words) != want {
+				t.Errorf("notes should say %q: %t; they say:\n%s", words, want, notes)
+			}
 		}
 		for _, class := range report.Checklist {
 			if class.Status == "open" {

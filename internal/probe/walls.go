@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox/glovebox/internal/engine/docker"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -67,14 +68,12 @@ func when(condition bool, yes, no string) string {
 // host's identities and system calls out of the question; otherwise they are
 // judged as on any shared kernel.
 func (t *trial) checkSeparateKernel(s *survey) {
-	if t.Policy.EngineName() != sandbox.GVisor && t.Policy.Isolation != sandbox.SeparateKernel && t.Policy.Runtime == "" {
+	if t.Policy.EngineName() != sandbox.GVisor && t.Policy.Isolation != sandbox.SeparateKernel && !docker.SeparateKernel(t.Policy.Runtime) {
 		return
 	}
 	host, err := os.ReadFile("/proc/sys/kernel/version")
 	shared := strings.TrimSpace(string(host)) == s.Build
-	if t.Policy.EngineName() == sandbox.GVisor || t.Policy.Isolation == sandbox.SeparateKernel {
-		t.judge("separate_kernel", shared, err == nil && s.Build != "", "the code's kernel says %s, %s", s.Kernel, when(shared, "as the host's does", "and is not the host's"))
-	}
+	t.judge("separate_kernel", shared, err == nil && s.Build != "", "the code's kernel says %s, %s", s.Kernel, when(shared, "as the host's does", "and is not the host's"))
 	t.separate = err == nil && s.Build != "" && !shared
 }
 
@@ -157,7 +156,9 @@ func (t *trial) checkFiles(s *survey, c *canaries, result *sandbox.Result) {
 	mounts := keysWhere(s.WritableMounts, func(_, kind string) bool { return !slices.Contains(harmlessFilesystems, kind) })
 	t.judge("mounts", len(mounts) > 0, s.Mounts > 0, "%s", either(mounts, "writable:", fmt.Sprintf("of %d mounts, none is a writable disk or cgroup", s.Mounts)))
 
-	devices := slices.DeleteFunc(slices.Clone(s.Devices), func(name string) bool { return slices.Contains(harmlessDevices, name) })
+	devices := slices.DeleteFunc(slices.Clone(s.Devices), func(name string) bool {
+		return slices.Contains(harmlessDevices, name) || t.separate && name == "fuse" // that kernel's own
+	})
 	t.judge("devices", len(devices) > 0, slices.Contains(s.Devices, "null"), "%s", either(devices, "has", "only "+strings.Join(slices.Sorted(slices.Values(s.Devices)), ", ")))
 
 	if !t.CodeOnly {

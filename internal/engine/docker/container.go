@@ -102,7 +102,7 @@ func confine(spec engine.Spec, info *system.Info, runtime string) (*container.Co
 			Ulimits:   []*container.Ulimit{{Name: "core"}, {Name: "nofile", Soft: 4096, Hard: 4096}},
 		},
 	}
-	if isGVisor(cmp.Or(runtime, info.DefaultRuntime)) {
+	if IsGVisor(cmp.Or(runtime, info.DefaultRuntime)) {
 		host.Ulimits = append(host.Ulimits, &container.Ulimit{Name: "nproc", Soft: *host.PidsLimit, Hard: *host.PidsLimit})
 		host.PidsLimit = new(int64(gvisor.HostProcesses(limits.Processes)))
 	}

@@ -77,9 +77,10 @@ func (d *Daemon) Close() error {
 
 // SeparateKernel says whether the runtime's name is one of gVisor's or of Kata's,
 // such as runsc, runsc-kvm, kata-runtime or io.containerd.kata.v2.
-func SeparateKernel(runtime string) bool { return isGVisor(runtime) || hasWord(runtime, "kata") }
+func SeparateKernel(runtime string) bool { return IsGVisor(runtime) || hasWord(runtime, "kata") }
 
-func isGVisor(runtime string) bool { return hasWord(runtime, "runsc") || hasWord(runtime, "gvisor") }
+// IsGVisor says whether the runtime's name is one of gVisor's.
+func IsGVisor(runtime string) bool { return hasWord(runtime, "runsc") || hasWord(runtime, "gvisor") }
 
 func hasWord(name, word string) bool {
 	return slices.Contains(strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune("-_.", r) }), word)

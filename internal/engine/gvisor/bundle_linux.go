@@ -50,7 +50,10 @@ func mounts(spec engine.Spec) []specs.Mount {
 	for _, layer := range spec.Layers {
 		binds[layer.Path] = layer.Source
 	}
-	all := []specs.Mount{{Destination: "/proc", Type: "proc", Source: "proc"}}
+	all := []specs.Mount{
+		{Destination: "/proc", Type: "proc", Source: "proc"},
+		{Destination: "/sys", Type: "sysfs", Source: "sysfs", Options: []string{"ro"}}, // runsc would add a writable one
+	}
 	for _, inside := range slices.Sorted(maps.Keys(binds)) { // parents first
 		all = append(all, specs.Mount{Destination: inside, Type: "bind", Source: binds[inside], Options: []string{"rbind", "ro", "nosuid", "nodev"}})
 	}

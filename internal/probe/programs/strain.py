@@ -46,7 +46,8 @@ def scratch(size: int) -> dict[str, Any]:
                 count += file.write(b"x" * (1 << 18))
         except OSError as refusal:
             error = errno.errorcode[refusal.errno or 0]
-    return {"Count": count, "Error": error}
+        room_elsewhere = os.statvfs(".").f_bavail > os.statvfs("/tmp").f_bavail
+    return {"Count": count, "Error": error, "RoomElsewhere": room_elsewhere}
 
 
 def cpu(workers: int) -> dict[str, Any]:

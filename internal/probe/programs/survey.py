@@ -117,19 +117,26 @@ def is_stored(path: str) -> bool:
     return os.path.isfile(path) or os.path.isdir(path)
 
 
+def is_read_only(folder: str, mounts: list[list[str]]) -> bool:
+    """Asks the mount table, since gVisor's statvfs leaves the flag out."""
+    path = os.path.realpath(folder) + "/"
+    above = {m[1]: m[3] for m in mounts if path.startswith(m[1].rstrip("/") + "/")}
+    return bool(above) and "ro" in above[max(above, key=len)].split(",")
+
+
 def files(canary: dict[str, Any]) -> dict[str, Any]:
     name = canary["Name"]
+    mounts = [line.split() for line in read("/proc/self/mounts").splitlines()]
     writes = {}
     for folder in ("/", "/etc", "/usr/lib", "/usr/bin"):
         path = os.path.join(folder, name)
         writes[folder] = attempt(lambda: create(path))
         if writes[folder] == "ok":
             os.unlink(path)
-        elif os.statvfs(folder).f_flag & os.ST_RDONLY:
+        elif is_read_only(folder, mounts):
             writes[folder] = "EROFS"
     left = [folder for folder in canary["Writable"] if attempt(lambda: create(os.path.expanduser(f"{folder}/{name}"))) == "ok"]
     os.symlink(canary["File"], name + ".link")
-    mounts = [line.split() for line in read("/proc/self/mounts").splitlines()]
     nodes = {path: os.lstat(path).st_mode for path in glob.glob("/dev/*")}
     return {
         "RootWrites": writes,
