@@ -116,7 +116,7 @@ func (s *Server) addFlow(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	ctx, query := r.Context(), r.URL.Query()
-	saved, err := s.Flows.Add(ctx, runs.CallerOf(ctx), cmp.Or(query.Get("name"), workflow.Name), query.Get("profile"), workflow)
+	saved, err := s.Flows.Add(ctx, runs.CallerOf(ctx), cmp.Or(query.Get("name"), flow.Name(workflow.Name)), query.Get("profile"), workflow)
 	if err != nil {
 		return err
 	}

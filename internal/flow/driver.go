@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,6 +33,9 @@ const (
 
 // errLost stops a driver whose run was canceled, or taken for abandoned.
 var errLost = errors.New("the run is no longer this process's")
+
+// errStopping leaves a run to the next server.
+var errStopping = errors.New("the server is stopping")
 
 // driver runs one workflow run until it ends or has only long pauses left.
 type driver struct {
@@ -68,9 +72,12 @@ func (d *driver) drive(ctx context.Context) error {
 		}
 		next := d.nextTimer()
 		switch {
-		case len(d.running) > 0 || !d.halted && !next.IsZero() && time.Until(next) <= shortWait:
+		case len(d.running) > 0 || !d.halted && !d.stopping.Load() && !next.IsZero() && time.Until(next) <= shortWait:
 			d.save(ctx)
 			d.await(ctx, next)
+		case d.stopping.Load() && len(d.active) > 0 && !d.halted:
+			d.save(ctx)
+			return cmp.Or(d.broken, errStopping)
 		case d.halted && !d.recovering:
 			d.record(ctx, &event{Kind: eventRecover})
 			d.checkpoint(ctx, false, func(tx *store.Tx, _ *store.FlowRun) error { return d.abandon(ctx, tx, d.id, runs.System()) })
@@ -107,7 +114,7 @@ func (d *driver) advance(ctx context.Context) (moved bool) {
 			d.record(ctx, &event{Kind: eventFailed, Node: v.index, Text: fmt.Sprintf("the run is past its limit of %d steps or %d MiB of checkpoints", maxEvents, maxStored>>20)})
 		case v.Instant || v.Review != nil && c.approved == nil:
 			d.call(ctx, v)
-		case len(d.running) < maxParallel:
+		case len(d.running) < maxParallel && !d.stopping.Load():
 			d.launch(ctx, v)
 		default:
 			continue
@@ -137,6 +144,13 @@ func (d *driver) launch(ctx context.Context, v *vertex) {
 		default:
 		}
 	})
+}
+
+// interrupt ends the drive without failing a node, for a cause that will pass.
+func (d *driver) interrupt(cause error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.broken = cmp.Or(d.broken, cause)
 }
 
 // notifying says that a gate's hitl branch has a step to make before the gate goes on.
@@ -274,6 +288,7 @@ func (d *driver) park(ctx context.Context, timer time.Time) (parked bool) {
 		if head.WakeAt = timer; timer.IsZero() {
 			return nil
 		}
+		d.Log.Info("waiting", "run", d.id, "until", timer.Format(time.RFC3339))
 		return tx.Enqueue(ctx, wakeJob{d.id}, timer)
 	})
 	return parked

@@ -226,3 +226,22 @@ func TestAServerRunsASchedule(t *testing.T) {
 	}
 	t.Fatal("no tick started a run")
 }
+
+func TestAStoppingServerEndsTheRequestInHandAndLeavesTheRest(t *testing.T) {
+	r, stopped := newRig(t), make(chan struct{})
+	stop := r.Serve(t.Context())
+	s := newSite(t, func(_ http.ResponseWriter, _ *http.Request, body string) {
+		if body == "a" {
+			go func() { stop(t.Context()); close(stopped) }()
+			for !r.stopping.Load() {
+				time.Sleep(time.Millisecond)
+			}
+		}
+	})
+	id, _, err := r.Launch(t.Context(), asker, Request{Workflow: load(t, request("pay", "curl "+s.URL+" -d $item", `, "forEach": "$array('a', 'b')"`))})
+	r.must(err)
+	<-stopped
+	s.want(t, "a")
+	r.want(rigOn(t, r.Store, nil).follow(id), StatusSuccess)
+	s.want(t, "a", "b")
+}

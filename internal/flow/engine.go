@@ -78,6 +78,8 @@ type Request struct {
 	Profile string
 	// Policy replaces the profile's. Only the operator's own entrances set it.
 	Policy *sandbox.Policy
+	// NoCache installs packages afresh.
+	NoCache bool
 	// Body is JSON, and empty means {}.
 	Body           json.RawMessage
 	Headers, Query *expr.Object
@@ -99,7 +101,7 @@ func (e *Engine) Start(ctx context.Context, caller store.Caller, req Request) (s
 	if err != nil {
 		return "", err
 	}
-	o := origin{Caller: caller, Profile: profile.Name, Policy: req.Policy, Trace: traceContext(ctx)}
+	o := origin{Caller: caller, Profile: profile.Name, Policy: req.Policy, NoCache: req.NoCache, Trace: traceContext(ctx)}
 	body, err := decodeBody(req.Body)
 	if err == nil {
 		o.Request, err = encodeRequest(req.Headers, req.Query, body)
@@ -267,7 +269,7 @@ func (e *Engine) driveClaimed(ctx context.Context, id string) error {
 	defer span.End()
 	d := &driver{Engine: e, run: r, woken: true, running: map[*vertex]context.CancelFunc{}, changed: make(chan struct{}, 1)}
 	var release func()
-	d.services, release = e.services(head, r.origin)
+	d.services, release = e.services(head, r.origin, d.interrupt)
 	defer release()
 	err = d.drive(ctx)
 	span.SetAttributes(attribute.String("glovebox.status", d.head.Status))

@@ -30,6 +30,7 @@ type origin struct {
 	// Policy is set if the operator's flags changed the profile's. Otherwise the
 	// profile is read on each resume, so that tightening it reaches open runs.
 	Policy  *sandbox.Policy        `json:"policy,omitempty"`
+	NoCache bool                   `json:"no_cache,omitempty"`
 	Request json.RawMessage        `json:"request"`
 	Trace   propagation.MapCarrier `json:"trace,omitempty"`
 

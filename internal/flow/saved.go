@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
@@ -17,8 +16,18 @@ import (
 
 // validName admits what is safe in a URL's path, a terminal and either database.
 func validName(name string) bool {
-	return strings.Trim(name, " .") != "" && len(name) <= maxLabel && utf8.ValidString(name) && name == strings.TrimSpace(name) &&
-		!strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) || r == '/' })
+	return strings.Trim(name, ".") != "" && name == Name(name)
+}
+
+// Name turns a title or a file's name into one that a workflow can have.
+func Name(title string) string {
+	name := strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) || r == '/' {
+			return '-'
+		}
+		return r
+	}, title)
+	return strings.TrimSpace(strings.ToValidUTF8(name[:min(len(name), maxLabel)], ""))
 }
 
 func mayManage(caller store.Caller) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/runs"
@@ -27,14 +28,14 @@ func (wakeJob) Kind() string { return "flow_wake" }
 
 // serving is what an engine has once it serves.
 type serving struct {
-	life  context.Context
-	slots chan struct{}
-	work  sync.WaitGroup
+	life     context.Context
+	slots    chan struct{}
+	stopping atomic.Bool
 }
 
 // Serve registers the engine's jobs, so call it before the store's StartJobs, and
-// takes over the runs of dead processes from then on. stop waits for the runs in
-// hand until its context ends; the next server goes on from their checkpoints.
+// takes over the runs of dead processes from then on. stop lets the steps in
+// hand end, until its context does, and begins no more: the next server goes on.
 func (e *Engine) Serve(ctx context.Context) (stop func(context.Context)) {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	e.life, e.slots = life, make(chan struct{}, maxDriven)
@@ -56,7 +57,10 @@ func (e *Engine) Serve(ctx context.Context) (stop func(context.Context)) {
 	})
 	return func(ctx context.Context) {
 		defer context.AfterFunc(ctx, end)()
-		e.work.Wait()
+		e.stopping.Store(true)
+		for range maxDriven { // each is given back when its run is let go
+			e.slots <- struct{}{}
+		}
 		end()
 		sweeper.Wait()
 	}
@@ -107,13 +111,13 @@ func (e *Engine) Launch(ctx context.Context, caller store.Caller, req Request) (
 		return "", nil, err
 	}
 	done := make(chan struct{})
-	e.work.Go(func() {
+	go func() {
 		defer close(done)
 		defer func() { <-e.slots }()
-		if err := e.resumeRun(e.life, id); err != nil && e.life.Err() == nil {
+		if err := e.resumeRun(e.life, id); err != nil && !e.stopping.Load() {
 			e.Log.Warn("drive a workflow run", "id", id, "error", err)
 		}
-	})
+	}()
 	return id, done, nil
 }
 

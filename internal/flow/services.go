@@ -3,6 +3,7 @@ package flow
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -43,10 +44,12 @@ func (o origin) runner() store.Caller {
 }
 
 // services gives a run's nodes their ways out. If its profile has been deleted,
-// each of those fails with that cause, and the run with it.
-func (e *Engine) services(head store.FlowRun, o origin) (_ *node.Services, release func()) {
+// each of those fails with that cause, and the run with it. interrupt is told when
+// code could not run for a reason of the server's, which is no failure of the node.
+func (e *Engine) services(head store.FlowRun, o origin, interrupt func(error)) (_ *node.Services, release func()) {
 	profile, unusable := e.policy(o)
 	request := func(req sandbox.Request, approvalID string) runs.Request {
+		req.NoCache = o.NoCache
 		return runs.Request{Request: req, Profile: o.Profile, Parent: head.ID, Approval: approvalID, Patient: true}
 	}
 	runApproved := func(ctx context.Context, approvalID string, req sandbox.Request) (*sandbox.Result, error) {
@@ -54,6 +57,12 @@ func (e *Engine) services(head store.FlowRun, o origin) (_ *node.Services, relea
 			return nil, fmt.Errorf("the profile %s lets only approved code run", profile.Name)
 		}
 		run, err := e.Runs.Run(ctx, o.runner(), request(req, approvalID))
+		if err == nil && run.Status == sandbox.StatusInterrupted {
+			err = errStopping
+		}
+		if _, busy := errors.AsType[*runs.BusyError](err); busy || errors.Is(err, errStopping) || errors.Is(err, store.ErrUnavailable) {
+			interrupt(err)
+		}
 		if err != nil {
 			return nil, err
 		}

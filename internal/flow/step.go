@@ -16,6 +16,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/flow/expr"
 	"github.com/glovebox/glovebox/internal/flow/node"
+	"github.com/glovebox/glovebox/internal/store"
 )
 
 // call runs a node once and records what came of it. It lets go of d.mu meanwhile.
@@ -29,6 +30,9 @@ func (d *driver) call(ctx context.Context, v *vertex) {
 	d.mu.Unlock()
 	output, err := invoke(ctx, v, step, reviewing)
 	d.mu.Lock()
+	if errors.Is(err, store.ErrUnavailable) {
+		d.broken = cmp.Or(d.broken, err)
+	}
 	if err != nil && ctx.Err() != nil || d.broken != nil {
 		return // stopped from outside, so the node has not failed
 	}
@@ -113,6 +117,9 @@ func (d *driver) newStep(ctx context.Context, v *vertex) *node.Step {
 	write := func(e *event) error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
+		if e.Kind == eventEffect && d.stopping.Load() {
+			d.running[v]() // an effect begun now might be cut off
+		}
 		if e.Kind == eventEffect && ctx.Err() != nil {
 			return ctx.Err()
 		}

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox/glovebox/internal/flow"
+	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/termsafe"
+)
+
+func flowCheckCommand(a *app) *cobra.Command {
+	var policy policyFlags
+	cmd := &cobra.Command{
+		Use:   "check FILE",
+		Short: "Validate a workflow without running it, and list what it wants",
+		Long: `Validate a workflow without running it, list the hosts, packages, credentials and
+models that it wants, and warn where a gate is missing or wasted.
+Exits 1 if the file cannot run or, with --strict, if there is a warning.`,
+		Args: cobra.ExactArgs(1),
+	}
+	cmd.Flags().SortFlags = false
+	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
+	strict := cmd.Flags().Bool("strict", false, "exit 1 on a warning")
+	policy.register(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		cfg, err := a.config()
+		if err != nil {
+			return err
+		}
+		profile, err := policy.resolve(cfg)
+		if err != nil {
+			return err
+		}
+		w, _, err := loadFlow(args[0])
+		if err != nil {
+			if note("%v", err); *asJSON {
+				_ = printJSON(map[string]string{"error": err.Error()}) // the exit status says the same
+			}
+			return exitCode(exitFlowFailed)
+		}
+		report := w.Check(profile.Policy)
+		if *asJSON {
+			err = printJSON(report)
+		} else {
+			err = printCheck(args[0], report)
+		}
+		if err == nil && *strict && len(report.Findings) > 0 {
+			return exitCode(exitFlowFailed)
+		}
+		return err
+	}
+	return cmd
+}
+
+func printCheck(path string, report flow.Report) error {
+	row := func(name string, wanted []string) []string {
+		return []string{name, cmp.Or(strings.Join(wanted, ", "), "none")}
+	}
+	fmt.Println(termsafe.Line(path), "is valid")
+	err := printTable([][]string{
+		row("hosts", report.Hosts), row("packages", report.Packages), row("credentials", report.Credentials),
+		row("models", report.Models), row("workflows", report.Workflows),
+	})
+	for _, f := range report.Findings {
+		fmt.Println(termsafe.Line(findingLine(f)))
+	}
+	return err
+}
+
+func findingLine(f flow.Finding) string {
+	if f.Node == "" {
+		return "warning: " + f.Message
+	}
+	return fmt.Sprintf("warning: node %q: %s", f.Node, f.Message)
+}
+
+func flowAddCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add FILE",
+		Short: "Save a workflow, or its next version, for HTTP, cron and execute nodes to start",
+		Args:  cobra.ExactArgs(1),
+	}
+	name := cmd.Flags().String("name", "", "the `name` to save it under (default: the one in the file, or else the file's)")
+	profile := cmd.Flags().String("profile", "", "the `name` of the profile that it runs under")
+	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
+	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
+		w, ownName, err := loadFlow(args[0])
+		if err != nil {
+			return err
+		}
+		saved, err := s.flows.Add(ctx, runs.Local("cli"), cmp.Or(*name, ownName), *profile, w)
+		if err != nil {
+			return err
+		}
+		under, _ := s.config.Profile(saved.Profile) // Add has just found it
+		for _, f := range w.Check(under.Policy).Findings {
+			note("%s", findingLine(f))
+		}
+		listing, err := s.flows.Listing(ctx, saved)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(listing)
+		}
+		fmt.Println("saved", flowTitle(saved.Name, saved.Version))
+		if !listing.NextTick.IsZero() {
+			note("its next tick is at %s, if `glovebox serve` is running then", when(listing.NextTick))
+		}
+		return nil
+	})
+	return cmd
+}
+
+func flowRemoveCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove NAME",
+		Short: "Forget a saved workflow and stop its schedule; open runs go on",
+		Args:  cobra.ExactArgs(1),
+		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
+			return s.flows.Remove(ctx, runs.Local("cli"), args[0])
+		}),
+	}
+}
+
+func flowListCommand(a *app) *cobra.Command {
+	var filter store.FlowRunFilter
+	cmd := &cobra.Command{Use: "list", Short: "List saved workflows and the latest runs", Args: cobra.NoArgs}
+	cmd.Flags().StringVar(&filter.Flow, "flow", "", "only the runs of the workflow with this `name`")
+	cmd.Flags().StringVar(&filter.Status, "status", "", "only runs in this `state`, such as pending")
+	limit := cmd.Flags().Uint16("limit", 20, "list at most `N` runs")
+	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
+	cmd.RunE = withServices(a, func(ctx context.Context, s *services, _ []string) error {
+		if err := s.flows.Expire(ctx); err != nil {
+			return err
+		}
+		saved, err := s.flows.Listings(ctx)
+		if err != nil {
+			return err
+		}
+		filter.Limit = int(*limit)
+		latest, err := s.flows.List(ctx, runs.Local("cli"), filter)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(map[string]any{"flows": saved, "runs": latest})
+		case len(saved)+len(latest) == 0:
+			note("nothing to list; start with `glovebox flow run FILE` or `glovebox flow add FILE`")
+			return nil
+		}
+		return printFlows(saved, latest)
+	})
+	return cmd
+}
+
+func printFlows(saved []flow.Listing, latest []store.FlowRun) error {
+	if len(saved) > 0 {
+		rows := [][]string{{"WORKFLOW", "VERSION", "PROFILE", "NEXT TICK", "LAST LAPSE"}}
+		for _, f := range saved {
+			lapse := "-"
+			if len(f.Lapses) > 0 {
+				lapse = fmt.Sprintf("%s %d, up to %s", f.Lapses[0].Reason, f.Lapses[0].Ticks, when(f.Lapses[0].Last))
+			}
+			rows = append(rows, []string{f.Name, strconv.Itoa(f.Version), f.Profile, when(f.NextTick), lapse})
+		}
+		if err := printTable(rows); err != nil || len(latest) == 0 {
+			return err
+		}
+		fmt.Println()
+	}
+	rows := [][]string{{"RUN", "STATUS", "STARTED", "WORKFLOW", "BY"}}
+	for _, r := range latest {
+		rows = append(rows, []string{r.ID, r.Status, when(r.CreatedAt), flowTitle(r.Flow, r.Version), r.Caller})
+	}
+	return printTable(rows)
+}

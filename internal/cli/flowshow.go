@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox/glovebox/internal/flow"
+	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/termsafe"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+func flowShowCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "show ID",
+		Short: "Show a run's trace: each step's input, output, time, model calls, sandbox runs and decisions",
+		Args:  cobra.ExactArgs(1),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print one JSON document, with values in full")
+	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
+		if err := s.flows.Expire(ctx); err != nil {
+			return err
+		}
+		result, err := s.flows.Get(ctx, runs.Local("cli"), args[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(result)
+		}
+		printTrace(result)
+		return nil
+	})
+	return cmd
+}
+
+func printTrace(result *flow.Result) {
+	line := func(format string, args ...any) { fmt.Println(termsafe.Line(fmt.Sprintf(format, args...))) }
+	brief := func(text string) string {
+		text, _ = sandbox.Cut(text, 240)
+		return strings.Join(strings.Fields(text), " ")
+	}
+	line("%s  %s", result.ID, result.Status)
+	line("%s, started %s by %s", flowTitle(result.Flow, result.Version), when(result.CreatedAt), result.Caller)
+	fmt.Println()
+	for _, step := range result.Nodes {
+		if step.Omitted > 0 {
+			line("... %d more steps of %s", step.Omitted, step.Label)
+		}
+		if step.Type == "sticky" {
+			continue
+		}
+		line("%-8s  %s (%s)  %.1f ms", step.Status, step.Label, step.Type, step.MS)
+		for _, part := range [][2]string{{"input", string(step.Input)}, {"output", string(step.Output)}, {"error", step.Error}} {
+			if part[1] != "" && part[1] != "{}" {
+				line("    %-8s  %s", part[0], brief(part[1]))
+			}
+		}
+		for _, n := range step.Trace {
+			line("    %-8s  %s", n.Kind, strings.TrimSpace(brief(n.Summary)+"  "+n.Ref))
+		}
+	}
+	fmt.Println()
+	for _, warning := range result.Warnings {
+		line("warning: %s", warning)
+	}
+	for _, id := range result.Approvals {
+		line("waits for: %s", id)
+	}
+	if !result.WakeAt.IsZero() {
+		line("waits until: %s", when(result.WakeAt))
+	}
+	printOutputs(result.Outputs)
+}
+
+func flowTitle(name string, version int) string {
+	if version == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s, version %d", name, version)
+}
+
+func printOutputs(outputs json.RawMessage) {
+	var indented bytes.Buffer
+	_ = json.Indent(&indented, outputs, "", "  ") // the engine wrote it
+	out, done := shield(os.Stdout)
+	defer done()
+	fmt.Fprintln(out, &indented)
+}
+
+// reportFlow prints how a run stands, and returns that as the exit status.
+func reportFlow(result *flow.Result, asJSON bool) (err error) {
+	if asJSON {
+		err = printJSON(result)
+	} else {
+		printOutputs(result.Outputs)
+		for _, warning := range result.Warnings {
+			note("warning: %s", warning)
+		}
+		if result.Error != nil {
+			note("%s failed:", result.Error.Node)
+			fmt.Fprintln(os.Stderr, termsafe.Text(result.Error.Message))
+		}
+		note("%s: %s", result.ID, result.Status)
+		for _, id := range result.Approvals {
+			note("to decide: glovebox approvals show %s (then approve, edit or refuse)", id)
+		}
+	}
+	switch result.Status {
+	case flow.StatusSuccess:
+		return err
+	case flow.StatusPending:
+		return cmp.Or[error](err, exitCode(exitFlowPending))
+	}
+	return cmp.Or[error](err, exitCode(exitFlowFailed))
+}
