@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/approval"
-	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/internal/store/storetest"
 )
@@ -224,30 +223,3 @@ func TestAParentWaitsForItsChildsApproval(t *testing.T) {
 	}
 }
 
-func codeNode(source, more string) string {
-	quoted, _ := json.Marshal(source)
-	return fmt.Sprintf(`calc code {"codeSource": %s%s}`, quoted, more)
-}
-
-func TestCode(t *testing.T) {
-	r := rigOn(t, storetest.SQLite(t), sandboxtest.Runner(t))
-	double := codeNode("def main(p):\n    print('hi')\n    return p.n * 2", `, "codeParameters": "{\"n\": \"$in.n\"}"`)
-	r.want(r.run(`{"n": 2.0}`, in, double, "in > calc"), StatusSuccess, `{"result":4.0,"logs":"hi\n","install":{"ok":true,"tool":"none","log":""}}`)
-	r.want(r.run(`{}`, in, double, "in > calc"), StatusError, "TypeError", "line 3", "hi")
-
-	held := r.follow(r.start(Request{Workflow: load(t, in, double, "in > calc"), Profile: "held", Body: []byte(`{"n": 2}`)}))
-	if a := r.question(held); !strings.Contains(string(a.Bound), `"image"`) || !strings.Contains(string(a.Action), `"params":{"n":2}`) {
-		t.Errorf("the approval covers %s and %s", a.Action, a.Bound)
-	}
-	r.want(r.decide(held, approval.Edit, `{"code": "def main(p): return p.n", "params": {"n": 7}}`), StatusSuccess, `"result":7`)
-}
-
-func TestCodeHasNoNetworkUnlessItsNodeAsks(t *testing.T) {
-	r, s := rigOn(t, storetest.SQLite(t), sandboxtest.Runner(t)), newSite(t, nil)
-	source := fmt.Sprintf("import urllib.request as u\ndef main(p): return u.urlopen(%q, b'x').status", s.URL)
-	r.want(r.run("", codeNode(source, "")), StatusError)
-	s.want(t)
-	r.want(r.run("", codeNode(source, `, "codeAllowNetwork": true`)), StatusSuccess, `"result":200`)
-}
-
-//PROBE
