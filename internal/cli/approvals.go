@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/flow"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/internal/termsafe"
@@ -110,6 +111,9 @@ func (s *services) catchUp(ctx context.Context) error {
 	expired, err := s.approvals.Expire(ctx)
 	for _, a := range expired {
 		note("approval %s of %s has expired, which counts as a refusal", a.ID, a.Owner.ID)
+		if a.Owner.Kind == flow.ApprovalOwner {
+			err = errors.Join(err, s.flows.Advance(ctx, a.Owner.ID))
+		}
 	}
 	return errors.Join(err, s.approvals.Resend(ctx))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,17 +18,22 @@ import (
 	"github.com/glovebox/glovebox/internal/store"
 )
 
-// The exit statuses of the commands that take a workflow run forward.
-const (
-	exitFlowFailed  = 1
-	exitFlowPending = 3
-)
+// exitFlowFailed is the status after a bad file, a failed run or a refusal.
+const exitFlowFailed = 1
 
 func flowCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "flow", Short: "Run, check and save workflows"}
 	cmd.AddCommand(flowRunCommand(a), flowCheckCommand(a), flowShowCommand(a), flowAddCommand(a),
 		flowListCommand(a), flowResumeCommand(a), flowCancelCommand(a), flowRemoveCommand(a))
 	return cmd
+}
+
+// flowLog shows a command's user what consoleLog nodes write, which is below a warning.
+func flowLog(log *slog.Logger, server bool) *slog.Logger {
+	if server {
+		return log
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, nil))
 }
 
 // loadFlow returns a file's workflow, and its name: its own, or else the file's.
@@ -63,7 +69,7 @@ Exits 0 on success, 1 on an error or a refusal, and 3 when it waits for a person
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		id, err := startFlow(cmd.Context(), a, &policy, args[0], input)
 		if err == nil {
-			return followFlow(cmd, a, id, asJSON)
+			return followFlow(cmd.Context(), a.wired, id, asJSON)
 		}
 		note("%s", strings.Replace(inFlagWords(err), "input: ", "--input: ", 1))
 		if asJSON {
@@ -139,16 +145,8 @@ func flowPolicy(a *app, flags *policyFlags, req *flow.Request) error {
 	return err
 }
 
-// continueFlow takes a run on from a decision, and prints how it stands.
-func continueFlow(cmd *cobra.Command, a *app, id string) error { return followFlow(cmd, a, id, false) }
-
 // followFlow takes a run as far as it goes, asking at the terminal if there is one.
-func followFlow(cmd *cobra.Command, a *app, id string, asJSON bool) error {
-	ctx := cmd.Context()
-	s, err := a.services(ctx)
-	if err != nil {
-		return err
-	}
+func followFlow(ctx context.Context, s *services, id string, asJSON bool) error {
 	for {
 		if err := s.flows.Follow(ctx, id); ctx.Err() != nil {
 			return interruptFlow(context.WithoutCancel(ctx), s, id)
@@ -162,7 +160,7 @@ func followFlow(cmd *cobra.Command, a *app, id string, asJSON bool) error {
 		if result.Status != flow.StatusPending || len(result.Approvals) == 0 || asJSON && !isTerminal(os.Stdout) {
 			return reportFlow(result, asJSON)
 		}
-		if decided, err := promptApproval(cmd, a, result.Approvals[0]); err != nil || !decided {
+		if decided, err := promptApproval(ctx, s, result.Approvals[0]); err != nil || !decided {
 			return cmp.Or(err, reportFlow(result, asJSON))
 		}
 	}
@@ -195,7 +193,7 @@ func flowResumeCommand(a *app) *cobra.Command {
 		if _, err := s.flows.Head(ctx, runs.Local("cli"), args[0]); err != nil {
 			return err
 		}
-		return followFlow(cmd, a, args[0], *asJSON)
+		return followFlow(ctx, s, args[0], *asJSON)
 	})
 	return cmd
 }

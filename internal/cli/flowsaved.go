@@ -138,7 +138,7 @@ func flowListCommand(a *app) *cobra.Command {
 	limit := cmd.Flags().Uint16("limit", 20, "list at most `N` runs")
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
 	cmd.RunE = withServices(a, func(ctx context.Context, s *services, _ []string) error {
-		if err := s.flows.Expire(ctx); err != nil {
+		if err := s.catchUp(ctx); err != nil {
 			return err
 		}
 		saved, err := s.flows.Listings(ctx)

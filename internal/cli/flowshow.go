@@ -25,7 +25,7 @@ func flowShowCommand(a *app) *cobra.Command {
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document, with values in full")
 	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
-		if err := s.flows.Expire(ctx); err != nil {
+		if err := s.catchUp(ctx); err != nil {
 			return err
 		}
 		result, err := s.flows.Get(ctx, runs.Local("cli"), args[0])
@@ -117,7 +117,7 @@ func reportFlow(result *flow.Result, asJSON bool) (err error) {
 	case flow.StatusSuccess:
 		return err
 	case flow.StatusPending:
-		return cmp.Or[error](err, exitCode(exitFlowPending))
+		return cmp.Or[error](err, exitCode(exitPending))
 	}
 	return cmp.Or[error](err, exitCode(exitFlowFailed))
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/flow"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
@@ -30,6 +31,8 @@ func continueWork(ctx context.Context, s *services, decided *approval.Approval) 
 	case served:
 		note("the server continues it; see it with: glovebox flow show %s", owner.ID)
 		return nil
+	case owner.Kind == flow.ApprovalOwner:
+		return followFlow(ctx, s, owner.ID, false)
 	}
 	run, err := finishHeld(ctx, s, owner.ID, true)
 	if err != nil {

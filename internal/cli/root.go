@@ -55,6 +55,8 @@ func rootCommand(a *app) *cobra.Command {
 	root.AddCommand(serveCommand(a), runsCommand(a), auditCommand(a), tokenCommand(a))
 	root.AddCommand(runCommand(a))
 	root.AddCommand(imageCommand(a), cacheCommand(a))
+	root.AddCommand(flowCommand(a))
+	root.AddCommand(imageCommand(a))
 	root.AddCommand(probeCommand(a))
 	root.AddCommand(approvalsCommand(a), credentialCommand(a))
 	for _, group := range root.Commands() {

@@ -95,11 +95,12 @@ func serve(ctx context.Context, a *app, cfg *config.Config) error {
 
 	s.runs.RegisterWorkers()
 	s.approvals.RegisterWorkers()
+	stopFlows := s.flows.Serve(ctx)
 	stopJobs, err := s.store.StartJobs(ctx, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	if err != nil {
 		return err
 	}
-	defer s.drain(server, stopJobs)
+	defer s.drain(server, stopJobs, stopFlows)
 	defer s.startChores(ctx)()
 	if err := s.welcome(ctx, address); err != nil {
 		return err
@@ -117,7 +118,7 @@ func serve(ctx context.Context, a *app, cfg *config.Config) error {
 // handler returns every route of the server.
 func (s *services) handler() *api.Server {
 	server := api.New(api.Services{
-		Store: s.store, Runs: s.runs, Audit: s.audit, Approvals: s.approvals,
+		Store: s.store, Runs: s.runs, Audit: s.audit, Approvals: s.approvals, Flows: s.flows,
 		Log: s.log, MaxBody: int64(s.config.Server.MaxBody),
 	})
 	return server
@@ -201,13 +202,14 @@ func (s *services) startChores(ctx context.Context) (stop func()) {
 }
 
 // drain takes no more work, gives what is in hand its time, and interrupts the rest.
-func (s *services) drain(server *http.Server, stopJobs func(context.Context)) {
+func (s *services) drain(server *http.Server, stopJobs, stopFlows func(context.Context)) {
 	limit := s.config.Server.Drain.Duration
 	s.log.Info("draining", "limit", limit.String())
 	// Answers and jobs get a moment more, to report the runs that were interrupted.
 	after, cancel := context.WithTimeout(context.Background(), limit+5*time.Second)
 	defer cancel()
 	var rest sync.WaitGroup
+	rest.Go(func() { stopFlows(after) })
 	rest.Go(func() { stopJobs(after) })
 	rest.Go(func() { _ = server.Shutdown(after) }) // Close ends what it leaves
 

@@ -14,6 +14,8 @@ import (
 	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/audit"
 	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/egress"
+	"github.com/glovebox/glovebox/internal/flow"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/internal/telemetry"
@@ -29,6 +31,7 @@ type services struct {
 	runner    *sandbox.Runner
 	approvals *approval.Service
 	runs      *runs.Service
+	flows     *flow.Engine
 }
 
 // wiring is how a command wants its services.
@@ -71,6 +74,12 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 	s.runs = runs.New(runs.Options{
 		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
 	})
+	if !w.noRecord {
+		s.flows = flow.New(flow.Options{
+			Store: s.store, Runs: s.runs, Approvals: s.approvals, Credentials: s.credentials(),
+			Network: egress.Network(shared.Network), Log: flowLog(s.log, w.server),
+		})
+	}
 	a.wired = s
 	return s, nil
 }
@@ -123,6 +132,9 @@ func (s *services) prune(ctx context.Context) (int, error) {
 	}
 	n, err := s.store.PruneRuns(ctx, cutoff, int64(s.config.Record.MaxSize), runs.System().String())
 	if err != nil {
+		return n, err
+	}
+	if err := s.store.PruneFlowRuns(ctx, cutoff); err != nil {
 		return n, err
 	}
 	return n, s.store.Shrink(ctx)

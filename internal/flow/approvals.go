@@ -32,18 +32,6 @@ func (e *Engine) registerOwner() {
 	})
 }
 
-// Expire refuses the approvals whose time is up, and takes their runs on. A server
-// does both unasked.
-func (e *Engine) Expire(ctx context.Context) error {
-	expired, err := e.Approvals.Expire(ctx)
-	for _, a := range expired {
-		if a.Owner.Kind == ApprovalOwner {
-			err = errors.Join(err, e.resumeRun(ctx, a.Owner.ID))
-		}
-	}
-	return err
-}
-
 func (e *Engine) checkEdit(ctx context.Context, a *approval.Approval) error {
 	head, err := e.Store.FlowRun(ctx, a.Owner.ID)
 	if err != nil {

@@ -76,7 +76,7 @@ func TestTheRefundsExample(t *testing.T) {
 	}
 	s.want(t)
 	r.want(r.decide(result, approval.Approve, ""), StatusSuccess, `"sent":3,"declined":["A-0988"]`)
-	if got := s.got(); len(got) != 3 || got[1] != `{"order": "A-1057", "amount": 216.0, "currency": "EUR"}` {
+	if got := s.got(); len(got) != 3 || got[1] != `{"order":"A-1057","amount":216.0,"currency":"EUR"}` {
 		t.Errorf("sent %q", got)
 	}
 }

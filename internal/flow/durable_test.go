@@ -134,7 +134,7 @@ func TestAServerTakesOverAndALongWaitHoldsNoProcess(t *testing.T) {
 		}
 		first := rigOn(t, gone, nil)
 		sleeper := first.start(Request{Workflow: load(t, `w wait {"duration": 7000}`, say("out", "woke"), "w > out")})
-		first.must(first.resumeRun(t.Context(), sleeper))
+		first.must(first.Advance(t.Context(), sleeper))
 		if head := first.get(sleeper); head.Status == StatusRunning || head.Owner != "" {
 			t.Errorf("a long wait is %s, held by %q", head.Status, head.Owner)
 		}

@@ -204,7 +204,7 @@ func (e *Engine) Follow(ctx context.Context, id string) error {
 func (e *Engine) followTree(ctx context.Context, id string) (head store.FlowRun, err error) {
 	for due := true; ; due = head.Status == StatusRunning || !time.Now().Before(head.WakeAt) {
 		if due {
-			if err := e.resumeRun(ctx, id); err != nil {
+			if err := e.Advance(ctx, id); err != nil {
 				return head, err
 			}
 		}
@@ -236,8 +236,8 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// resumeRun drives a run, unless it has ended or a live process has it.
-func (e *Engine) resumeRun(ctx context.Context, id string) error {
+// Advance drives a run until it ends or pauses, unless it has ended or a live process has it.
+func (e *Engine) Advance(ctx context.Context, id string) error {
 	if _, busy := e.driving.LoadOrStore(id, true); busy {
 		return nil
 	}
@@ -252,7 +252,7 @@ func (e *Engine) resumeRun(ctx context.Context, id string) error {
 	if head, err := e.Store.FlowRun(ctx, id); err != nil || head.Owner != "" || !head.Woken || !head.EndedAt.IsZero() {
 		return err
 	}
-	return e.resumeRun(ctx, id)
+	return e.Advance(ctx, id)
 }
 
 func (e *Engine) driveClaimed(ctx context.Context, id string) error {

@@ -41,7 +41,7 @@ func (d *driver) execute(ctx context.Context, step *node.Step, workflow string, 
 	if !wait {
 		return out.Set("status", "dispatched"), nil
 	}
-	if err := d.resumeRun(ctx, id); err != nil {
+	if err := d.Advance(ctx, id); err != nil {
 		return nil, err
 	}
 	child, err := d.Get(ctx, runs.System(), id)

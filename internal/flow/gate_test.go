@@ -222,4 +222,3 @@ func TestAParentWaitsForItsChildsApproval(t *testing.T) {
 		t.Errorf("after the cancel: %+v, %v", a, err)
 	}
 }
-

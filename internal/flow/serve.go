@@ -40,7 +40,7 @@ func (e *Engine) Serve(ctx context.Context) (stop func(context.Context)) {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	e.life, e.slots = life, make(chan struct{}, maxDriven)
 	store.Work(e.Store, maxDriven, func(ctx context.Context, job wakeJob) error {
-		if err := e.resumeRun(ctx, job.Run); !errors.Is(err, store.ErrNotFound) {
+		if err := e.Advance(ctx, job.Run); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
 		return nil // pruned since
@@ -114,7 +114,7 @@ func (e *Engine) Launch(ctx context.Context, caller store.Caller, req Request) (
 	go func() {
 		defer close(done)
 		defer func() { <-e.slots }()
-		if err := e.resumeRun(e.life, id); err != nil && !e.stopping.Load() {
+		if err := e.Advance(e.life, id); err != nil && !e.stopping.Load() {
 			e.Log.Warn("drive a workflow run", "id", id, "error", err)
 		}
 	}()
