@@ -20,23 +20,25 @@ import (
 // contextLines keeps the data from pushing the action off the screen.
 const contextLines = 20
 
-// printApproval shows the whole of the action. Every line of someone else's text
-// is behind a bar, so none can pass for a heading or a prompt of ours.
+// printApproval shows the whole of the action. Someone else's text is behind a bar,
+// and the last lines are ours, so that padding cannot scroll a part away unnoticed.
 func printApproval(w io.Writer, a *approval.Approval) {
 	quote := func(title, text string) {
 		fmt.Fprintf(w, "\n%s\n  | %s\n", title, strings.ReplaceAll(termsafe.Text(text), "\n", "\n  | "))
 	}
-	action := func(heading string, value []byte, tally store.ApprovalTally) {
+	action := func(heading string, value []byte, tally store.ApprovalTally) (lines int) {
 		for _, section := range approval.Describe(a.Kind, value) {
+			lines += strings.Count(section.Text, "\n") + 1
 			quote(heading+": "+section.Title, section.Text)
 		}
 		if tally.Count > 0 {
 			quote("In all", describeTally(tally))
 		}
+		return lines
 	}
 	fmt.Fprintf(w, "Approval %s (%s)\n", a.ID, a.Status)
 	quote("Summary", a.Summary)
-	action("Asked", a.Action, a.ApprovalTally)
+	height := action("Asked", a.Action, a.ApprovalTally)
 	if a.Edit != nil {
 		action("Approved in its place", a.Edit, a.Decision.ApprovalTally)
 	}
@@ -56,6 +58,7 @@ func printApproval(w io.Writer, a *approval.Approval) {
 	fmt.Fprintln(w)
 	field("For", "%s %s %s", a.Owner.ID, a.Owner.Name, a.Owner.Step)
 	field("Asked by", "%s at %s", a.AskedBy, when(a.CreatedAt))
+	field("Size", "%d bytes, shown above in %d lines", len(a.Action), height)
 	field("Digest", "%s", a.Digest)
 	if d := a.Decision; d == nil {
 		field("Expires", "%s", when(a.ExpiresAt))

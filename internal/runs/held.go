@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/deps"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -150,19 +152,18 @@ func (s *Service) checkEdit(ctx context.Context, a *approval.Approval) error {
 	if err != nil {
 		return err
 	}
+	asked, _ := deps.Inline(run.Request.Code) // it has been validated
 	if err := adopt(run, a.Edit); err != nil {
 		return err
 	}
-	p := &plan{run: run, request: Request{Patient: true}}
-	if p.request.Request, err = s.restore(ctx, run, nil); err != nil {
+	req, err := s.restore(ctx, run, func(string) string { return "unused" }) // nothing is sent
+	if err != nil {
 		return err
 	}
-	p.request.Expect = &run.Sandbox // code can name other packages in its header
-	prepared, err := s.prepare(ctx, p)
-	if err == nil && prepared.Status != sandbox.StatusOK {
-		return errors.New("its packages could not be installed")
+	if edited, _ := deps.Inline(req.Code); req.Language == sandbox.Python && !slices.Equal(asked, edited) {
+		return errors.New("its header names other packages than the approval covers; refuse, and ask for a new run")
 	}
-	return err
+	return req.Validate()
 }
 
 // decided queues or ends a held run, in the transaction of the decision.
