@@ -75,8 +75,12 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
 	})
 	if !w.noRecord {
+		model, err := modelEndpoint(cfg)
+		if err != nil {
+			return nil, err
+		}
 		s.flows = flow.New(flow.Options{
-			Store: s.store, Runs: s.runs, Approvals: s.approvals, Credentials: s.credentials(),
+			Store: s.store, Runs: s.runs, Model: model, Approvals: s.approvals, Credentials: s.credentials(),
 			Network: egress.Network(shared.Network), Log: flowLog(s.log, w.server),
 		})
 	}
