@@ -115,7 +115,8 @@ func (k *Kept) freeze() {
 	}
 }
 
-// call gives f the thawed sandbox to itself.
+// call gives f the thawed sandbox to itself. Files move under k.life, not the
+// caller's context: the only way to stop them halfway is to destroy the sandbox.
 func (k *Kept) call(ctx context.Context, f func(context.Context) error) error {
 	if !k.busy.CompareAndSwap(false, true) {
 		return ErrBusy
@@ -169,7 +170,7 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 	result := newResult(k.first.Sandbox)
 	result.Install, result.Sandbox.Policy = k.first.Install, req.Policy.Digest()
 	err = k.call(ctx, func(ctx context.Context) error {
-		if err := k.cell.put(ctx, k.cell.codeFiles(&req), req.Files); err != nil {
+		if err := k.cell.put(k.life, k.cell.codeFiles(&req), req.Files); err != nil {
 			return err
 		}
 		err := k.cell.execute(ctx, &req, result)
@@ -189,7 +190,7 @@ func (k *Kept) Put(ctx context.Context, files []File) error {
 	if err := checkFiles(files, "", k.policy.Limits.Input); err != nil {
 		return err
 	}
-	return k.call(ctx, func(ctx context.Context) error { return k.cell.put(ctx, nil, files) })
+	return k.call(ctx, func(context.Context) error { return k.cell.put(k.life, nil, files) })
 }
 
 // List returns the workspace's first 10,000 regular files, without content or digest.
@@ -224,8 +225,8 @@ func (k *Kept) Get(ctx context.Context, path string) (File, error) {
 }
 
 func (k *Kept) fetch(ctx context.Context, ask func(*guest.Session) (*guest.Collection, error)) (found *guest.Collection, err error) {
-	err = k.call(ctx, func(ctx context.Context) error {
-		return k.cell.guard(ctx, func() (err error) {
+	err = k.call(ctx, func(context.Context) error {
+		return k.cell.guard(k.life, func() (err error) {
 			found, err = ask(k.cell.session)
 			return err
 		})

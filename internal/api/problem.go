@@ -43,7 +43,7 @@ func (s *Server) problem(err error) error {
 		return huma.Error404NotFound(err.Error())
 	case errors.Is(err, runs.ErrConflict), errors.Is(err, approval.ErrClosed), errors.Is(err, approval.ErrStale):
 		return huma.Error409Conflict(err.Error())
-	case errors.Is(err, approval.ErrExpired):
+	case errors.Is(err, approval.ErrExpired), errors.Is(err, sandbox.ErrGone):
 		return huma.Error410Gone(err.Error())
 	case errors.As(err, &busy) && busy.Own:
 		return later(http.StatusTooManyRequests, busy.Error(), int(busy.RetryAfter.Seconds()))

@@ -53,6 +53,8 @@ func New(services Services) *Server {
 		s.approvalRoutes,
 		s.runRoutes,
 		s.probeRoutes,
+		s.sandboxRoutes,
+		s.difyRoutes,
 		s.auditRoutes,
 		s.flowRoutes,
 		s.flowRunRoutes,

@@ -72,7 +72,7 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 	s.runner = sandbox.New(shared)
 	a.atExit(func() { s.runner.Close() })
 	s.runs = runs.New(runs.Options{
-		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
+		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, Kept: cfg.Kept, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
 	})
 	if !w.noRecord {
 		model, err := modelEndpoint(cfg)

@@ -30,6 +30,7 @@ type Config struct {
 	Network   networkSection            `toml:"network"`
 	Index     indexSection              `toml:"index"`
 	Server    Server                    `toml:"server"`
+	Kept      Kept                      `toml:"kept"`
 	Record    Record                    `toml:"record"`
 	Approvals Approvals                 `toml:"approvals"`
 	Telemetry Telemetry                 `toml:"telemetry"`
@@ -44,7 +45,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Home: home, Server: defaultServer(), Record: defaultRecord()}
+	c := &Config{Home: home, Server: defaultServer(), Kept: defaultKept(), Record: defaultRecord()}
 	candidates := []string{filepath.Join(home, fileName)}
 	if path != "" {
 		candidates = []string{path}
@@ -105,7 +106,7 @@ func (c *Config) parse(text []byte) error {
 		line, column := malformed.Position()
 		return fmt.Errorf("line %d, column %d: %s", line, column, strings.TrimPrefix(err.Error(), "toml: "))
 	}
-	return cmp.Or(err, c.checkProfiles(), c.checkNetwork(), c.Server.Check())
+	return cmp.Or(err, c.checkProfiles(), c.checkNetwork(), c.Server.Check(), c.Kept.check())
 }
 
 // Sandbox returns what a Runner needs.

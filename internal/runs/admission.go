@@ -40,9 +40,11 @@ type waiter struct {
 // the fewest sandboxes, and among equals to the one served longest ago.
 type admission struct {
 	Capacity
-	mu      sync.Mutex
-	closed  bool
-	used    demand
+	mu     sync.Mutex
+	closed bool
+	used   demand
+	// parked is the part of the used memory that kept sandboxes hold, perhaps for hours.
+	parked  int64
 	running map[string]int
 	// served is the turn on which each caller last got room, since the queue was last empty.
 	served  map[string]uint64
@@ -127,19 +129,27 @@ func (a *admission) answer(w *waiter, verdict error) {
 func (a *admission) take(w *waiter, sign int) {
 	a.used.sandboxes += sign * w.demand.sandboxes
 	a.used.memory += int64(sign) * w.demand.memory
+	if w.demand.sandboxes == 0 {
+		a.parked += int64(sign) * w.demand.memory
+	}
 	if a.running[w.caller] += sign * w.demand.sandboxes; a.running[w.caller] == 0 {
 		delete(a.running, w.caller)
 	}
 }
 
 // dispatch gives out what room there is. A waiter that does not fit yet is not
-// passed over, or small runs could starve a large one.
+// passed over, or small runs could starve a large one, unless it has to wait for
+// a kept sandbox to end.
 func (a *admission) dispatch() {
 	for len(a.waiters) > 0 {
 		next := a.waiters[0]
+		stuck := func(w *waiter) bool { return a.Memory > 0 && a.parked+w.demand.memory > a.Memory }
 		for _, w := range a.waiters {
+			if stuck(w) {
+				continue
+			}
 			have, best := a.running[w.caller], a.running[next.caller]
-			if have < best || (have == best && a.served[w.caller] < a.served[next.caller]) {
+			if stuck(next) || have < best || (have == best && a.served[w.caller] < a.served[next.caller]) {
 				next = w
 			}
 		}

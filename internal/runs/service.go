@@ -25,6 +25,8 @@ type Options struct {
 	Profile func(name string) (Profile, error)
 	// Capacity bounds the sandboxes of this process. Zero is no bound.
 	Capacity Capacity
+	// Kept bounds kept sandboxes. Zero allows none.
+	Kept config.Kept
 	// RequireProbe lets nothing run on an engine and image until they have been probed.
 	RequireProbe bool
 	// Approvals holds the runs of profiles that need approval.
@@ -53,19 +55,22 @@ type Service struct {
 	metrics      metrics
 	health       health
 	requireProbe bool
+	keeping      config.Kept
 
 	mu sync.Mutex
 	// active holds the runs that this process has in hand.
 	active map[string]context.CancelCauseFunc
+	kept   map[string]*kept
 }
 
 // New returns a service. It starts nothing.
 func New(o Options) *Service {
 	s := &Service{
-		store: o.Store, runner: o.Runner, profile: o.Profile, approvals: o.Approvals,
+		store: o.Store, runner: o.Runner, profile: o.Profile, approvals: o.Approvals, keeping: o.Kept,
 		log:          cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
 		admission:    newAdmission(o.Capacity),
 		active:       map[string]context.CancelCauseFunc{},
+		kept:         map[string]*kept{},
 		health:       health{turn: make(chan struct{}, 1), verdicts: map[subject]verdict{}},
 		requireProbe: o.RequireProbe,
 	}

@@ -120,6 +120,7 @@ func (s *Service) Recover(ctx context.Context) error {
 // ctx ends it interrupts them. Queued runs stay in the store for the next server.
 func (s *Service) Drain(ctx context.Context) {
 	s.admission.close()
+	defer s.endSandboxes()
 	for ; ; time.Sleep(10 * time.Millisecond) {
 		s.mu.Lock()
 		left := len(s.active)

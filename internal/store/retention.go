@@ -50,6 +50,9 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 				return err
 			}
 		}
+		if _, err := tx.exec(ctx, "sandboxes.prune", micros{&cutoff}); err != nil {
+			return err
+		}
 		_, err := tx.exec(ctx, "runs.prune_probes", micros{&cutoff})
 		return err
 	})
