@@ -57,7 +57,6 @@ func rootCommand(a *app) *cobra.Command {
 	root.AddCommand(imageCommand(a), cacheCommand(a))
 	root.AddCommand(flowCommand(a))
 	root.AddCommand(askCommand(a))
-	root.AddCommand(imageCommand(a))
 	root.AddCommand(probeCommand(a))
 	root.AddCommand(approvalsCommand(a), credentialCommand(a))
 	for _, group := range root.Commands() {
