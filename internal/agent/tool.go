@@ -164,7 +164,7 @@ func RunCode(files []sandbox.File) *Tool {
 func Printed(r *sandbox.Result) string {
 	parts := []string{r.Stdout}
 	for _, display := range r.Displays {
-		parts = append(parts, display["text/plain"], "\n")
+		parts = append(parts, "[displayed] ", display["text/plain"], "\n")
 	}
 	return strings.Join(parts, "")
 }

@@ -19,7 +19,7 @@ func TestToolsRunInTheSandbox(t *testing.T) {
 		tool            *Tool
 		arguments, want string
 	}{
-		{RunCode([]sandbox.File{file("a.txt", "hi")}), `{"code": "print(open('a.txt').read())\n6 * 7"}`, `"stdout":"hi\n42\n"`},
+		{RunCode([]sandbox.File{file("a.txt", "hi")}), `{"code": "print(open('a.txt').read())\n6 * 7"}`, `"stdout":"hi\n[displayed] 42\n"`},
 		{RunCode(nil), `{"code": "1 / 0"}`, `ZeroDivisionError`},
 		{Python("add", "", nil, "import datetime\r\ndef add(a, b):\r\n    print('noise')\r\n    return [a + b, datetime.date(2024, 1, 2)]"), `{"b": 2, "a": 1}`, `[3,"2024-01-02"]`},
 		{Python("main", "", nil, "def main(items):\n    return type(items).__name__"), `{"items": {}}`, `"dict"`},

@@ -109,7 +109,7 @@ func (c *conversation) restore() error {
 func (c *conversation) hold(draft agent.Draft) error {
 	summary, err := c.step.Text(c.node.summary)
 	if err != nil {
-		return err
+		return Final(err)
 	}
 	draft.Summary = fmt.Sprintf("%.300s", cmp.Or(summary, draft.Summary, "The text of "+c.step.Label))
 	c.Draft = &draft

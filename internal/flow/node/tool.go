@@ -54,7 +54,7 @@ func (c *conversation) runTool(ctx context.Context, tool *agent.Tool, call *agen
 	}
 	answer, err := tool.Answer(result)
 	if err != nil {
-		return nil, err
+		return nil, Final(err)
 	}
 	if draft := tool.DraftIn(result); draft != nil {
 		c.Held = expr.Encode(answer)
