@@ -69,6 +69,7 @@ Exits 0 on success, 1 on an error or a refusal, and 3 when it waits for a person
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		id, err := startFlow(cmd.Context(), a, &policy, args[0], input)
 		if err == nil {
+			defer a.wired.pruneIfDue(cmd.Context())
 			return followFlow(cmd.Context(), a.wired, id, asJSON)
 		}
 		note("%s", strings.Replace(inFlagWords(err), "input: ", "--input: ", 1))

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"slices"
@@ -45,18 +46,19 @@ func (w *Workflow) warn(v *vertex, code, format string, args ...any) {
 // Check reports on a workflow, as it would run under a policy. It runs nothing.
 func (w *Workflow) Check(policy sandbox.Policy) Report {
 	r := Report{[]string{}, []string{}, []string{}, []string{}, []string{}, append([]Finding{}, w.findings...)}
-	add := func(to *[]string, wanted []string) {
-		*to = append(*to, wanted...)
-		slices.Sort(*to)
-		*to = slices.Compact(*to)
-	}
+	add := func(to *[]string, wanted []string) { *to = append(*to, wanted...) }
+	c := newChecker(w)
 	for _, v := range w.where(func(v *vertex) bool { return !v.inactive }) {
 		add(&r.Hosts, v.Wants.Hosts)
 		add(&r.Packages, v.Wants.Packages)
 		add(&r.Credentials, v.Wants.Credentials)
 		add(&r.Models, v.Wants.Models)
 		add(&r.Workflows, v.Wants.Workflows)
-		r.Findings = slices.Concat(r.Findings, w.checkWrite(v), w.checkGate(v), w.checkNames(v), checkWiring(v), checkPolicy(v, policy))
+		r.Findings = append(r.Findings, slices.Concat(c.checkWrite(v), c.checkGate(v), c.checkNames(v), checkWiring(v), checkPolicy(v, policy))...)
+	}
+	for _, list := range []*[]string{&r.Hosts, &r.Packages, &r.Credentials, &r.Models, &r.Workflows} {
+		slices.Sort(*list)
+		*list = slices.Compact(*list)
 	}
 	if len(r.Hosts) > 0 && r.Hosts[0] == "" {
 		r.Hosts[0] = "*"
@@ -64,64 +66,80 @@ func (w *Workflow) Check(policy sandbox.Policy) Report {
 	return r
 }
 
+// checker holds what the checks would otherwise work out again for each node.
+type checker struct {
+	*Workflow
+	// feeds lists, by node, those that may read or pass on its output.
+	feeds [][]*vertex
+	// tainted is where the output of each code or model node can go, and unreviewed
+	// is where the run can go from that node without passing a person.
+	sources             []*vertex
+	tainted, unreviewed map[*vertex]set
+	byFoldedLabel       map[string]*vertex
+}
+
+func newChecker(w *Workflow) *checker {
+	c := &checker{Workflow: w, feeds: make([][]*vertex, len(w.nodes)), tainted: map[*vertex]set{}, unreviewed: map[*vertex]set{}, byFoldedLabel: map[string]*vertex{}}
+	for _, v := range w.where(func(v *vertex) bool { return !v.inactive && v.kind != "sticky" }) {
+		c.byFoldedLabel[strings.ToLower(v.label)] = v
+		for _, feeder := range w.feeders(v) {
+			c.feeds[feeder.index] = append(c.feeds[feeder.index], v)
+		}
+		if v.Wants.Source != "" {
+			c.sources = append(c.sources, v)
+		}
+	}
+	for _, source := range c.sources {
+		c.tainted[source] = w.walk(c.feeds[source.index], func(v *vertex) []*vertex { return c.feeds[v.index] })
+		c.unreviewed[source] = w.reach([]*vertex{source}, func(e *edge) bool {
+			// Approving code, or a prompt, says nothing of what comes out of it.
+			holds := e.from.Gate && !e.from.inactive && (e.from != source || source.reviewsItsOutput())
+			return !holds || e.handle == handleRefused || e.handle == handleError
+		})
+	}
+	return c
+}
+
 // feeders lists the nodes whose output v may read or pass on.
-func (w *Workflow) feeders(v *vertex) (feeders []*vertex) {
-	parents := slices.Contains([]string{"merge", "wait", "consoleLog", "output", "execute"}, v.kind)
+func (w *Workflow) feeders(v *vertex) []*vertex {
+	fed, variables := make(set, len(w.nodes)), map[string]bool{}
+	parents := slices.Contains([]string{"merge", "wait", "consoleLog", "output"}, v.kind)
 	for _, path := range v.Reads {
 		switch named := w.byLabel[path[0]]; {
 		case named != nil && v.ancestors[named.index]:
-			feeders = append(feeders, named)
+			fed[named.index] = true
 		case path[0] == "vars" || path[0] == "global":
-			feeders = append(feeders, w.where(func(n *vertex) bool {
-				return n.kind == "variable" && (len(path) == 1 || path[1] == textOf(n.settings.Data, "variableName"))
-			})...)
+			variables[strings.Join(path[1:min(2, len(path))], "")] = true // "" for all of them
 		case !slices.Contains([]string{"now", "credentials", "executionId", "workflowName", "workflowDescription"}, path[0]):
 			parents = true
 		}
 	}
 	for _, e := range v.in {
-		if parents {
-			feeders = append(feeders, e.from)
-		}
+		fed[e.from.index] = fed[e.from.index] || parents
 	}
 	for _, e := range v.back {
-		feeders = append(feeders, e.from)
+		fed[e.from.index] = true
 	}
-	return feeders
+	return w.where(func(n *vertex) bool {
+		return fed[n.index] || n.kind == "variable" && (variables[""] || variables[cmp.Or(textOf(n.settings.Data, "variableName"), "variable")])
+	})
 }
 
-// sources lists the code and model nodes whose output can reach v.
-func (w *Workflow) sources(v *vertex) []*vertex {
-	seen := make(set, len(w.nodes))
-	for todo := w.feeders(v); len(todo) > 0; todo = todo[1:] {
-		if n := todo[0]; !seen[n.index] && !n.inactive {
-			seen[n.index] = true
-			todo = append(todo, w.feeders(n)...)
-		}
-	}
-	return w.where(func(n *vertex) bool { return seen[n.index] && n != v && n.Wants.Source != "" })
-}
-
-func (w *Workflow) checkWrite(v *vertex) []Finding {
+func (c *checker) checkWrite(v *vertex) []Finding {
 	if !v.Wants.Writes || v.Gate || v.notifier != nil {
 		return nil
 	}
-	for _, source := range w.sources(v) {
-		open := func(e *edge) bool {
-			// Approving code, or a prompt, says nothing of what comes out of it.
-			holds := e.from.Gate && !e.from.inactive && (e.from != source || source.settings.Value("hitlEnabled") == true)
-			return !holds || e.handle == handleRefused || e.handle == handleError
-		}
-		if w.reach([]*vertex{source}, open)[v.index] || !v.ancestors[source.index] {
+	for _, source := range c.sources {
+		if source != v && c.tainted[source][v.index] && (c.unreviewed[source][v.index] || !v.ancestors[source.index]) {
 			return []Finding{finding(v, "ungated_write", "it sends out data from %s (%q) with no approval on the way; set requireApproval on it", source.Wants.Source, source.label)}
 		}
 	}
 	return nil
 }
 
-func (w *Workflow) checkGate(v *vertex) []Finding {
+func (c *checker) checkGate(v *vertex) []Finding {
 	acts := func(n *vertex) bool {
-		return !n.inactive && (n.Wants.Writes || n.kind == "execute" || len(n.Wants.Models) > 0 || n.Wants.Source == "a model")
+		return !n.inactive && (n.Wants.Writes || n.kind == "execute" || n.Wants.Source == "a model")
 	}
 	switch {
 	case !v.Gate:
@@ -131,32 +149,27 @@ func (w *Workflow) checkGate(v *vertex) []Finding {
 	case acts(v) || v.kind == "http":
 		return nil
 	}
-	behind := w.reach([]*vertex{v}, mainEdge)
-	guardsAction := slices.ContainsFunc(w.nodes, func(n *vertex) bool { return behind[n.index] && acts(n) })
-	if v.kind == "code" || !guardsAction && !slices.ContainsFunc(w.sources(v), func(n *vertex) bool { return n.Wants.Source != "code" }) {
+	behind := c.reach([]*vertex{v}, mainEdge)
+	guardsAction := slices.ContainsFunc(c.nodes, func(n *vertex) bool { return behind[n.index] && acts(n) })
+	showsModelText := slices.ContainsFunc(c.sources, func(n *vertex) bool { return n.Wants.Source != "code" && c.tainted[n][v.index] })
+	if v.kind == "code" || !guardsAction && !showsModelText {
 		return []Finding{finding(v, "gate_on_arithmetic", "its approval guards only arithmetic, which changes nothing outside; put it on the step that acts")}
 	}
 	return nil
 }
 
 // checkNames speaks only of names that are nearly a label: any other may be a parent's field.
-func (w *Workflow) checkNames(v *vertex) (findings []Finding) {
+func (c *checker) checkNames(v *vertex) []Finding {
 	for _, path := range v.Reads {
-		for _, n := range w.nodes {
-			var f Finding
-			switch {
-			case len(path) < 2 || n.kind == "sticky" || !strings.EqualFold(n.label, path[0]):
-			case n.label == path[0] && !v.ancestors[n.index]:
-				f = finding(v, "unknown_name", "it reads $%s, but no edge leads here from that node", n.label)
-			case w.byLabel[path[0]] == nil && v.ancestors[n.index] && path[0] != "input":
-				f = finding(v, "unknown_name", "it reads $%s; did you mean $%s?", path[0], n.label)
-			}
-			if f.Code != "" && !slices.Contains(findings, f) {
-				findings = append(findings, f)
-			}
+		switch named, near := c.byLabel[path[0]], c.byFoldedLabel[strings.ToLower(path[0])]; {
+		case len(path) < 2 || path[0] == "input":
+		case named != nil && !v.ancestors[named.index]:
+			return []Finding{finding(v, "unknown_name", "it reads $%s, but no edge leads here from that node", named.label)}
+		case named == nil && near != nil && v.ancestors[near.index]:
+			return []Finding{finding(v, "unknown_name", "it reads $%s; did you mean $%s?", path[0], near.label)}
 		}
 	}
-	return findings
+	return nil
 }
 
 func checkWiring(v *vertex) (findings []Finding) {

@@ -50,7 +50,7 @@ func (e *Engine) tick(ctx context.Context, tick store.FlowTick, now time.Time) e
 	} else if err != nil {
 		return err
 	}
-	missed, fire, next := ticksUpTo(scheduleOf(w.nodes[tick.Node]), tick.Due.Local(), now)
+	missed, fire, next := ticksUpTo(scheduleOf(w.nodes[tick.Node]), tick.Due, now)
 	return e.Store.Write(ctx, func(tx *store.Tx) error {
 		ticks, err := tx.FlowTicks(ctx, tick.Flow)
 		if !slices.ContainsFunc(ticks, func(t store.FlowTick) bool { return t.Node == tick.Node && t.Due.Equal(tick.Due) }) {

@@ -20,6 +20,8 @@ import (
 const (
 	maxEvents = 1_000_000
 	maxStored = 256 << 20
+	// maxVisits also counts the nodes that a loop skips, which leave no event.
+	maxVisits = 10 * maxEvents
 	// maxParallel bounds the steps of a run that block at the same time.
 	maxParallel = 8
 )
@@ -110,8 +112,8 @@ func (d *driver) advance(ctx context.Context) (moved bool) {
 			d.record(ctx, &event{Kind: eventRefused, Node: v.index, value: output})
 		case c.effect != "":
 			d.cutOff(ctx, v)
-		case d.events > maxEvents || d.stored > maxStored:
-			d.record(ctx, &event{Kind: eventFailed, Node: v.index, Text: fmt.Sprintf("the run is past its limit of %d steps or %d MiB of checkpoints", maxEvents, maxStored>>20)})
+		case d.pastLimit() != nil:
+			d.record(ctx, &event{Kind: eventFailed, Node: v.index, Text: d.pastLimit().Error()})
 		case v.Instant || v.Review != nil && c.approved == nil:
 			d.call(ctx, v)
 		case len(d.running) < maxParallel && !d.stopping.Load():
@@ -122,6 +124,13 @@ func (d *driver) advance(ctx context.Context) (moved bool) {
 		moved = true
 	}
 	return moved
+}
+
+func (d *driver) pastLimit() error {
+	if d.events <= maxEvents && d.stored <= maxStored {
+		return nil
+	}
+	return node.Final(fmt.Errorf("the run is past its limit of %d steps or %d MiB of checkpoints", maxEvents, maxStored>>20))
 }
 
 func (d *driver) launch(ctx context.Context, v *vertex) {

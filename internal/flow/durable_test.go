@@ -214,6 +214,19 @@ func TestCronFiresOnceSkipsWhileOpenAndRecordsWhatItMissed(t *testing.T) {
 	})
 }
 
+func TestADailyTickComesOnceWhenTheClocksChange(t *testing.T) {
+	for zone, hour := range map[string]int{"Europe/Oslo": 2, "America/New_York": 1, "America/Chicago": 2} {
+		w := load(t, fmt.Sprintf(`c cron {"cronExpression": "30 %d * * *", "timezone": %q}`, hour, zone))
+		s, start := scheduleOf(w.nodes[0]), time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
+		if missed, _, _ := ticksUpTo(s, s.Next(start), start.AddDate(0, 0, 200)); missed.Ticks != 200 {
+			t.Errorf("%s: %d ticks in 200 days", zone, missed.Ticks)
+		}
+		if missed, _, _ := ticksUpTo(s, s.Next(start), start.AddDate(1, 0, 0)); missed.Ticks != 365 {
+			t.Errorf("%s: %d ticks in a year", zone, missed.Ticks)
+		}
+	}
+}
+
 func TestAServerRunsASchedule(t *testing.T) {
 	t.Parallel()
 	r := newRig(t).serve()

@@ -261,7 +261,10 @@ func (e *Engine) driveClaimed(ctx context.Context, id string) error {
 		return err
 	}
 	r, err := e.replay(ctx, head, nil)
-	if err != nil {
+	if _, unloadable := errors.AsType[*LoadError](err); unloadable || errors.Is(err, errDamaged) {
+		// Left open, it would be taken up again for ever.
+		return errors.Join(err, e.Store.Write(ctx, func(tx *store.Tx) error { return e.end(ctx, tx, &head, StatusError, runs.System(), nil) }))
+	} else if err != nil {
 		return err
 	}
 	ctx, span := tracer().Start(propagation.TraceContext{}.Extract(ctx, r.origin.Trace), "flow.run", trace.WithAttributes(

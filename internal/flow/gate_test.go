@@ -111,7 +111,7 @@ func TestAnyNodeRunsWithTheValuesThatWereApproved(t *testing.T) {
 }
 
 func TestAGatedRequestIsRetriedOnlyWhenItsOutcomeIsKnown(t *testing.T) {
-	retrying := gated + `, "retryEnabled": true, "retryWaitSeconds": 0`
+	retrying := `, "retryEnabled": true, "retryWaitSeconds": 0`
 	for name, c := range map[string]struct {
 		sent   int
 		answer func(http.ResponseWriter, *http.Request, string)
@@ -127,7 +127,7 @@ func TestAGatedRequestIsRetriedOnlyWhenItsOutcomeIsKnown(t *testing.T) {
 		}},
 	} {
 		r, s := newRig(t), newSite(t, c.answer)
-		result := r.run("", "ok approval", request("read", "curl "+s.URL, ""), request("pay", "curl -L "+s.URL+" -d x", strings.TrimPrefix(retrying, gated)), "ok > read > pay")
+		result := r.run("", "ok approval", request("read", "curl "+s.URL, ""), request("pay", "curl -L "+s.URL+" -d x", retrying), "ok > read > pay")
 		r.want(r.decide(result, approval.Approve, ""), StatusError, name)
 		if keys := s.keys[1:]; len(keys) != c.sent || keys[0] == "" || keys[0] != keys[len(keys)-1] {
 			t.Errorf("%s: sent with the keys %q", name, keys)

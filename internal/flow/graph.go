@@ -23,13 +23,17 @@ type set []bool
 
 // reach returns the given nodes and all below them, along the edges that follow accepts.
 func (w *Workflow) reach(from []*vertex, follow func(*edge) bool) set {
+	return w.walk(from, func(v *vertex) []*vertex { return v.targets(follow) })
+}
+
+func (w *Workflow) walk(from []*vertex, next func(*vertex) []*vertex) set {
 	seen := make(set, len(w.nodes))
 	for todo := slices.Clone(from); len(todo) > 0; {
 		v := todo[len(todo)-1]
 		todo = todo[:len(todo)-1]
 		if !seen[v.index] {
 			seen[v.index] = true
-			todo = append(todo, v.targets(follow)...)
+			todo = append(todo, next(v)...)
 		}
 	}
 	return seen
@@ -231,22 +235,22 @@ func (w *Workflow) findLoops() error {
 
 // findAncestors counts back edges, so a loop's body is in scope after the loop.
 func (w *Workflow) findAncestors() {
-	gated := w.reach(w.where(func(v *vertex) bool {
-		return !v.inactive && (v.kind == "approval" || v.settings.Value("requireApproval") == true)
-	}), mainEdge)
+	parents := make([][]*vertex, len(w.nodes))
 	for _, v := range w.nodes {
-		v.gated = gated[v.index] && v.notifier == nil
-		v.ancestors = make(set, len(w.nodes))
-		for todo := []*vertex{v}; len(todo) > 0; todo = todo[1:] {
-			for _, e := range slices.Concat(todo[0].in, todo[0].back) {
-				if !v.ancestors[e.from.index] {
-					v.ancestors[e.from.index] = true
-					todo = append(todo, e.from)
-				}
-			}
+		for _, e := range slices.Concat(v.in, v.back) {
+			parents[v.index] = append(parents[v.index], e.from)
 		}
 	}
+	gates := w.where(func(v *vertex) bool { return v.Gate && !v.inactive })
+	reviewed := w.reach(gates, mainEdge)
+	gated := w.reach(slices.DeleteFunc(gates, (*vertex).reviewsItsOutput), mainEdge)
+	for _, v := range w.nodes {
+		v.gated, v.reviewed = gated[v.index], reviewed[v.index]
+		v.ancestors = w.walk(parents[v.index], func(n *vertex) []*vertex { return parents[n.index] })
+	}
 }
+
+func (v *vertex) reviewsItsOutput() bool { return v.settings.Value("hitlEnabled") == true }
 
 // fires says whether an edge is taken when its source ends with an outcome: a
 // branch, handleError, handleRefused, or nothing in particular.
@@ -282,6 +286,9 @@ func (v *vertex) readsDecisionOf(gate *vertex) bool {
 // passedOver lists the nodes that an outcome of v skips: those behind an edge
 // that does not fire, unless one that fires also leads to them.
 func (w *Workflow) passedOver(v *vertex, outcome string) []*vertex {
+	if !slices.ContainsFunc(v.out, func(e *edge) bool { return !e.fires(outcome) }) {
+		return nil
+	}
 	branch := func(fires bool) set {
 		return w.reach(v.targets(func(e *edge) bool {
 			return mainEdge(e) && e.handle != handleLoop && e.fires(outcome) == fires

@@ -59,8 +59,8 @@ type vertex struct {
 	terminal bool
 	// recovers marks the error flow, which runs only after a failure.
 	recovers bool
-	// gated says that an approval node or requireApproval lies before the node.
-	gated bool
+	// gated and reviewed are those of node.Step.
+	gated, reviewed bool
 	// body is what a loop repeats, nested loops included, and notifies is a gate's
 	// hitl branch. loop and notifier are the nearest node that lists this one there.
 	body, notifies []*vertex
@@ -167,6 +167,8 @@ func (w *Workflow) addNode(entry *expr.Object, byID map[string]*vertex) error {
 		return v.bad("a label or an id is one line of at most %d bytes", maxLabel)
 	case !isObject && member(entry, "data") != nil:
 		return v.bad(`"data" must be an object`)
+	case member(entry, "requireApproval") != nil:
+		return v.bad(`requireApproval belongs inside "data"`)
 	case byID[v.id] != nil:
 		return v.bad("its id %q is also that of node %q", v.id, byID[v.id].label)
 	case v.kind != "sticky" && w.byLabel[v.label] != nil:
@@ -205,6 +207,8 @@ func (v *vertex) compile() (err error) {
 			}
 		}
 	}
-	v.Node, err = node.Compile(v.kind, s)
+	if v.Node, err = node.Compile(v.kind, s); err == nil && s.Value("hitlEnabled") == true && !v.Gate {
+		return errors.New("hitlEnabled is for agents; use requireApproval")
+	}
 	return err
 }

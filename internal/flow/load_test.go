@@ -33,6 +33,8 @@ func TestBadFilesAreRefusedWithThePlace(t *testing.T) {
 		`node "h": curl:`:                      file(`h http {"curl": "curl -X POST"}`),
 		`node "k": codeSource: is blank`:       file("k code"),
 		"requireApproval: must be true or":     file(`a set {"requireApproval": "true"}`),
+		"belongs inside":                       []byte(`{"nodes": [{"id": "a", "type": "set", "requireApproval": true}]}`),
+		"hitlEnabled is for agents":            file(`a set {"hitlEnabled": true}`),
 		"did you mean requireApproval":         file(`a set {"require_approval": true}`),
 		`node "w": duration: must be a number`: file(`w wait {"duration": -1}`),
 		"unknown zone":                         file(`c cron {"cronExpression": "* * * * *", "timezone": "Mars/Base"}`),

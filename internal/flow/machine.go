@@ -78,6 +78,7 @@ type machine struct {
 	answered bool
 	warnings []string
 
+	visits  int
 	todo    []*vertex
 	skips   map[choice][]*vertex
 	observe observer
@@ -383,6 +384,10 @@ func (m *machine) nextPass(v *vertex) {
 			return
 		}
 		m.finish(v, end, handleDone)
+		return
+	}
+	if m.visits += 1 + len(v.body); m.visits > maxVisits {
+		m.fail(v, &event{Kind: eventFailed, Node: v.index, Text: fmt.Sprintf("the run's loops are past their limit of %d steps, skipped ones included", maxVisits)})
 		return
 	}
 	c.output = expr.NewObject().Set("item", c.items.Items()[c.next]).Set("index", c.next).Set("total", total).

@@ -55,14 +55,17 @@ type Step struct {
 	Omitted int `json:"omitted_before,omitempty"`
 
 	input, output expr.Value
+	limit         int64
 }
 
 // A long loop's trace keeps its two ends, and large values are left out, so that
 // showing a run never costs much more than storing it did.
 const (
-	stepsPerEnd  = 50
-	maxShown     = 1 << 20
-	maxShownEver = 16 << 20
+	stepsPerEnd = 50
+	// maxShownEarlier is for the steps of a node before its last.
+	maxShownEarlier = 16 << 10
+	maxShown        = 1 << 20
+	maxShownEver    = 16 << 20
 )
 
 // Get returns a run with its trace.
@@ -218,15 +221,18 @@ func (t trail) addOpen(m *machine, ended bool) {
 func (t trail) steps(w *Workflow) []Step {
 	all, budget := []Step{}, int64(maxShownEver)
 	for _, v := range w.nodes {
-		for _, step := range t[v] {
-			step.Output = expr.Encode(within(cmp.Or(step.output, expr.Value(expr.NewObject())), maxShown, &budget))
+		for i, step := range t[v] {
+			if step.limit = maxShownEarlier; i == len(t[v])-1 {
+				step.limit = maxShown
+			}
+			step.Output = expr.Encode(within(cmp.Or(step.output, expr.Value(expr.NewObject())), step.limit, &budget))
 			all = append(all, step)
 		}
 	}
 	// Inputs last, since they repeat outputs.
 	for i, step := range all {
 		if step.input != nil {
-			all[i].Input = expr.Encode(within(step.input, maxShown, &budget))
+			all[i].Input = expr.Encode(within(step.input, step.limit, &budget))
 		}
 	}
 	return all

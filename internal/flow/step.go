@@ -109,7 +109,7 @@ func (d *driver) suspend(ctx context.Context, v *vertex, e *event, p *node.Pause
 func (d *driver) newStep(ctx context.Context, v *vertex) *node.Step {
 	c := d.cell(v)
 	step := &node.Step{
-		Services: d.services, Label: v.label, Inputs: d.inputs(v), Request: d.request, Gated: v.gated,
+		Services: d.services, Label: v.label, Inputs: d.inputs(v), Request: d.request, Gated: v.gated, Reviewed: v.reviewed,
 		Key:   d.id + "-" + strconv.Itoa(v.index) + "-" + strconv.Itoa(c.passes),
 		State: c.state, Done: slices.Clip(c.parts), Decision: c.decision, Happened: c.happened, Approved: c.approved,
 	}
@@ -127,10 +127,10 @@ func (d *driver) newStep(ctx context.Context, v *vertex) *node.Step {
 		e.Warnings, e.Notes = drain(step)
 		d.note(e)
 		d.checkpoint(ctx, e.Kind == eventEffect, nil)
-		if d.halted && e.Kind != eventEffect {
-			return cmp.Or(d.broken, ctx.Err())
+		if e.Kind == eventEffect {
+			return d.broken
 		}
-		return d.broken
+		return cmp.Or(d.broken, ctx.Err(), d.pastLimit())
 	}
 	step.Checkpoint = func(state json.RawMessage, effect string) error {
 		if effect != "" {

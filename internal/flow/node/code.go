@@ -98,7 +98,7 @@ func (c *codeNode) run(ctx context.Context, step *Step) (expr.Value, error) {
 	if result.Status == sandbox.StatusOK {
 		return codeOutput(result, out)
 	}
-	if connected && (step.Decision != nil || step.Gated) {
+	if connected && (step.Decision != nil || step.Reviewed) {
 		return nil, Final(codeError(result)) // it may have acted before it failed
 	}
 	return nil, codeError(result)

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/glovebox/glovebox/internal/flow/expr"
@@ -12,11 +13,10 @@ func compileExecute(s *Settings) *Node {
 		s.Fail("executeWorkflowId", "must name a saved workflow")
 	}
 	wait := !s.Bool("executeDoNotWait", false)
-	body := func(step *Step) (expr.Value, error) { return step.First(), nil }
-	if mapped := compileMappings(s, "executeInputMappings", expr.ModeExpression); len(mapped) > 0 {
-		body = mapped.eval
-	} else if s.String("executeInput", "") != "" {
-		input := s.Field("executeInput", "", expr.ModeExpression)
+	mapped := compileMappings(s, "executeInputMappings", expr.ModeExpression)
+	body := mapped.eval
+	if len(mapped) == 0 {
+		input := s.field("executeInput", cmp.Or(s.String("executeInput", ""), "$input"), expr.ModeExpression)
 		body = func(step *Step) (expr.Value, error) { return step.Eval(input) }
 	}
 	return &Node{

@@ -120,9 +120,7 @@ func (h *httpNode) resolve(step *Step) ([]*curl.Request, error) {
 			return nil, &SettingError{"curl", err}
 		}
 		step.Warnings = append(step.Warnings, warnings...)
-		if h.strict(step, r) {
-			// What was approved is this address, not one that it points to.
-			r.Follow = false
+		if h.once(step, r) {
 			addKey(r, step.Key+"-"+strconv.Itoa(i))
 		}
 		text, _ := json.Marshal(r) // strings and numbers
@@ -150,9 +148,9 @@ func (s itemScope) Lookup(name string) (expr.Value, bool) {
 	return s.Scope.Lookup(name)
 }
 
-// strict says that a request is under the rules for gated ones.
-func (h *httpNode) strict(step *Step, r *curl.Request) bool {
-	return h.gate || step.Gated && writes(r.Method)
+// once says that a request rests on an approval, so it must not happen twice.
+func (h *httpNode) once(step *Step, r *curl.Request) bool {
+	return h.gate || step.Reviewed && writes(r.Method)
 }
 
 func addKey(r *curl.Request, key string) {

@@ -40,18 +40,21 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 	if err != nil {
 		return nil, Final(err)
 	}
-	strict := h.strict(step, r)
-	if strict || writes(r.Method) {
+	// A file with no gate but hitlEnabled may expect to read the status itself.
+	once := h.once(step, r)
+	strict := once && (h.gate || step.Gated)
+	if once || writes(r.Method) {
 		excerpt, _ := sandbox.Cut(r.Body.String(), 300)
 		if err := step.Effect(strings.TrimSpace(describe(r) + " " + excerpt)); err != nil {
 			return nil, err
 		}
 	}
 	began := time.Now()
+	// What was approved is this address, not one that it points to.
 	resp, body, err := exchange(step.Transport, req, r, !strict && step.ReviewLink == nil)
 	if err != nil {
 		err = fmt.Errorf("%s: %s", describe(r), redact(err.Error()))
-		if strict && connected.Load() {
+		if once && connected.Load() {
 			return nil, Final(fmt.Errorf("%w; it may have arrived, so it is not sent again", err))
 		}
 		return nil, err
@@ -65,7 +68,7 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 		text, resp.Header = "", nil
 	}
 	if strict && resp.StatusCode/100 != 2 || r.Fail && resp.StatusCode >= 400 {
-		return nil, statusError(r, resp.StatusCode, text, strict)
+		return nil, statusError(r, resp.StatusCode, text, once)
 	}
 	return replyValue(r, resp, text, redact), nil
 }
@@ -139,10 +142,10 @@ func exchange(transport http.RoundTripper, req *http.Request, r *curl.Request, m
 	return resp, body, err
 }
 
-func statusError(r *curl.Request, status int, body string, strict bool) error {
+func statusError(r *curl.Request, status int, body string, once bool) error {
 	excerpt, _ := sandbox.Cut(strings.TrimSpace(body), 500)
 	err := errors.New(strings.TrimSuffix(fmt.Sprintf("%s: status %d: %s", describe(r), status, excerpt), ": "))
-	if strict && (status == http.StatusBadGateway || status == http.StatusGatewayTimeout) {
+	if once && (status == http.StatusBadGateway || status == http.StatusGatewayTimeout) {
 		return Final(fmt.Errorf("%w; it may have got past the gateway, so it is not sent again", err))
 	}
 	return err

@@ -40,7 +40,8 @@ type Step struct {
 	// Approved holds the values of the node's fields as a person approved them.
 	Approved *expr.Object
 	// Gated says that an approval node or requireApproval lies on the way here.
-	Gated bool
+	// Reviewed says that any gate does, an agent with hitlEnabled included.
+	Gated, Reviewed bool
 
 	// Checkpoint stores the state and the mark of an effect before it returns.
 	// Nodes use Save and Effect.
