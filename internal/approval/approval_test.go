@@ -262,8 +262,12 @@ func TestExpiryIsARefusal(t *testing.T) {
 		check(unseen)
 
 		if !t.Failed() && strings.HasSuffix(t.Name(), "sqlite") { // the queue takes seconds, and has its own tests
+			before, _ := s.Served(t.Context())
 			g.serve()
 			check(g.ask(expiresIn(100 * time.Millisecond)))
+			if after, err := s.Served(t.Context()); before || !after {
+				t.Errorf("served: %t before a server and %t with one, %v", before, after, err)
+			}
 		}
 	})
 }

@@ -14,9 +14,10 @@ func TestTotalsAreExact(t *testing.T) {
 		{KindList, `[{"refund": {"cents": 5}}]`, "1 item, refund.cents 5"},
 		{KindRequests, `[{"body": "{\"amount\": 3}"}, {"body": ["amount=4&key=", {"credential": "Pay"}]}, {}]`, "3 items, amount 7"},
 		{KindTool, `[1, 2]`, ""},
+		{KindList, "[" + strings.Repeat("1,", maxValues+1) + "1]", "200002 items"},
 	} {
 		if got := Totals(tally(c.kind, []byte(c.action))); got != c.want {
-			t.Errorf("%s: got %q, want %q", c.action, got, c.want)
+			t.Errorf("%.99s: got %q, want %q", c.action, got, c.want)
 		}
 	}
 	// A large payment cannot hide behind a negative one.

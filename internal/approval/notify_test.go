@@ -129,6 +129,7 @@ func TestResendRetriesWithNoServer(t *testing.T) {
 func TestUsersTextStaysTextInATemplate(t *testing.T) {
 	for summary, want := range map[string]string{
 		`a", "channel": "#all\`:               `a", "channel": "#all\`,
+		"pay\u202e01":                         `pay\u202e01`,
 		"{{url}}":                             "{{url}}",
 		"line\nAsked by root":                 "line Asked by root",
 		"1 < 2 > 0, R&D, ap@example.com, né":  "1 < 2 > 0, R&D, ap@example.com, né",

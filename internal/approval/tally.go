@@ -17,17 +17,25 @@ import (
 const (
 	maxTotals = 24
 	// maxDigits keeps a number such as 1e999999 from being written out.
-	maxDigits = 400
+	maxDigits = 40
 	maxDepth  = 3
+	// maxValues bounds the time of a tally, for which every other write waits.
+	maxValues = 200_000
 )
 
 // tally counts a list and sums its numeric fields. It is worked out from the
 // action itself, so a workflow cannot show other totals than it will act on.
 func tally(kind string, action json.RawMessage) store.ApprovalTally {
-	var items []json.RawMessage
-	if (kind != KindList && kind != KindRequests) || json.Unmarshal(action, &items) != nil {
+	if kind != KindList && kind != KindRequests {
 		return store.ApprovalTally{}
 	}
+	if bytes.Count(action, []byte(","))+bytes.Count(action, []byte("=")) > maxValues {
+		var items []skipped
+		_ = json.Unmarshal(action, &items) // what is not a list has no items
+		return store.ApprovalTally{Count: len(items)}
+	}
+	var items []json.RawMessage
+	_ = json.Unmarshal(action, &items)
 	all := sums{}
 	for _, raw := range items {
 		if kind == KindRequests {
@@ -38,6 +46,10 @@ func tally(kind string, action json.RawMessage) store.ApprovalTally {
 	}
 	return store.ApprovalTally{Count: len(items), Totals: all.totals()}
 }
+
+type skipped struct{}
+
+func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
 func decode(raw []byte) (value any) {
 	decoder := json.NewDecoder(bytes.NewReader(raw))

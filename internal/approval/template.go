@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/glovebox/glovebox/internal/termsafe"
 )
 
 // template is a JSON document with {{field}} inside its strings. Since it must
@@ -64,7 +66,8 @@ func (t template) render(fields map[string]string) []byte {
 // forChat keeps someone's text to one visible line, and breaks markup with a
 // space. That works for every service, where each has its own escapes.
 func forChat(text string) string {
-	return markup().ReplaceAllStringFunc(strings.Join(strings.Fields(text), " "), func(m string) string { return m[:1] + " " + m[1:] })
+	line := termsafe.Line(strings.Join(strings.Fields(text), " "))
+	return markup().ReplaceAllStringFunc(line, func(m string) string { return m[:1] + " " + m[1:] })
 }
 
 // sentence is the whole notice as a message for a person.

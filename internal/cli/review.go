@@ -17,8 +17,8 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// contextLines keeps the data from pushing the action off the screen.
-const contextLines = 20
+// contextBytes keeps the data from pushing the action off the screen.
+const contextBytes = 1500
 
 // printApproval shows the whole of the action. Someone else's text is behind a bar,
 // and the last lines are ours, so that padding cannot scroll a part away unnoticed.
@@ -46,11 +46,11 @@ func printApproval(w io.Writer, a *approval.Approval) {
 		quote("Also covered, and not editable", approval.Outline(a.Bound))
 	}
 	if a.Context != nil {
-		lines := strings.SplitN(approval.Outline(a.Context), "\n", contextLines+1)
-		if len(lines) > contextLines {
-			lines[contextLines] = "… (`glovebox approvals show ID --json` has the rest)"
+		text, cut := sandbox.Cut(approval.Outline(a.Context), contextBytes)
+		if cut {
+			text += "\n(`glovebox approvals show ID --json` has the rest)"
 		}
-		quote("The data that led here", strings.Join(lines, "\n"))
+		quote("The data that led here", text)
 	}
 	field := func(name, format string, args ...any) {
 		fmt.Fprintf(w, "%-9s %s\n", name, termsafe.Line(strings.TrimSpace(fmt.Sprintf(format, args...))))
