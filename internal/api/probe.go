@@ -14,10 +14,6 @@ type probeQuery struct {
 	Profile string `query:"profile" doc:"Left out, it is the default one."`
 }
 
-type probeLookup struct {
-	ID string `path:"id"`
-}
-
 func (s *Server) probeRoutes() {
 	route(s, AnyRole, huma.Operation{OperationID: "get-latest-probe", Method: http.MethodGet, Path: "/v1/probe",
 		Summary: "Read the latest probe of a profile",
@@ -41,7 +37,7 @@ func (s *Server) probeRoutes() {
 	})
 	route(s, store.RoleReview, huma.Operation{OperationID: "get-probe", Method: http.MethodGet, Path: "/v1/probe/{id}",
 		Summary: "Read the probe that a run's record names",
-	}, func(ctx context.Context, in *probeLookup) (*body[*runs.Probed], error) {
+	}, func(ctx context.Context, in *byID) (*body[*runs.Probed], error) {
 		probed, err := s.Runs.RecordedProbe(ctx, in.ID)
 		return &body[*runs.Probed]{probed}, err
 	})

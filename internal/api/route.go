@@ -20,6 +20,11 @@ const AnyRole store.Role = ""
 // body is an answer that is only a JSON document.
 type body[T any] struct{ Body T }
 
+// byID is the input of a route that takes only an ID.
+type byID struct {
+	ID string `path:"id"`
+}
+
 // route adds an operation for the tokens that have a role. The handler finds its
 // caller with runs.CallerOf, and returns the errors of the services as they are.
 func route[I, O any](s *Server, role store.Role, op huma.Operation, handle func(context.Context, *I) (*O, error)) {

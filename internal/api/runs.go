@@ -30,6 +30,8 @@ func (s *Server) runRoutes() {
 		Summary: "List runs, newest first"}, s.listRuns)
 	route(s, AnyRole, huma.Operation{OperationID: "get-run", Method: http.MethodGet, Path: "/v1/runs/{id}",
 		Summary: "Read a run's record"}, s.getRun)
+	route(s, AnyRole, huma.Operation{OperationID: "diff-runs", Method: http.MethodGet, Path: "/v1/runs/{id}/diff/{other}",
+		Summary: "Say what differs between two runs"}, s.diffRuns)
 	route(s, store.RoleRun, huma.Operation{OperationID: "cancel-run", Method: http.MethodPost, Path: "/v1/runs/{id}/cancel",
 		Summary: "Cancel a run, and wait for it to end"}, s.cancelRun)
 	s.rawRoute(AnyRole, s.downloadOperation("get-run-file", "/v1/runs/{id}/files/{path...}", "Download an output file"),
@@ -137,9 +139,24 @@ func (s *Server) waitForRun(ctx context.Context, id string, wait time.Duration) 
 	return s.Runs.Get(ctx, runs.CallerOf(ctx), id)
 }
 
-func (s *Server) cancelRun(ctx context.Context, in *struct {
-	ID string `path:"id"`
-}) (*body[*store.Run], error) {
+type runPair struct {
+	ID    string `path:"id"`
+	Other string `path:"other"`
+}
+
+func (s *Server) diffRuns(ctx context.Context, in *runPair) (*body[runs.Difference], error) {
+	a, err := s.Runs.Get(ctx, runs.CallerOf(ctx), in.ID)
+	if err != nil {
+		return nil, err
+	}
+	b, err := s.Runs.Get(ctx, runs.CallerOf(ctx), in.Other)
+	if err != nil {
+		return nil, err
+	}
+	return &body[runs.Difference]{runs.Diff(a, b)}, nil
+}
+
+func (s *Server) cancelRun(ctx context.Context, in *byID) (*body[*store.Run], error) {
 	if err := s.Runs.Cancel(ctx, runs.CallerOf(ctx), in.ID); err != nil {
 		return nil, err
 	}

@@ -45,6 +45,9 @@ type verdict struct {
 	failing []string
 	// doubts counts the probes in a row that failed a check or left one unknown.
 	doubts int
+	// cold has the next probe pass the pool by. Probes take the two ways in
+	// turn, and stay on one for as long as it fails.
+	cold bool
 }
 
 type health struct {
@@ -74,6 +77,7 @@ func (h *health) note(profile Profile, report probe.Report) {
 			v.doubts = was.doubts + 1
 		}
 	}
+	v.cold = was.cold == (len(v.failing) > 0)
 	h.verdicts[key] = v
 }
 
@@ -150,7 +154,12 @@ func (s *Service) Probe(ctx context.Context, caller Caller, profile Profile) (pr
 }
 
 func (s *Service) probe(ctx context.Context, caller Caller, profile Profile) (*Probed, error) {
-	report, err := probe.Run(ctx, probe.Target{Run: s.runner.Run, Policy: profile.Policy})
+	cold := s.health.all()[subject{profile.Name, groundOf(profile.Policy)}].cold
+	through := func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
+		req.Cold = cold
+		return s.runner.Run(ctx, req)
+	}
+	report, err := probe.Run(ctx, probe.Target{Run: through, Policy: profile.Policy})
 	if err != nil {
 		return nil, err
 	}

@@ -52,8 +52,11 @@ func (s *Service) Wait(ctx context.Context, caller Caller, id string) (*store.Ru
 // filter's Before for the next page, which is empty after the last. The filter
 // may give a token by its name.
 func (s *Service) List(ctx context.Context, caller Caller, f store.RunFilter) (page []store.RunSummary, next string, err error) {
-	if text := f.Status + f.CallerID + f.Entrance + f.Profile + f.Parent + f.Before; !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+	if text := f.Status + f.CallerID + f.Entrance + f.Profile + f.Parent; !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 		return nil, "", &sandbox.RequestError{Field: "query", Reason: "a filter is not plain text"}
+	}
+	if f.Before != "" && !store.IsID("run", f.Before) {
+		return nil, "", &sandbox.RequestError{Field: "cursor", Reason: "is not the ID of a run"}
 	}
 	if f.CallerID != "" && f.CallerID != "local" {
 		if token, err := s.store.Token(ctx, f.CallerID); err == nil { // otherwise it can only be an ID

@@ -29,6 +29,7 @@ func (s *Service) WriteMetrics(w io.Writer) {
 	telemetry.WriteGauge(w, "glovebox_sandboxes_running", "Sandboxes that are running code.", int64(used.sandboxes))
 	telemetry.WriteGauge(w, "glovebox_memory_reserved_bytes", "Sum of the memory limits of admitted sandboxes.", used.memory)
 	telemetry.WriteGauge(w, "glovebox_queue_length", "Runs waiting for room.", int64(waiting))
+	telemetry.WriteGauge(w, "glovebox_pool_idle", "Sandboxes waiting in the pool.", int64(s.runner.Idle()))
 	failing := 0
 	for _, v := range s.health.all() {
 		failing += min(len(v.failing), 1)

@@ -39,6 +39,7 @@ type Door interface {
 	Run(context.Context, sandbox.Request) (*sandbox.Result, error)
 	Prepare(context.Context, sandbox.Request) (*sandbox.Result, error)
 	Keep(context.Context, sandbox.Request) (*sandbox.Kept, error)
+	Idle() int
 }
 
 // Profile is a named policy.
