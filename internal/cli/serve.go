@@ -19,7 +19,9 @@ import (
 
 	"github.com/glovebox/glovebox/internal/api"
 	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/mcp"
 	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/store"
 )
 
 func serveCommand(a *app) *cobra.Command {
@@ -121,6 +123,9 @@ func (s *services) handler() *api.Server {
 		Store: s.store, Runs: s.runs, Audit: s.audit, Approvals: s.approvals, Flows: s.flows,
 		Log: s.log, MaxBody: int64(s.config.Server.MaxBody),
 	})
+	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
+		Runs: s.runs, Approvals: s.approvals, Log: s.log, PublicURL: s.config.Server.PublicURL,
+	})))
 	return server
 }
 

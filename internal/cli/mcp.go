@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glovebox/glovebox/internal/mcp"
+	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+func mcpCommand(a *app) *cobra.Command {
+	var flags policyFlags
+	var read []string
+	var out string
+	cmd := &cobra.Command{
+		Use:   "mcp",
+		Short: "Serve the Model Context Protocol on standard input and output",
+		Long: `Serve the Model Context Protocol on standard input and output, for a host such
+as an editor or a chat program to start. It needs no server. The model sees none
+of your files but those under --read, and writes none but under --out.`,
+		Example: "  glovebox mcp --read ~/data --out ~/charts --with pandas --with matplotlib",
+		Args:    cobra.NoArgs,
+	}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().StringArrayVar(&read, "read", nil, "let the model pass the files in this `folder` to its code")
+	cmd.Flags().StringVar(&out, "out", "", "save output files and figures in this `folder`")
+	flags.register(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := a.config()
+		if err != nil {
+			return err
+		}
+		profile, err := flags.resolve(cfg)
+		if err != nil {
+			return err
+		}
+		with, err := flags.requirements()
+		if err != nil {
+			return err
+		}
+		profile.Policy.Packages = slices.Concat(profile.Policy.Packages, with)
+		if err := (sandbox.Request{Policy: profile.Policy}).Validate(); err != nil {
+			return err
+		}
+		options := mcp.Options{NoCache: flags.noCache}
+		if err := shareFolders(&options, read, out, cfg.Home); err != nil {
+			return err
+		}
+		return serveMCP(cmd.Context(), a, options, profile)
+	}
+	return cmd
+}
+
+// shareFolders opens what --read and --out name, for as long as the process lasts.
+func shareFolders(options *mcp.Options, read []string, out, home string) error {
+	for _, name := range read {
+		folder, err := os.OpenRoot(sharedPath(name, home))
+		if err != nil {
+			return fmt.Errorf("--read: %w", err)
+		}
+		options.Read = append(options.Read, folder)
+	}
+	if out == "" {
+		return nil
+	}
+	folder, err := openOut(sharedPath(out, home))
+	options.Save = func(result *sandbox.Result) (paths []string, _ error) {
+		files := outputs(result)
+		for _, file := range files {
+			paths = append(paths, filepath.Join(folder.Name(), file.Path))
+		}
+		return paths, save(folder, files)
+	}
+	return err
+}
+
+// sharedPath makes a path absolute. It expands "~", since a host starts its servers without a shell.
+func sharedPath(name, home string) string {
+	if user, err := os.UserHomeDir(); err == nil && (name == "~" || len(name) > 1 && name[0] == '~' && os.IsPathSeparator(name[1])) {
+		name = user + name[1:]
+	}
+	if absolute, err := filepath.Abs(name); err == nil && name != "" {
+		name = absolute
+	}
+	if below, err := filepath.Rel(name, home); err == nil && filepath.IsLocal(below) {
+		note("%s holds Glovebox's own configuration, keys and record, which the model can now reach; name a narrower folder", name)
+	}
+	return name
+}
+
+func serveMCP(ctx context.Context, a *app, options mcp.Options, profile runs.Profile) error {
+	s, err := a.services(ctx)
+	if err != nil {
+		return err
+	}
+	options.Runs, options.Approvals, options.Log = s.runs, s.approvals, s.log
+	if isTerminal(os.Stdin) {
+		note("waiting for MCP messages on standard input; an MCP host is meant to start this command")
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	// The image and the packages arrive while the host shakes hands. A call that comes first waits for the same install.
+	background.Go(func() {
+		if options.NoCache {
+			return
+		}
+		result, err := s.runner.Prepare(ctx, sandbox.Request{Policy: profile.Policy})
+		if err == nil {
+			explain(result, profile.Policy.Limits)
+		} else if ctx.Err() == nil {
+			note("%v", err)
+		}
+	})
+	background.Go(func() { s.pruneIfDue(ctx) })
+	err = mcp.Serve(ctx, options, profile, os.Stdin, os.Stdout)
+	cancel()
+	s.runs.Drain(ctx)
+	background.Wait()
+	return err
+}
