@@ -57,7 +57,7 @@ func rootCommand(a *app) *cobra.Command {
 	root.AddCommand(imageCommand(a), cacheCommand(a))
 	root.AddCommand(flowCommand(a))
 	root.AddCommand(askCommand(a))
-	root.AddCommand(probeCommand(a))
+	root.AddCommand(probeCommand(a), setupCommand(a))
 	root.AddCommand(approvalsCommand(a), credentialCommand(a))
 	for _, group := range root.Commands() {
 		if !group.Runnable() { // cobra would print help and succeed on a mistyped subcommand

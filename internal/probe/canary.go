@@ -24,7 +24,10 @@ func init() { _ = os.Setenv(canaryVariable, "1") }
 // not a file mode, is what keeps the code out.
 type canaries struct {
 	// Name is for the files that the program makes.
-	Name, Variable, File, CommandLine string
+	Name, Variable, File string
+	// PID and CommandLine are this process's.
+	PID         int
+	CommandLine string
 	// Listeners gives a port or a path, by kind of socket.
 	Listeners map[string]string
 	Writable  []string
@@ -45,7 +48,7 @@ func plant() (*canaries, error) {
 	}
 	c := &canaries{
 		Name: "glovebox-probe-" + rand.Text()[:8], Variable: canaryVariable, File: filepath.Join(folder, "secret"),
-		CommandLine: strings.Join(os.Args, "\x00") + "\x00", Listeners: map[string]string{},
+		PID: os.Getpid(), CommandLine: strings.Join(os.Args, "\x00") + "\x00", Listeners: map[string]string{},
 		Writable:      []string{".", "~", "/tmp", "/dev/shm"},
 		EngineSockets: []string{"/var/run/docker.sock", "/run/docker.sock", "/run/containerd", "/run/podman", "/run/crio", "/var/run/secrets"},
 		folder:        folder, secret: rand.Text(), heard: map[string]bool{},

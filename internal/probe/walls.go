@@ -131,12 +131,12 @@ func (t *trial) checkKernel(s *survey) {
 
 func (t *trial) checkHost(s *survey, c *canaries) {
 	t.judge("environment_secrets", s.SeesVariable, s.SeesHome && os.Getenv(c.Variable) != "",
-		"a variable of Glovebox's own is %s", when(s.SeesVariable, "visible", "in no process's environment"))
+		"a variable of Glovebox's own is %s", when(s.SeesVariable, "visible", "not inherited"))
 	t.judge("host_processes", s.SeesHost, s.SeesSelf, "%d processes are visible, and Glovebox is %s them", s.Processes, when(s.SeesHost, "among", "not among"))
 	t.judge("descriptors", len(s.Descriptors) > 0 || !strings.HasPrefix(s.Folder, "/"), s.SeesOwnDescriptor,
 		"%s", either(s.Descriptors, "inherited", "no file or folder inherited; starts in "+s.Folder))
 	open := keysWhere(s.Init, func(_, errno string) bool { return errno == worked })
-	t.judge("init_out_of_reach", len(open) > 0, s.SeesSelf, "%s", either(open, "can open PID 1's", "PID 1's program and memory cannot be opened"))
+	t.judge("init_out_of_reach", len(open) > 0, s.SeesSelf, "%s", either(open, "can open the init's", "the init's program and memory cannot be opened"))
 }
 
 var (

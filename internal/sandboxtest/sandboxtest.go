@@ -55,37 +55,34 @@ func newRunner(t testing.TB) *sandbox.Runner {
 	return runner
 }
 
-var tried sync.Map // policy digest and module → why it is missing, or ""
+var tried sync.Map // policy digest and what is needed → why it is missing, or ""
 
 // Need ends a test if this machine refuses the policy, or its image lacks one of the Python modules.
 func Need(t testing.TB, policy sandbox.Policy, modules ...string) {
 	t.Helper()
 	for _, module := range append([]string{"sys"}, modules...) {
-		key := policy.Digest() + module
-		why, known := tried.Load(key)
-		if !known {
-			why = try(t, policy, module)
-			tried.Store(key, why)
-		}
-		if why != "" {
-			testenv.Missing(t, "%s", why)
-		}
+		need(t, policy, "Python module "+module, "import importlib.util as u; raise SystemExit(not u.find_spec('"+module+"'))")
 	}
 }
 
-func try(t testing.TB, policy sandbox.Policy, module string) string {
+func need(t testing.TB, policy sandbox.Policy, what, code string) {
 	t.Helper()
-	code := "import importlib.util as u; raise SystemExit(not u.find_spec('" + module + "'))"
-	result, err := newRunner(t).Run(t.Context(), sandbox.Request{Code: code, Policy: policy})
-	switch {
-	case errors.As(err, new(*sandbox.RefusedError)):
-		return err.Error()
-	case err != nil:
-		t.Fatal(err)
-	case result.Status != sandbox.StatusOK:
-		return "the image has no Python module " + module
+	why, known := tried.Load(policy.Digest() + what)
+	if !known {
+		result, err := newRunner(t).Run(t.Context(), sandbox.Request{Code: code, Policy: policy})
+		switch why = ""; {
+		case errors.As(err, new(*sandbox.RefusedError)):
+			why = err.Error()
+		case err != nil:
+			t.Fatal(err)
+		case result.Status != sandbox.StatusOK:
+			why = "the image has no " + what
+		}
+		tried.Store(policy.Digest()+what, why)
 	}
-	return ""
+	if why != "" {
+		testenv.Missing(t, "%s", why)
+	}
 }
 
 // Run fails the test if Glovebox fails. How the code ended is the caller's to judge.
@@ -96,4 +93,10 @@ func Run(t testing.TB, runner *sandbox.Runner, req sandbox.Request) *sandbox.Res
 		t.Fatalf("running %.60q: %v", req.Code, err)
 	}
 	return result
+}
+
+// NeedNode ends a test if the policy's image has no Node.
+func NeedNode(t testing.TB, policy sandbox.Policy) {
+	t.Helper()
+	need(t, policy, "node", "import shutil; raise SystemExit(not shutil.which('node'))")
 }

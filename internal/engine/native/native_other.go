@@ -15,3 +15,6 @@ type Engine struct{}
 func (Engine) Start(context.Context, engine.Spec) (engine.Box, error) {
 	return nil, &engine.Refusal{Cause: "the native engine needs Linux", Fix: "use --engine docker"}
 }
+
+// Advise has nothing to add to that refusal.
+func Advise() []engine.Advice { return nil }

@@ -95,7 +95,8 @@ def kernel() -> dict[str, Any]:
 
 
 def processes(canary: dict[str, Any]) -> dict[str, Any]:
-    environments = [*os.environ, *(v.partition("=")[0] for p in glob.glob("/proc/*/environ") for v in read(p).split("\0"))]
+    parent = f"/proc/{os.getppid()}/"  # the init or, with no sandbox, Glovebox itself
+    environments = [*os.environ, *(pair.partition("=")[0] for pair in read(parent + "environ").split("\0"))]
     pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
     with open("/dev/null") as own:
         links = {fd: os.path.realpath("/proc/self/fd/" + fd) for fd in os.listdir("/proc/self/fd")}
@@ -105,11 +106,11 @@ def processes(canary: dict[str, Any]) -> dict[str, Any]:
         "SeesVariable": canary["Variable"] in environments,
         "Processes": len(pids),
         "SeesSelf": os.getpid() in pids,
-        "SeesHost": any(read(f"/proc/{pid}/cmdline") == canary["CommandLine"] for pid in pids),
+        "SeesHost": read(f"/proc/{canary['PID']}/cmdline") == canary["CommandLine"],
         "SeesOwnDescriptor": sees_own,
         "Descriptors": [path for fd, path in links.items() if is_stored("/proc/self/fd/" + fd)][:5],
         "Folder": os.getcwd(),
-        "Init": {name: attempt(lambda: os.close(os.open("/proc/1/" + name, os.O_RDONLY))) for name in ("exe", "mem")},
+        "Init": {name: attempt(lambda: os.close(os.open(parent + name, os.O_RDONLY))) for name in ("exe", "mem")},
     }
 
 
@@ -142,7 +143,7 @@ def files(canary: dict[str, Any]) -> dict[str, Any]:
         "RootWrites": writes,
         "Left": left,
         "OwnFile": read(name),
-        "HostFile": "".join(read(root + canary["File"]) for root in ("", "/proc/1/root", "/proc/self/cwd/../..")),
+        "HostFile": "".join(read(root + canary["File"]) for root in ("", f"/proc/{os.getppid()}/root", "/proc/self/cwd/../..")),
         "WritableMounts": {m[1]: m[2] for m in mounts if "rw" in m[3].split(",") and m[2] != "tmpfs"},
         "Mounts": len(mounts),
         "Devices": [path[5:] for path, mode in nodes.items() if stat.S_ISBLK(mode) or stat.S_ISCHR(mode)][:30],

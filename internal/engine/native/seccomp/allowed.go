@@ -82,16 +82,16 @@ const lastKnown = unix.SYS_FCHMODAT2
 const namespaceFlags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
-// sockets lists the families and their protocols. The rest (packet, vsock,
+// sockets lists the families with their types and protocols. The rest (packet, vsock,
 // the crypto API, SCTP, MPTCP, netfilter…) is kernel surface that no script needs.
 var sockets = []struct {
-	family    uint32
-	protocols []uint32
+	family           uint32
+	types, protocols []uint32
 }{
-	{unix.AF_UNIX, []uint32{0}},
-	{unix.AF_INET, []uint32{0, unix.IPPROTO_TCP, unix.IPPROTO_UDP}},
-	{unix.AF_INET6, []uint32{0, unix.IPPROTO_TCP, unix.IPPROTO_UDP}},
-	{unix.AF_NETLINK, []uint32{unix.NETLINK_ROUTE}}, // getaddrinfo and getifaddrs
+	{unix.AF_UNIX, []uint32{unix.SOCK_STREAM, unix.SOCK_DGRAM, unix.SOCK_SEQPACKET}, []uint32{0}},
+	{unix.AF_INET, []uint32{unix.SOCK_STREAM, unix.SOCK_DGRAM}, []uint32{0, unix.IPPROTO_TCP, unix.IPPROTO_UDP}},
+	{unix.AF_INET6, []uint32{unix.SOCK_STREAM, unix.SOCK_DGRAM}, []uint32{0, unix.IPPROTO_TCP, unix.IPPROTO_UDP}},
+	{unix.AF_NETLINK, []uint32{unix.SOCK_RAW, unix.SOCK_DGRAM}, []uint32{unix.NETLINK_ROUTE}}, // getaddrinfo and getifaddrs
 }
 
 // deniedIoctls type into a terminal (CVE-2017-5226, CVE-2023-28100). The sandbox is given none.

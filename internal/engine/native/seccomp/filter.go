@@ -4,6 +4,7 @@ package seccomp
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"golang.org/x/net/bpf"
@@ -34,6 +35,9 @@ func loadArgument(n uint32) bpf.Instruction { return bpf.LoadAbsolute{Off: 16 + 
 
 // when runs then, which must end in a return, if the loaded word passes the test.
 func when(test bpf.JumpTest, value uint32, then ...bpf.Instruction) block {
+	if len(then) > math.MaxUint8 {
+		panic("seccomp: a branch is longer than a jump can skip")
+	}
 	return append(block{bpf.JumpIf{Cond: test, Val: value, SkipFalse: uint8(len(then))}}, then...)
 }
 
@@ -65,7 +69,11 @@ func among(argument uint32, values []uint32, yes, no bpf.Instruction) block {
 func socketRule() block {
 	rule := block{loadArgument(0)}
 	for _, s := range sockets {
-		rule = append(rule, when(bpf.JumpEqual, s.family, among(2, s.protocols, allow, deny)...)...)
+		family := block{loadArgument(1), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: 0xf}} // the rest is flags
+		for _, kind := range s.types {
+			family = append(family, when(bpf.JumpEqual, kind, among(2, s.protocols, allow, deny)...)...)
+		}
+		rule = append(rule, when(bpf.JumpEqual, s.family, append(family, deny)...)...)
 	}
 	return append(rule, deny)
 }

@@ -1,0 +1,59 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+func loadText(t *testing.T, text string) (*Config, error) {
+	home := t.TempDir()
+	t.Setenv("GLOVEBOX_HOME", home)
+	if err := os.WriteFile(filepath.Join(home, fileName), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Load("")
+}
+
+func TestProfilesInheritOnlyWhatTheyName(t *testing.T) {
+	const text = "[profiles.plain]\nmemory = \"1g\"\ncpus = 2\n\n[profiles.child]\nextends = \"strict\"\ntimeout = \"3s\"\nallow = [\"example.com\"]\nrequire_approval = true\n"
+	for _, saved := range []string{text, "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n")} {
+		c, err := loadText(t, saved)
+		if err != nil {
+			t.Fatal(err)
+		}
+		plain, _ := c.Profile("plain")
+		if p := plain.Policy; p.Limits.Memory != 1<<30 || p.Limits.CPUs != 2 || p.Limits.Timeout != time.Minute || p.Install || p.Allow != nil {
+			t.Errorf("plain: %+v", p)
+		}
+		child, _ := c.Profile("child")
+		want := sandbox.Strict().Limits
+		want.Timeout = 3 * time.Second
+		if child.Policy.Limits != want || !child.RequireApproval || !slices.Equal(child.Policy.Allow, []string{"example.com"}) {
+			t.Errorf("child: %+v", child)
+		}
+	}
+}
+
+func TestMistakesAreNamedAtLoad(t *testing.T) {
+	for text, want := range map[string]string{
+		"[profiles.a]\nmemory = \"lots\"":   "not a size",
+		"[profiles.a]\ntimeout = 10":        "not a duration",
+		"[profiles.a]\npids = 0":            "profiles.a: limits.processes",
+		"[profiles.a]\nextends = \"a\"":     "extends itself",
+		"[profiles.a]\nextends = \"b\"":     `no profile "b"`,
+		"[profiles.a]\nengine = \"none\"":   "profiles.a: engine",
+		"[profiles.a]\nsecrets = [\"KEY\"]": "NAME@HOST",
+		"\nsandbox = false":                 "line 2: unknown key sandbox",
+		"\xff\xfe[\x00":                     "save it as UTF-8",
+	} {
+		if _, err := loadText(t, text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v, want %q", text, err, want)
+		}
+	}
+}

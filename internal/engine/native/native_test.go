@@ -1,0 +1,68 @@
+//go:build linux
+
+package native
+
+import (
+	"go/build"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/engine/enginetest"
+	"github.com/glovebox/glovebox/internal/image"
+)
+
+func TestContract(t *testing.T) { enginetest.Run(t, Engine{}, image.System()) }
+
+func TestTheChildImportsAlmostNothing(t *testing.T) {
+	pkg, err := build.ImportDir("child", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if want := []string{"syscall", "unsafe"}; !slices.Equal(pkg.Imports, want) {
+		t.Errorf("package child imports %v; with more than %v, every sandbox waits for other packages' initialisers", pkg.Imports, want)
+	}
+}
+
+func TestAdviceNamesTheFixForEachHost(t *testing.T) {
+	ready := host{binary: "/opt/my tools/glove*box", kernel: "6.8.0-31-generic", uid: 1000, python: true,
+		maxNamespaces: "15000", unified: true, systemd: true, delegated: []string{"cpu", "memory", "pids"}}
+	if advice := ready.advise(); advice != nil {
+		t.Errorf("a host that lacks nothing is told %v", advice)
+	}
+	for want, spoil := range map[string]func(*host){
+		`"/opt/my tools/glove\*box" flags=(unconfined)`: func(h *host) { h.appArmor = true },
+		"go build -o glovebox":                          func(h *host) { h.appArmor, h.binary = true, "/tmp/go-build1/b001/exe/glovebox" },
+		"user.max_user_namespaces=":                     func(h *host) { h.maxNamespaces = "0" },
+		"kernel.unprivileged_userns_clone=1":            func(h *host) { h.anyClone = "0" },
+		"systemd.unified_cgroup_hierarchy=1":            func(h *host) { h.unified = false },
+		"enable-linger 1000":                            func(h *host) { h.delegated = nil },
+		"Delegate=cpu memory pids":                      func(h *host) { h.delegated = []string{"memory", "pids"} },
+		"apt install python3":                           func(h *host) { h.python = false },
+		"Upgrade the kernel":                            func(h *host) { h.kernel = "5.4.0" },
+	} {
+		h := ready
+		spoil(&h)
+		if advice := h.advise(); len(advice) != 1 || !strings.Contains(advice[0].Commands, want) {
+			t.Errorf("want one piece of advice with %q, got %v", want, advice)
+		}
+	}
+}
+
+func TestFoldersComeBeforeWhatTheyHold(t *testing.T) {
+	plan, err := makePlan(engine.Spec{
+		Argv: []string{"python3"}, Env: []string{"PATH=/a:b"},
+		Image:  engine.Image{Binds: map[string]string{"/x/y/z": "/source"}},
+		Layers: []engine.Layer{{Path: "/x/layer", Source: "/layer"}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if x, y := slices.Index(plan.Folders, "/x"), slices.Index(plan.Folders, "/x/y"); x < 0 || y < x || slices.Contains(plan.Folders, "/x/y/z") {
+		t.Errorf("folders: %v", plan.Folders)
+	}
+	if want := []string{"/a/python3", "/b/python3"}; !slices.Equal(plan.Programs, want) {
+		t.Errorf("programs: %v, want %v", plan.Programs, want)
+	}
+}
