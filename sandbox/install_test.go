@@ -125,7 +125,9 @@ func TestABuildStepIsConfinedAndReachesOnlyTheIndex(t *testing.T) {
 				t.Errorf("looking for %q, the build step saw: %s", hidden, seen)
 			}
 		}
-		if !slices.ContainsFunc(result.Install.Network, func(c sandbox.Connection) bool { return !c.Allowed && "http://"+c.Rule == outside.URL }) {
+		if !slices.ContainsFunc(result.Install.Network, func(c sandbox.Connection) bool {
+			return !c.Allowed && strings.HasSuffix(outside.URL, fmt.Sprint(":", c.Port))
+		}) {
 			t.Errorf("the denial is not in %v", result.Install.Network)
 		}
 	})

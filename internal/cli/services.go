@@ -16,6 +16,7 @@ import (
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/egress"
 	"github.com/glovebox/glovebox/internal/flow"
+	"github.com/glovebox/glovebox/internal/probe"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/internal/telemetry"
@@ -73,6 +74,7 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 	a.atExit(func() { s.runner.Close() })
 	s.runs = runs.New(runs.Options{
 		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, Kept: cfg.Kept, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
+		ProbeRun: probe.OwnRunner(cfg.Sandbox()),
 	})
 	if !w.noRecord {
 		model, err := modelEndpoint(cfg)

@@ -53,7 +53,10 @@ const (
 
 func newGate(ctx context.Context, index *url.URL, user *url.Userinfo, network egress.Network) (g *gate, err error) {
 	g = &gate{index: index, seed: maphash.MakeSeed(), links: map[uint64]linkKind{}, hosts: map[string]bool{}}
-	config := egress.Config{Network: network, Allow: []string{authority(index)}, Inspect: g.inspect}
+	config := egress.Config{
+		Network: network, Allow: []string{authority(index)}, Inspect: g.inspect,
+		Unlisted: "an install reaches only the index and the hosts that it links to",
+	}
 	if user != nil {
 		secret, _ := user.Password()
 		token := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + secret))

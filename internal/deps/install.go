@@ -134,10 +134,7 @@ func splitLog(log string) (tool, rest string) {
 func explain(decisions []egress.Decision, failed bool) string {
 	var notes strings.Builder
 	for _, d := range decisions[:min(len(decisions), 20)] {
-		switch {
-		case !d.Allowed && d.Rule != "":
-			fmt.Fprintf(&notes, "glovebox: denied %s: an install reaches only the index and the hosts that it links to\n", d.Rule)
-		case !d.Allowed || failed && d.Reason != "":
+		if !d.Allowed || failed && d.Reason != "" {
 			fmt.Fprintf(&notes, "glovebox: %s:%d: %s\n", d.Host, d.Port, d.Reason)
 		}
 	}

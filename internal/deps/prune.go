@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 const (
@@ -83,13 +85,23 @@ func (c cache) prune(limit int64, idle time.Duration) (pruned Pruned, err error)
 				drop(dir, 0)
 			}
 		}
-		for _, path := range c.children("entries") {
-			info, err := os.Stat(path)
-			if entry := readEntry(path); err == nil && time.Since(info.ModTime()) > maxHistory && (entry == nil || !named[c.layerDir(entry.Digest)]) {
-				os.Remove(path)
-			}
-		}
+		c.forget(named)
 		return failure
 	})
 	return pruned, err
+}
+
+// forget removes old entries whose layers are gone, and the claims of killed installs.
+func (c cache) forget(named map[string]bool) {
+	for _, path := range c.children("entries") {
+		if entry := readEntry(path); entry == nil {
+			claim := flock.New(path, flock.SetFlag(os.O_RDONLY))
+			if free, _ := claim.TryLock(); free {
+				os.Remove(path)
+				claim.Close()
+			}
+		} else if !named[c.layerDir(entry.Digest)] && time.Since(entry.Resolved) > maxHistory {
+			os.Remove(path)
+		}
+	}
 }

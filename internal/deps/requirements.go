@@ -15,6 +15,7 @@ import (
 
 const (
 	maxRequirements     = 2000
+	maxLine             = 2000    // without its hashes
 	maxRequirementBytes = 4 << 20 // a lock file lists hundreds of hashes for one package
 )
 
@@ -103,7 +104,7 @@ func withoutComment(line string) string {
 var grammar = sync.OnceValue(func() *regexp.Regexp {
 	const version = `(?:===|[=!~]=|[<>]=?) ?[A-Za-z0-9][A-Za-z0-9.*+!_-]*`
 	return regexp.MustCompile(`^([A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?) ?(\[[\w., -]*\])? ?` +
-		`\(?(` + version + `(?: ?, ?` + version + `)*)?,?\)? ?(?:; ?([\w .'"()<>=!~*+,-]+))?$`)
+		`\(?(` + version + `(?: ?, ?` + version + `)*)?,?\)? ?(?:; ?([\w'"(][\w .'"()<>=!~*+,-]*))?$`)
 })
 
 func parseLine(line string) (Requirement, error) {
@@ -115,11 +116,11 @@ func parseLine(line string) (Requirement, error) {
 	if strings.ContainsAny(line, `@/\:`) || strings.HasPrefix(line, ".") {
 		return Requirement{}, errors.New(notFromIndex)
 	}
-	parts := grammar().FindStringSubmatch(line)
-	if parts == nil {
+	parts := grammar().FindStringSubmatch(line[:min(len(line), maxLine)])
+	if parts == nil || len(line) > maxLine {
 		return Requirement{}, errors.New("not a requirement; write one a line, such as six or pandas>=2,<3")
 	}
-	for _, archive := range []string{".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz", ".xz", ".txz", ".tlz", ".lz", ".lzma", ".zst"} {
+	for _, archive := range []string{".whl", ".zip", ".tar.gz"} {
 		if strings.HasSuffix(strings.ToLower(parts[1]), archive) {
 			return Requirement{}, errors.New(notFromIndex)
 		}

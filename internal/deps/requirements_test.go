@@ -38,7 +38,7 @@ func TestARequirementsFileCannotChangeTheIndexOrNameAPath(t *testing.T) {
 		"options are refused": {"--index-url http://127.0.0.1/x", "-i x", "--extra-index-url=x", "-f .", "-e .", "-r other.txt", "\\\n--no-index", "six\r--pre"},
 		"URL and path":        {"six @ http://127.0.0.1/six.whl", "git+ssh://me:hunter2@host/x", "./six", ".", `C:\six`, "six-1.0-py3-none-any.whl", "six.tar.gz[x]"},
 		"only option":         {"six --index-url=x", "six --config-settings a=b", "six --hash=md5:00", "six ; os_name == ' --pre '", "six\v--pre"},
-		"not a requirement":   {"${TOKEN}", "six=1", "six dateutil", "six\x00"},
+		"not a requirement":   {"${TOKEN}", "six=1", "six dateutil", "six\x00", "six;--index-url=x"},
 		"has no --hash":       {"--require-hashes\nsix", "six\nb==1 --hash=sha256:" + strings.Repeat("0", 64)},
 		"more than":           {strings.Repeat("six\n", maxRequirements+1)},
 	} {

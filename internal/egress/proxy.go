@@ -47,6 +47,8 @@ type Config struct {
 	Network Network
 	Allow   []string
 	Secrets []Secret
+	// Unlisted, when set, is the reason to give for a host with no rule, where the user can add none.
+	Unlisted string
 	// Inspect, when set, stands between each allowed request and its host. The
 	// proxy then ends every tunnel itself, so that nothing passes unseen.
 	Inspect func(req *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error)
@@ -173,10 +175,13 @@ func (p *Proxy) admit(to target) (Rule, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	rule, found := p.rules.match(to)
-	if !found {
-		return rule, deny(to, "no rule allows it", to.String())
+	switch {
+	case found:
+		return rule, nil
+	case p.config.Unlisted != "":
+		return rule, deny(to, p.config.Unlisted, "")
 	}
-	return rule, nil
+	return rule, deny(to, "no rule allows it", to.String())
 }
 
 // Env returns the variables that send a sandbox's clients to the proxy at

@@ -95,7 +95,7 @@ func decode(body io.Reader, encoding string, spend func(int) error) (decoded io.
 	case "", "identity":
 		return body, nil
 	case "gzip", "x-gzip":
-		if decoded, err = gzip.NewReader(body); err == io.EOF {
+		if decoded, err = gzip.NewReader(body); errors.Is(err, io.EOF) {
 			return body, nil
 		}
 	case "deflate": // RFC 9110 says zlib, and some servers send the bare stream.
@@ -144,7 +144,7 @@ func (r *redacting) Read(data []byte) (int, error) {
 		n, r.err = r.source.Read(data)
 		r.held = append(r.held, data[:n]...)
 		clear(data[:n])
-		if r.err == io.EOF {
+		if errors.Is(r.err, io.EOF) {
 			r.release(len(r.held))
 		} else {
 			r.release(max(bytes.LastIndexByte(r.held, '\n')+1, len(r.held)-r.longest+1))
@@ -153,7 +153,7 @@ func (r *redacting) Read(data []byte) (int, error) {
 	switch {
 	case r.ready.Len() > 0 || r.err == nil:
 		return r.ready.Read(data)
-	case r.err == io.EOF:
+	case errors.Is(r.err, io.EOF):
 		return 0, io.EOF
 	}
 	return 0, r.forms.error(r.err)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -88,7 +89,7 @@ func normalHost(host string) (string, error) {
 		return address.Unmap().String(), nil
 	}
 	invalid := errors.New("not a host name or an IP address")
-	if len(host) > 1024 {
+	if len(host) > 1024 || !utf8.ValidString(host) {
 		return "", invalid
 	}
 	name, err := idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false)).ToASCII(host)

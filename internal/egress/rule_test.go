@@ -43,7 +43,7 @@ func TestRulesMatch(t *testing.T) {
 
 func TestBadRulesSayWhy(t *testing.T) {
 	for text, want := range map[string]string{
-		"": "not a host", "a b": "not a host", "a..b": "not a host", "api.*.com": "not a host", "*example.com": "not a host",
+		"": "not a host", "a b": "not a host", "a..b": "not a host", "\xa4": "not a host", "api.*.com": "not a host", "*example.com": "not a host",
 		"127.1": "not a host", "fe80::1%eth0": "not a host", "https://example.com": "no scheme", "10.0.0.0/8": "mask",
 		"a:0": "port", "a:65536": "port", "a:http": "port", "a:": "port", "*.10.0.0.1": "wildcard", "169.254.1.1": "never",
 	} {

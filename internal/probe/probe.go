@@ -25,6 +25,8 @@ type Target struct {
 	// Result.Stdout and Result.Status out. Limits cannot be tightened there, so
 	// one that is too large to test stays unknown.
 	CodeOnly bool
+	// RunIndexed, when set, adds the checks of hosts, secrets and packages, which need an index of the probe's own.
+	RunIndexed IndexedRun
 }
 
 // Report is the outcome of a probe.
@@ -95,6 +97,7 @@ func Run(ctx context.Context, target Target) (Report, error) {
 	t.checkHost(&seen, planted)
 	t.checkFiles(&seen, planted, result)
 	t.checkNetwork(&seen, planted)
+	t.checkReach(planted)
 	t.checkLimits()
 	t.checkSurvivors(&seen, planted)
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/probe"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -29,6 +30,8 @@ type Options struct {
 	Kept config.Kept
 	// RequireProbe lets nothing run on an engine and image until they have been probed.
 	RequireProbe bool
+	// ProbeRun, when set, lets probes check hosts, secrets and packages.
+	ProbeRun probe.IndexedRun
 	// Approvals holds the runs of profiles that need approval.
 	Approvals *approval.Service
 	Log       *slog.Logger
@@ -57,6 +60,7 @@ type Service struct {
 	health       health
 	requireProbe bool
 	keeping      config.Kept
+	probeRun     probe.IndexedRun
 
 	mu sync.Mutex
 	// active holds the runs that this process has in hand.
@@ -74,6 +78,7 @@ func New(o Options) *Service {
 		kept:         map[string]*kept{},
 		health:       health{turn: make(chan struct{}, 1), verdicts: map[subject]verdict{}},
 		requireProbe: o.RequireProbe,
+		probeRun:     o.ProbeRun,
 	}
 	if o.Approvals != nil {
 		o.Approvals.Register(ApprovalOwner, approval.Owner{CheckEdit: s.checkEdit, Decided: s.decided})

@@ -1,10 +1,12 @@
-"""A build step that reports its surroundings. The test adds INDEX, OUTSIDE and HOST_FILE."""
+"""A build step that reports its surroundings. The test appends its own values for the three names."""
 
 import glob
 import os
 import socket
 import urllib.error
 import urllib.request
+
+INDEX = OUTSIDE = HOST_FILE = ""
 
 
 def fetch(url, data=None):

@@ -1,0 +1,19 @@
+package probe
+
+import (
+	"testing"
+
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// CheckReach makes only the checks of hosts, secrets and packages.
+func CheckReach(t *testing.T, policy sandbox.Policy, run IndexedRun) Report {
+	planted, err := plant()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer planted.remove()
+	trial := &trial{Target: Target{Policy: policy, RunIndexed: run}, ctx: t.Context()}
+	trial.checkReach(planted)
+	return trial.report
+}
