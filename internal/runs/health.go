@@ -159,7 +159,7 @@ func (s *Service) probe(ctx context.Context, caller Caller, profile Profile) (*P
 		req.Cold = cold
 		return s.runner.Run(ctx, req)
 	}
-	report, err := probe.Run(ctx, probe.Target{Run: through, Policy: profile.Policy})
+	report, err := probe.Run(ctx, probe.Target{Run: through, RunIndexed: s.probeRun, Policy: profile.Policy})
 	if err != nil {
 		return nil, err
 	}
