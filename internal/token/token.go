@@ -29,24 +29,31 @@ func Create(ctx context.Context, s *store.Store, by store.Caller, name string, r
 		return "", fmt.Errorf("create token %q: a name is up to 64 letters, digits, spaces and . _ - @, and does not start with tok_", name)
 	}
 	token := store.Token{ID: store.NewID("tok"), Name: name, Role: role, Profiles: append([]string{}, profiles...), CreatedAt: time.Now()}
-	// With 130 random bits there is nothing to guess, so a fast hash is enough.
-	secret = prefix + rand.Text()
 	err = s.WriteDurable(ctx, func(tx *store.Tx) error {
-		if _, err := tx.Token(ctx, name); err == nil {
-			return errors.New("that name is in use; choose another, or revoke it first")
-		} else if !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		if err := tx.AddToken(ctx, token, store.Digest([]byte(secret))); err != nil {
-			return err
-		}
-		return tx.Audit(ctx, store.Event{Kind: "token.created", Actor: by.String(), Subject: token.ID,
-			Detail: map[string]string{"name": name, "role": string(role), "profiles": strings.Join(profiles, ",")}})
+		secret, err = add(ctx, tx, by, token)
+		return err
 	})
 	if err != nil {
 		return "", fmt.Errorf("create token %q: %w", name, err)
 	}
 	return secret, nil
+}
+
+var errNameInUse = errors.New("that name is in use; choose another, or revoke it first")
+
+func add(ctx context.Context, tx *store.Tx, by store.Caller, token store.Token) (secret string, err error) {
+	if _, err := tx.Token(ctx, token.Name); err == nil {
+		return "", errNameInUse
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return "", err
+	}
+	// With 130 random bits there is nothing to guess, so a fast hash is enough.
+	secret = prefix + rand.Text()
+	if err := tx.AddToken(ctx, token, store.Digest([]byte(secret))); err != nil {
+		return "", err
+	}
+	return secret, tx.Audit(ctx, store.Event{Kind: "token.created", Actor: by.String(), Subject: token.ID,
+		Detail: map[string]string{"name": token.Name, "role": string(token.Role), "profiles": strings.Join(token.Profiles, ",")}})
 }
 
 func unfitForName(r rune) bool {
