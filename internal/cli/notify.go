@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
 
@@ -16,7 +15,7 @@ func newApprovals(cfg *config.Config, s *store.Store, log *slog.Logger) (*approv
 	section := cfg.Approvals
 	o := approval.Options{
 		Store: s, Log: log, Expiry: section.Expires.Duration, RequireSignIn: section.RequireSignIn,
-		PublicURL: cmp.Or(cfg.Server.PublicURL, "http://"+cfg.Server.Listen),
+		PublicURL: publicURL(cfg),
 	}
 	if section.WebhookURL+section.WebhookBody != "" {
 		var err error

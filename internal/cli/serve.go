@@ -22,13 +22,14 @@ import (
 	"github.com/glovebox/glovebox/internal/mcp"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/web"
 )
 
 func serveCommand(a *app) *cobra.Command {
 	var given config.Server
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Serve the HTTP API",
+		Short: "Serve the HTTP API and the web page",
 		Long: `Serve the HTTP API. The flags override [server] in the configuration file, which
 has more settings. SIGTERM lets the runs in hand end, and then exits.`,
 		Example: "  glovebox serve --pool 8 --preload pandas,matplotlib.pyplot",
@@ -126,6 +127,7 @@ func (s *services) handler() *api.Server {
 	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
 		Runs: s.runs, Approvals: s.approvals, Log: s.log, PublicURL: s.config.Server.PublicURL,
 	})))
+	web.Mount(server, web.Options{PublicURL: s.config.Server.PublicURL, Profiles: s.config.ProfileNames()})
 	return server
 }
 
@@ -165,6 +167,9 @@ func (s *services) welcome(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
+	if err := notePublicURL(s.config); err != nil {
+		return err
+	}
 	s.log.Info("listening", "url", address, "pool", s.config.Server.Pool)
 	if len(tokens) == 0 {
 		fmt.Fprintf(os.Stderr, `
@@ -174,6 +179,7 @@ There is no token yet, and nothing gets in without one. In another terminal:
   curl -H "Authorization: Bearer $TOKEN" -d '{"code": "print(6*7)"}' %s/v1/runs
 
 `, s.config.Server.PublicURL)
+		return s.printFirstLink(ctx)
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 
 func tokenCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "token", Short: "Create, list and revoke the server's tokens"}
-	cmd.AddCommand(tokenCreateCommand(a), tokenListCommand(a), &cobra.Command{
+	cmd.AddCommand(tokenCreateCommand(a), tokenLinkCommand(a), tokenListCommand(a), &cobra.Command{
 		Use: "revoke NAME", Short: "End a token, at once and on every server", Args: cobra.ExactArgs(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			return token.Revoke(ctx, s.store, runs.Local("cli"), args[0])

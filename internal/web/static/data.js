@@ -1,0 +1,50 @@
+// Shows JSON values to people who do not read JSON.
+import { clipped, h, paged } from "./dom.js";
+import { count } from "./format.js";
+import { code } from "./highlight.js";
+import { fold, table } from "./parts.js";
+
+const MAX_COLUMNS = 10;
+const OPEN_DEPTH = 3;
+
+const isNumber = (value) => typeof value === "number" || JSON.isRawJSON?.(value);
+export const isRecord = (value) => typeof value === "object" && value !== null && !Array.isArray(value) && !isNumber(value);
+export const asJSON = (value) => JSON.stringify(value, null, 2);
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
+function scalar(value) {
+  if (typeof value !== "string") return h("span.literal", JSON.stringify(value));
+  return value ? h("span.text", clipped(value, 2000)) : h("span.muted", "(empty)");
+}
+
+/** A list of records is a table, a record a list of names, and what is deep is folded. */
+export function data(value, depth = 0) {
+  const size = isRecord(value) ? Object.keys(value).length : Array.isArray(value) ? value.length : 0;
+  if (size === 0) return scalar(value);
+  if (depth >= OPEN_DEPTH) return fold(count(size, isRecord(value) ? "field" : "item"), () => code(asJSON(value), "json"));
+  if (isRecord(value)) return record(value, depth);
+  const step = depth === 0 ? 200 : 20;
+  const columns = value.every(isRecord) ? [...new Set(value.flatMap(Object.keys))] : [];
+  if (columns.length > 0 && columns.length <= MAX_COLUMNS) {
+    const headings = columns.map((name) => (value.every((item) => isNumber(item[name] ?? 0)) ? ">" : " ") + name);
+    return table(headings, value, (item) => columns.map((name) => Object.hasOwn(item, name) && data(item[name], OPEN_DEPTH)), step);
+  }
+  const list = h("ol.items");
+  return [list, paged(list, value, (item) => h("li", data(item, depth + 1)), step)];
+}
+
+function record(value, depth) {
+  const list = h("dl.record");
+  const nested = (member) => (isRecord(member) || Array.isArray(member)) && Object.keys(member).length > 0;
+  const row = ([name, member]) => h(nested(member) ? "div.nested" : "div", h("dt", name), h("dd", data(member, depth + 1)));
+  return [list, paged(list, Object.entries(value), row, 25, "fields")];
+}
+
+/** Lays a value out in lines, so that a change to it makes a readable difference. */
+export function outline(value) {
+  if (Array.isArray(value)) return value.map((item) => JSON.stringify(item)).join("\n");
+  if (!isRecord(value)) return asText(value);
+  const member = ([name, v]) =>
+    typeof v === "string" && v.includes("\n") ? `${name}:\n  ${v.replaceAll("\n", "\n  ")}` : `${name}: ${typeof v === "string" ? v : asJSON(v)}`;
+  return Object.entries(value).map(member).join("\n");
+}

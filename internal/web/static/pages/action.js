@@ -1,0 +1,72 @@
+// Shows exactly what an approval will do, and what else it covers.
+import { exactNumbers } from "../api.js";
+import { asJSON, asText, data, isRecord } from "../data.js";
+import { h, paged } from "../dom.js";
+import { bytes, limitsOf, shortDigest } from "../format.js";
+import { code } from "../highlight.js";
+import { facts, fold, table } from "../parts.js";
+
+const LEADS = {
+  text: "This text is passed on, word for word.",
+  request: "This request is sent, once.",
+  requests: "Each of these requests is sent, once.",
+  list: "The workflow goes on with these items.",
+  code: "This code runs in a sandbox, once.",
+  tool: "The agent's tool is called with these arguments.",
+  step: "The step runs with these values.",
+  interrupted: "A step was cut off, and nobody knows whether it took effect. Check before you repeat it.",
+};
+
+export const finalAction = (a) => (a.status === "edited" ? a.edit : a.action);
+
+function totals({ count: items, totals: sums = [] }) {
+  const tile = (name, value, range) => h("div.tile", h("span.muted", name), h("strong", value), range && h("small.muted", range));
+  return items > 0 && h("div.tiles", tile("Items", items), sums.map((total) =>
+    tile(`Total ${total.field}`, [asText(total.sum), total.currency && ` ${total.currency}`], `${asText(total.min)} to ${asText(total.max)} each`)));
+}
+
+/** The server's own layout, which leaves nothing out whatever the action's shape. */
+function sections(all) {
+  const list = h("div.stack");
+  const section = ({ Title, Text }) => h("div", all.length > 1 && h("h3", Title), h("pre", Text));
+  return [list, paged(list, all, section, 25, "requests")];
+}
+
+function body(a, laidOut) {
+  const action = finalAction(a);
+  if (typeof action === "string") return h("div.draft", action);
+  if (!exactNumbers) return sections(laidOut);
+  if (a.kind === "list") return data(action);
+  if (!isRecord(action) || a.kind === "request") return sections(laidOut);
+  if (typeof action.code !== "string") return data(action);
+  const { code: source, ...rest } = action;
+  return [code(source, a.bound?.language ?? "python"), Object.keys(rest).length > 0 && data(rest)];
+}
+
+/** What a reviewer should weigh of the part that no edit can change. The whole of it is one click away. */
+function covered({ kind, bound }) {
+  if (!isRecord(bound) || Object.keys(bound).length === 0) return null;
+  if (kind === "interrupted") return data(bound);
+  const { policy, files, packages, requirements, image, code: source } = bound;
+  const hosts = [...(policy?.allow ?? []), ...(policy?.secrets ?? []).map((secret) => `${secret.host} (with the secret ${secret.name})`)];
+  return [
+    typeof source === "string" && [h("h3", "The tool's code"), code(source, "python")],
+    policy?.limits && facts({
+      Network: hosts.length ? h("strong", hosts.join(", ")) : "None",
+      Packages: packages?.map((p) => `${p.name} ${p.version}`).join(", ") || [requirements ?? []].flat().join(", "),
+      Limits: limitsOf(policy.limits),
+      Image: image && shortDigest(image),
+    }),
+    Array.isArray(files) && table(["Input file", ">Size"], files, (file) => [file.path, bytes(file.size)]),
+    fold("Everything else that the approval is bound to", () => code(asJSON(bound), "json")),
+  ];
+}
+
+export function showAction(a, laidOut) {
+  return [
+    a.status === "pending" && h("p.muted", LEADS[a.kind]),
+    totals(a.status === "edited" ? a.decision : a),
+    body(a, laidOut),
+    covered(a),
+  ];
+}

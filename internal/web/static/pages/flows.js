@@ -1,0 +1,77 @@
+import { api, live, url } from "../api.js";
+import { fill, h, redraw } from "../dom.js";
+import { shortID, when } from "../format.js";
+import { drawGraph } from "../graph.js";
+import { attempt, badge, button, card, command, empty, facts, field, heading, link, notice, pager, profileSelect, submit, table } from "../parts.js";
+
+/** The findings of `flow check`, and what the file wants. */
+export function checkView({ findings, hosts, packages, credentials, models, workflows }) {
+  const list = (names) => names.join(", ");
+  return [
+    findings.length === 0 && notice("good", "The check found nothing to warn about."),
+    findings.slice(0, 200).map((finding) => notice("wait", finding.node && h("strong", finding.node, ": "), finding.message)),
+    facts({ Hosts: list(hosts) || "None", Packages: list(packages) || "None", Credentials: list(credentials) || "None", Models: list(models) || "None", Workflows: list(workflows) }),
+  ];
+}
+
+/** The runs of one workflow or of all, kept up to date. */
+export async function flowRunList(name, query, signal) {
+  const list = h("div.stack");
+  const cells = (run) => [
+    link(url`flow-runs/${run.id}`, h("strong", run.flow || "Workflow"), " ", h("code.muted", shortID(run.id))),
+    badge(run.status), run.version || "Not saved", run.caller, when(run.created_at),
+  ];
+  await live(signal, url`v1/flow-runs?limit=20&flow=${name}&cursor=${query.get("cursor") ?? ""}`, ({ runs, next }) =>
+    redraw(list, h("h2", "Runs"),
+      runs?.length ? h("div.sheet", table(["Run", "Status", "Version", "Caller", "Started"], runs, cells)) : h("p.muted", "None yet. Each run appears here as it starts."),
+      pager(query, next)));
+  return list;
+}
+
+/** Checks a file and shows it. Nothing is saved until the person has seen the findings. */
+async function preview(file, me, go, close) {
+  const problem = h("div"), findings = h("div.stack"), profile = profileSelect(me, {});
+  const body = await file.arrayBuffer();
+  async function check() {
+    const answer = await api(url`v1/flows/check?profile=${profile.value}`, { method: "POST", body });
+    fill(findings, checkView(answer.check));
+    return answer.graph;
+  }
+  async function save() {
+    const saved = await api(url`v1/flows?name=${name.value.trim()}&profile=${profile.value}`, { method: "POST", body });
+    await go(url`flows/${saved.name}`);
+  }
+  const graph = await check();
+  const name = h("input", { required: true, value: graph.name || file.name.replace(/\.json$/i, "") });
+  profile.addEventListener("change", attempt(problem, check));
+  return card(`Import ${file.name}`, drawGraph(graph, () => {}).element, findings, problem,
+    h("form.filters", { onsubmit: attempt(problem, save) },
+      field("Name", name), field("Profile", profile), me.can("admin") && submit("Save"), button("Cancel", close)),
+    h("small.muted", me.can("admin") ? "Under a name in use, it becomes the next version." : "Saving a workflow needs a token with the role admin."));
+}
+
+export async function flowsPage({ query, me, signal, go }) {
+  const [{ flows }, runs] = await Promise.all([api("v1/flows", { signal }), flowRunList("", query, signal)]);
+  const importing = h("div");
+  const picker = h("input", {
+    type: "file", accept: ".json,application/json", hidden: true,
+    onchange: attempt(importing, async () => {
+      const [file] = picker.files;
+      picker.value = ""; // so that the same file, once mended, can be chosen again
+      if (file) fill(importing, await preview(file, me, go, () => fill(importing))).querySelector("form input").focus();
+    }),
+  });
+  const cells = (flow) => [
+    link(url`flows/${flow.name}`, h("strong", flow.name)), flow.version, flow.profile, flow.next_tick ? when(flow.next_tick) : "On request", when(flow.created_at),
+  ];
+  return [
+    heading("Workflows", {
+      about: "Code, models and requests in a graph, with a person at the gates.",
+      actions: me.can("run") && [picker, button(me.can("admin") ? "Import a file" : "Check a file", () => picker.click(), "primary")],
+    }),
+    h("div.stack.wide", importing,
+      flows?.length ? h("div.sheet", table(["Workflow", "Version", "Profile", "Next run", "Saved"], flows, cells))
+        : empty("No workflow has been saved", me.can("admin") ? "Import a file, or run " : "An admin can import a file, or run ", command("glovebox flow add FILE"), "."),
+      runs),
+  ];
+}

@@ -1,0 +1,100 @@
+import { api, url } from "../api.js";
+import { fill, h } from "../dom.js";
+import { count, date, shortDigest, when, words } from "../format.js";
+import { attempt, badge, button, card, empty, facts, field, fold, heading, notice, profileSelect, table } from "../parts.js";
+
+// What each check means to someone who does not know the kernel. Any other goes by its name.
+const MEANINGS = {
+  separate_kernel: "The code does not talk to the host's kernel",
+  user_inside: "The code is not root in its sandbox",
+  user_outside: "The code is not root on the host",
+  capabilities: "It has no administrator's powers",
+  privilege_gain: "It cannot gain more powers",
+  syscall_filter: "Dangerous system calls are refused",
+  nested_user_namespace: "It cannot make itself root in a new namespace",
+  landlock: "A second, independent rule guards files",
+  environment_secrets: "It cannot see the server's secrets",
+  host_processes: "It cannot see the host's processes",
+  descriptors: "It inherits no open file",
+  init_out_of_reach: "It cannot tamper with its supervisor",
+  host_files: "It cannot read the host's files",
+  host_sockets: "It cannot reach the host's sockets",
+  root_writes: "It cannot change its system files",
+  mounts: "Nothing of the host is mounted writable",
+  devices: "It has only harmless devices",
+  output_links: "Its outputs cannot point at the host's files",
+  network_routes: "It has no route to a network",
+  network_tcp: "It cannot open a connection",
+  network_udp: "It cannot send a datagram",
+  network_dns: "It cannot look up a name",
+  memory: "Memory is capped",
+  processes: "Processes are capped",
+  scratch_size: "Disk space is capped",
+  cpu: "CPU is capped",
+  timeout: "It is stopped when its time is up",
+  output_cap: "Output is capped",
+  nothing_survives: "Nothing survives the run",
+};
+
+function reportView(report) {
+  const having = (status) => report.checks.filter((check) => check.status === status);
+  const [failed, unknown, passed] = ["fail", "unknown", "pass"].map(having);
+  const checkCells = (check) => [[MEANINGS[check.name] ?? words(check.name), h("small.muted", h("code", check.name))], badge(check.status), check.observed];
+  return [
+    notice(report.ok ? "good" : "bad",
+      h("strong", report.ok ? `${passed.length} of ${count(report.checks.length, "check")} passed, and none failed.` : `${count(failed.length, "check")} failed.`),
+      unknown.length > 0 && ` ${unknown.length} could not be established.`, " Observed ", when(report.time), ` (${date(report.time)}).`),
+    facts({ Engine: report.engine, Image: shortDigest(report.image), Policy: h("code", shortDigest(report.policy)) }),
+    h("div.checks", table(["Promise", "Result", "What was observed"], [...failed, ...unknown, ...passed], checkCells)),
+    report.notes?.map((note) => h("p.muted", note)),
+    report.checklist?.length > 0 && fold("Known ways out of a container", () =>
+      table(["Way out", "State", "Evidence"], report.checklist, (way) => [way.name, badge(way.status), way.evidence])),
+  ];
+}
+
+async function probeCard(profile, me, signal) {
+  const path = url`v1/probe?profile=${profile}`, report = h("div.stack"), problem = h("div");
+  const latest = await api(path, { signal }).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  fill(report, latest ? reportView(latest) : empty("This profile has not been probed", me.can("review") ? "Run the probe to see what its sandboxes can reach." : "A reviewer or an admin can run the probe."));
+  const again = attempt(problem, async () => {
+    fill(problem, notice("busy", "The probe is running. It takes some seconds."));
+    fill(report, reportView(await api(path, { method: "POST", signal })));
+    fill(problem);
+  });
+  return h("section.card", h("div.heading-row", h("h2", "Probe"), me.can("review") && h("div.actions", button("Run the probe", again))), problem, report);
+}
+
+function auditCard(signal) {
+  const state = h("div");
+  const verify = attempt(state, async () => {
+    fill(state, notice("busy", "Verifying…"));
+    const report = await api("v1/audit/verify", { method: "POST", signal });
+    fill(state, report.ok
+      ? notice("good", h("strong", "The chain is intact."), ` ${count(report.entries, "entry", "entries")} and ${count(report.runs, "run")} were verified on ${date(Date.now())}.`)
+      : notice("bad", h("strong", "The chain is broken. "), report.problem));
+  });
+  const problem = h("div");
+  const download = attempt(problem, async () => {
+    const href = URL.createObjectURL(new Blob([JSON.stringify(await api("v1/audit/export", { method: "POST" }))]));
+    h("a", { href, download: "glovebox-audit-head.json" }).click();
+  });
+  verify();
+  return h("section.card",
+    h("div.heading-row", h("h2", "Audit chain"), h("div.actions", button("Download a signed head", download), button("Verify again", verify))), state, problem,
+    h("p.muted", "Each entry holds the hash of the one before, so a changed or missing one shows. To notice a chain that was cut short or rewritten whole, keep a signed head elsewhere."));
+}
+
+export async function isolationPage({ query, me, signal, go }) {
+  const profile = query.get("profile") ?? me.profiles[0]?.name ?? "";
+  const onchange = ({ target }) => go(url`isolation?profile=${target.value}`).then(() => document.querySelector("main select").focus());
+  const probe = await probeCard(profile, me, signal);
+  return [
+    heading("Isolation", {
+      about: "The probe runs as any other code does, tries to get out, and reports what it saw.",
+      actions: field("Profile", profileSelect(me, { onchange }, profile)),
+    }),
+    h("div.stack", me.can("review") && auditCard(signal), probe),
+  ];
+}

@@ -1,0 +1,102 @@
+// The pieces that every page is built from.
+import { fill, h, paged, spelled } from "./dom.js";
+import { words } from "./format.js";
+
+const TONES = {
+  good: ["ok", "success", "approved", "edited", "pass", "closed", "allowed", "intact"],
+  bad: ["error", "timeout", "out_of_memory", "install_failed", "interrupted", "refused", "fail", "open", "denied", "broken"],
+  wait: ["pending", "unknown", "waiting"],
+  busy: ["running", "queued"],
+};
+const LABELS = { ok: "OK", pending: "Needs approval", edited: "Approved with edits", timeout: "Timed out" };
+
+export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "quiet";
+export const labelOf = (status) => LABELS[status] ?? words(status);
+export const badge = (status, label = labelOf(status)) => h(`span.badge.${toneOf(status)}`, label);
+
+export const link = (href, ...children) => h("a", { href }, children);
+
+/** A page's heading, which also names the tab. */
+export function heading(title, { back, status, about, actions } = {}) {
+  document.title = `${spelled(title.slice(0, 80))} · Glovebox`;
+  return h("header.heading",
+    back && h("a.back", { href: back[0] }, back[1]),
+    h("div.heading-row", h("h1", title), status && badge(status), actions && h("div.actions", actions)),
+    about && h("p.muted", about));
+}
+
+export const card = (title, ...children) => h("section.card", title && h("h2", title), children);
+
+export const empty = (title, ...advice) => h("div.empty", h("h2", title), h("p", advice));
+
+export const notice = (tone, ...children) => h(`div.notice.${tone}`, { role: tone === "bad" ? "alert" : "status" }, children);
+
+export const command = (text) => h("code.command", text);
+
+/** Names and values. A row with no value is left out. */
+export const facts = (rows) =>
+  h("dl.facts", Object.entries(rows).map(([name, value]) => (value || value === 0) && h("div", h("dt", name), h("dd", value))));
+
+/** A disclosure that draws its content when first opened. */
+export function fold(summary, draw, open = false) {
+  const element = h("details", { open }, h("summary", summary), open && h("div", draw()));
+  if (!open) element.addEventListener("toggle", () => element.append(h("div", draw())), { once: true });
+  return element;
+}
+
+/** A table, whose rows become stacks on a phone if it is wide. A column that starts with ">" is for numbers. */
+export function table(columns, items, cells, step = 100) {
+  const names = columns.map((column) => column.replace(/^>/, ""));
+  const kind = (i) => (columns[i].startsWith(">") ? ".number" : "");
+  const body = h("tbody");
+  const row = (item, n) => h("tr", cells(item, n).map((cell, i) => h(`td${kind(i)}`, { "data-label": spelled(names[i].slice(0, 60)) }, h("div", cell))));
+  const more = paged(body, items, row, step, "rows");
+  const head = h("thead", h("tr", names.map((name, i) => h(`th${kind(i)}`, { scope: "col" }, name))));
+  return [h("div.table", h(columns.length > 3 ? "table.stacks" : "table", head, body)), more];
+}
+
+export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small.muted", hint));
+
+/** Options are [value, label]. */
+export const select = (attributes, options, chosen) =>
+  h("select", attributes, options.map(([value, label]) => h("option", { value, selected: value === chosen }, spelled(label))));
+
+export const profileSelect = (me, attributes, chosen) => select(attributes, me.profiles.map(({ name }) => [name, name]), chosen);
+
+export const textArea = (attributes) => h("textarea", { spellcheck: "false", autocapitalize: "off", autocomplete: "off", ...attributes });
+
+/** Wraps an event's handler, so that it runs once at a time and its error is shown in `problem`. */
+export function attempt(problem, action) {
+  let busy = false;
+  return async (event) => {
+    event?.preventDefault();
+    if (busy) return;
+    const control = event?.submitter ?? event?.currentTarget;
+    busy = true;
+    control?.setAttribute("aria-busy", "true");
+    fill(problem);
+    try {
+      await action(event);
+    } catch (error) {
+      if (error.name !== "AbortError") fill(problem, notice("bad", error.message));
+    }
+    busy = false;
+    control?.removeAttribute("aria-busy");
+  };
+}
+
+export const button = (label, onclick, kind = "plain") => h(`button.button.${kind}`, { type: "button", onclick }, label);
+
+export const submit = (label, kind = "primary") => h(`button.button.${kind}`, { type: "submit" }, label);
+
+/** Links to the pages before and after this one, in a list that pages by a cursor. */
+export function pager(query, next) {
+  const to = (cursor) => {
+    const changed = new URLSearchParams(query);
+    cursor ? changed.set("cursor", cursor) : changed.delete("cursor");
+    return `${location.pathname}?${changed}`;
+  };
+  return (next || query.has("cursor")) && h("div.actions.pager",
+    query.has("cursor") && h("a.button", { href: to() }, "Newest"),
+    next && h("a.button", { href: to(next) }, "Older"));
+}
