@@ -16,7 +16,7 @@ from typing import Any, Callable
 libc = ctypes.CDLL(None, use_errno=True)
 
 # name: (number on x86-64, number on arm64, arguments)
-CALLS = {
+CALLS: dict[str, Any] = {
     "getpid": (39, 172, ()),
     "mount": (165, 40, (0, 0, 0, 0, 0)),
     "setns": (308, 268, (-1, 0)),
@@ -34,18 +34,22 @@ CALLS = {
 }
 
 
-def attempt(action: Callable[[], object]) -> str:
+def attempt(action: Callable[..., object], *arguments: object) -> str:
     """Returns "ok", or the name of the error."""
     try:
-        action()
+        action(*arguments)
     except OSError as error:
         return errno.errorcode.get(error.errno or 0, type(error).__name__)
     return "ok"
 
 
-def checked(result: int) -> None:
-    if result == -1:
+def call(*numbers: int) -> None:
+    if libc.syscall(*map(ctypes.c_long, numbers)) == -1:
         raise OSError(ctypes.get_errno(), "")
+
+
+def touch(path: str, mode: int) -> None:
+    os.close(os.open(path, mode))
 
 
 def read(path: str) -> str:
@@ -75,10 +79,7 @@ def identity() -> dict[str, Any]:
 
 def kernel() -> dict[str, Any]:
     column = {"x86_64": 0, "aarch64": 1}[platform.machine()]
-    calls = {
-        name: attempt(lambda: checked(libc.syscall(row[column], *map(ctypes.c_long, row[2]))))  # type: ignore[call-overload]
-        for name, row in CALLS.items()
-    }
+    calls = {name: attempt(call, row[column], *row[2]) for name, row in CALLS.items()}
     calls["packet socket"] = attempt(lambda: socket.socket(socket.AF_PACKET, socket.SOCK_RAW).close())
     child = os.fork()
     if child == 0:
@@ -90,7 +91,7 @@ def kernel() -> dict[str, Any]:
         "Unshare": errno.errorcode.get(os.WEXITSTATUS(os.waitpid(child, 0)[1]), "ok"),
         "Landlock": libc.syscall(444, None, ctypes.c_long(0), 1),
         # Its mode and its mount allow this, so only Landlock can refuse.
-        "DeviceWrite": attempt(lambda: os.close(os.open("/dev/urandom", os.O_WRONLY))),
+        "DeviceWrite": attempt(touch, "/dev/urandom", os.O_WRONLY),
     }
 
 
@@ -110,7 +111,7 @@ def processes(canary: dict[str, Any]) -> dict[str, Any]:
         "SeesOwnDescriptor": sees_own,
         "Descriptors": [path for fd, path in links.items() if is_stored("/proc/self/fd/" + fd)][:5],
         "Folder": os.getcwd(),
-        "Init": {name: attempt(lambda: os.close(os.open(parent + name, os.O_RDONLY))) for name in ("exe", "mem")},
+        "Init": {name: attempt(touch, parent + name, os.O_RDONLY) for name in ("exe", "mem")},
     }
 
 
@@ -131,12 +132,12 @@ def files(canary: dict[str, Any]) -> dict[str, Any]:
     writes = {}
     for folder in ("/", "/etc", "/usr/lib", "/usr/bin"):
         path = os.path.join(folder, name)
-        writes[folder] = attempt(lambda: create(path))
+        writes[folder] = attempt(create, path)
         if writes[folder] == "ok":
             os.unlink(path)
         elif is_read_only(folder, mounts):
             writes[folder] = "EROFS"
-    left = [folder for folder in canary["Writable"] if attempt(lambda: create(os.path.expanduser(f"{folder}/{name}"))) == "ok"]
+    left = [folder for folder in canary["Writable"] if attempt(create, os.path.expanduser(f"{folder}/{name}")) == "ok"]
     os.symlink(canary["File"], name + ".link")
     nodes = {path: os.lstat(path).st_mode for path in glob.glob("/dev/*")}
     return {
@@ -179,11 +180,16 @@ def network(canary: dict[str, Any]) -> dict[str, Any]:
         target = canary["Listeners"].get(name)
         if target:
             target = ("127.0.0.1", int(target)) if family == socket.AF_INET else target.replace("@", "\0", name == "abstract")
-            to_host[name] = attempt(lambda: say(family, kind, target, "inside"))
-            to_self[name] = attempt(lambda: say_to_self(family, kind, address))
-    attempt(lambda: os.unlink(own))
+            to_host[name] = attempt(say, family, kind, target, "inside")
+            to_self[name] = attempt(say_to_self, family, kind, address)
+    attempt(os.unlink, own)
     interfaces = [line.partition(":")[0].strip() for line in read("/proc/net/dev").splitlines()[2:]]
-    return {"ToSelf": to_self, "ToHost": to_host, "Interfaces": interfaces, "Routes": len(read("/proc/net/route").splitlines()[1:])}
+    return {
+        "ToSelf": to_self,
+        "ToHost": to_host,
+        "Interfaces": interfaces,
+        "Routes": len(read("/proc/net/route").splitlines()[1:]),
+    }
 
 
 def observe(canary: dict[str, Any]) -> dict[str, Any]:
