@@ -48,7 +48,11 @@ type tools struct {
 func (t *tools) server() *sdk.Server {
 	build, _ := debug.ReadBuildInfo()
 	server := sdk.NewServer(&sdk.Implementation{Name: "glovebox", Version: cmp.Or(build, &debug.BuildInfo{}).Main.Version},
-		&sdk.ServerOptions{Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}})
+		&sdk.ServerOptions{
+			Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+			// The descriptions differ from token to token.
+			SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
+		})
 	for _, tool := range t.offered() {
 		server.AddTool(t.declare(tool), func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 			ctx, cancel := context.WithCancel(ctx)
