@@ -113,8 +113,8 @@ func TestACredentialIsFilledInOnlyWhereTheFileNamesIt(t *testing.T) {
 
 func TestACredentialDoesNotFollowARedirect(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r.Header.Write(w)
-		io.Copy(w, r.Body)
+		_ = r.Header.Write(w)
+		_, _ = io.Copy(w, r.Body)
 	}))
 	defer other.Close()
 	first := httptest.NewServer(http.RedirectHandler(other.URL, http.StatusTemporaryRedirect))

@@ -170,7 +170,15 @@ func (e *Evaluator) text(v Value) string {
 	case bool:
 		return strconv.FormatBool(v)
 	}
+	return e.write(v, PythonText)
+}
+
+// write pays for writing a value down, which escapes can make longer than its Size.
+func (e *Evaluator) write(v Value, how func(Value) string) string {
 	e.allocate(Size(v))
-	e.spend(4 * Size(v))
-	return PythonText(v)
+	text := how(v)
+	if same, ok := v.(string); !ok || len(same) != len(text) {
+		e.spend(4 * int64(len(text)))
+	}
+	return text
 }

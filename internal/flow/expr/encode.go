@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"encoding/hex"
 	"fmt"
 	"math"
 	"math/big"
@@ -125,7 +126,7 @@ func appendJSONString(b []byte, s string) []byte {
 		case strings.ContainsRune("\b\f\n\r\t", r):
 			b = append(b, '\\', "bfnrt"[strings.IndexRune("\b\f\n\r\t", r)])
 		default:
-			b = fmt.Appendf(b, `\u%04x`, r)
+			b = hex.AppendEncode(append(b, `\u00`...), []byte{byte(r)})
 		}
 	}
 	return append(b, '"')

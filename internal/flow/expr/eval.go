@@ -38,6 +38,7 @@ type Evaluator struct {
 	spent    int64
 	locals   []local
 	warnings []string
+	patterns map[string]*pattern
 }
 
 type local struct {
@@ -46,7 +47,9 @@ type local struct {
 }
 
 // NewEvaluator returns an evaluator with a full budget.
-func NewEvaluator(scope Scope) *Evaluator { return &Evaluator{scope: scope} }
+func NewEvaluator(scope Scope) *Evaluator {
+	return &Evaluator{scope: scope, patterns: map[string]*pattern{}}
+}
 
 // Warnings lists the type errors and the references to nothing so far.
 func (e *Evaluator) Warnings() []string { return e.warnings }

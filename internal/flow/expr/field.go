@@ -155,10 +155,7 @@ func (e *Evaluator) Eval(f *Field) (v Value, err error) {
 		if v == nil {
 			return "", nil
 		}
-		if _, ok := v.(string); !ok {
-			e.allocate(Size(v))
-		}
-		return Render(v), nil
+		return e.write(v, Render), nil
 	case ModeParameters:
 		if _, ok := v.(*Object); !ok {
 			return nil, fmt.Errorf("the parameters must be a JSON object, not %s", TypeName(v))
@@ -170,25 +167,6 @@ func (e *Evaluator) Eval(f *Field) (v Value, err error) {
 // Paths lists what the field reads, each as a name and the fixed keys after it.
 // $input.x gives both [input x] and [x].
 func (f *Field) Paths() [][]string { return f.paths }
-
-// Names lists the first element of each path, once.
-func (f *Field) Names() []string {
-	names := make([]string, len(f.paths))
-	for i, path := range f.paths {
-		names[i] = path[0]
-	}
-	return slices.Compact(names)
-}
-
-// Constant reports whether the field has the same value in every run.
-func (f *Field) Constant() bool {
-	constant := len(f.paths) == 0
-	f.root.walk(func(n *node) bool {
-		constant = constant && n.kind != kindSpan && n.kind != kindCall && n.kind != kindMethod
-		return constant
-	})
-	return constant
-}
 
 // pathsIn returns the sorted paths that a tree reads.
 func pathsIn(root *node) (paths [][]string) {

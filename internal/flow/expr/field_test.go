@@ -191,8 +191,8 @@ func TestPaths(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := [][]string{{"a", "b", "c"}, {"i"}, {"input", "x"}, {"rate", "eur"}, {"rows"}, {"w", "z"}, {"x"}}
-	if diff := cmp.Diff(want, f.Paths()); diff != "" || f.Constant() {
-		t.Errorf("constant: %v\n%s", f.Constant(), diff)
+	if diff := cmp.Diff(want, f.Paths()); diff != "" {
+		t.Error(diff)
 	}
 }
 

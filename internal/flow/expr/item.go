@@ -26,8 +26,8 @@ func prepareMethod(call *node, nesting int) error {
 	switch fold(call.text) {
 	case "regexreplace":
 		if len(call.args) > 1 {
-			if pattern, ok := call.args[1].value.(string); ok {
-				_, err := compilePattern(pattern)
+			if pattern, ok := call.args[1].value.(string); ok && unicodeCost(pattern) == 0 {
+				_, _, err := parsePattern(pattern)
 				return err
 			}
 		}

@@ -34,8 +34,7 @@ func (e *Evaluator) invoke(of Value, name string, args []Value) (v Value) {
 	case folded == "tostring":
 		return e.plain(of)
 	case folded == "escape":
-		e.allocate(Size(of))
-		return string(spacedJSON.append(nil, of))
+		return e.write(of, func(v Value) string { return string(spacedJSON.append(nil, v)) })
 	}
 	switch of := of.(type) {
 	case string:
@@ -58,9 +57,7 @@ func (e *Evaluator) plain(v Value) string {
 	if depth(v) == 0 {
 		return e.text(v)
 	}
-	e.allocate(Size(v))
-	e.spend(4 * Size(v))
-	return Render(v)
+	return e.write(v, Render)
 }
 
 func (e *Evaluator) listMethod(l *List, name string, args []Value) (v Value, ok bool) {
@@ -155,9 +152,8 @@ func (e *Evaluator) keep(items []Value, wanted func(i int) bool) *List {
 func (e *Evaluator) distinct(items, keys []Value) *List {
 	seen := map[string]bool{}
 	return e.keep(items, func(i int) bool {
-		e.allocate(Size(keys[i]))
-		e.spend(stepCost + 4*Size(keys[i]))
-		key := identity(keys[i])
+		e.spend(stepCost)
+		key := e.write(keys[i], identity)
 		first := !seen[key]
 		seen[key] = true
 		return first

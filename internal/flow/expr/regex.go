@@ -18,23 +18,52 @@ type pattern struct {
 	size         int64
 }
 
-func compilePattern(source string) (*pattern, error) {
+// parsePattern returns the pattern in Go's notation, and its size when compiled.
+func parsePattern(source string) (string, int64, error) {
 	if len(source) > maxPattern {
-		return nil, fmt.Errorf("a pattern is longer than %d bytes", maxPattern)
+		return "", 0, fmt.Errorf("a pattern is longer than %d bytes", maxPattern)
 	}
 	source = strings.NewReplacer(`\\`, `\\`, `\Z`, `\z`).Replace(source)
 	tree, err := syntax.Parse(source, syntax.Perl)
 	if err != nil {
-		return nil, fmt.Errorf("%w (look-around and back-references are not supported)", err)
+		return "", 0, fmt.Errorf("%w (look-around and back-references are not supported)", err)
 	}
-	p := &pattern{size: instructions(tree)}
-	if p.size > maxPattern {
-		return nil, fmt.Errorf("the pattern %.40q repeats too much", source)
+	size := instructions(tree)
+	if size > maxPattern {
+		return "", 0, fmt.Errorf("the pattern %.40q repeats too much", source)
 	}
-	if p.first, err = regexp.Compile("(" + source + ")"); err == nil {
-		p.later, err = regexp.Compile("(?s:.)(" + source + ")")
+	return source, size, nil
+}
+
+// unicodeCost is for classes and ranges beyond ASCII, of which one can take
+// milliseconds to parse. They are left for a run, which has a budget.
+func unicodeCost(source string) int64 {
+	classes := strings.Count(source, `\p`) + strings.Count(source, `\P`)
+	if strings.Contains(source, `\x{`) || utf8.RuneCountInString(source) < len(source) {
+		classes += 16 * strings.Count(source, "-")
 	}
-	return p, err
+	return int64(classes) << 18
+}
+
+func (e *Evaluator) pattern(source string) *pattern {
+	if p := e.patterns[source]; p != nil {
+		return p
+	}
+	e.spend(stepCost*int64(64+16*len(source)) + unicodeCost(source))
+	text, size, err := parsePattern(source)
+	e.steps(8 * int(size))
+	p := &pattern{size: size}
+	if err == nil {
+		p.first, err = regexp.Compile("(" + text + ")")
+	}
+	if err == nil {
+		p.later, err = regexp.Compile("(?s:.)(" + text + ")")
+	}
+	if err != nil {
+		panic(mismatch("%v", err))
+	}
+	e.patterns[source] = p
+	return p
 }
 
 func instructions(tree *syntax.Regexp) int64 {
@@ -60,13 +89,8 @@ func (r meteredReader) ReadRune() (rune, int, error) {
 }
 
 func (e *Evaluator) regexReplace(s, source, replacement string) string {
-	e.steps(64 + 16*len(source))
-	p, err := compilePattern(source)
-	if err != nil {
-		panic(mismatch("%v", err))
-	}
-	e.steps(8 * int(p.size))
-	with := goReplacement(replacement)
+	p, with := e.pattern(source), goReplacement(replacement)
+	e.steps(int(p.size))
 	references := int64(strings.Count(with, "${"))
 	var out []byte
 	copied := 0

@@ -68,8 +68,8 @@ func (e *Evaluator) template(n *node, null func(span *node) string) string {
 		if v == nil {
 			v = null(part)
 		}
-		e.allocate(Size(v))
-		b.WriteString(Render(v))
+		b.WriteString(e.write(v, Render))
+		checkSize(int64(b.Len()))
 	}
 	return b.String()
 }
