@@ -76,11 +76,15 @@ func (r *Runner) packages(ctx context.Context, req *Request, img engine.Image) (
 		return sealed{}, err
 	}
 	req.enter(PhaseInstall)
-	layer, err := deps.Get(ctx, deps.Order{
+	order := deps.Order{
 		Home: r.config.Home, Index: deps.Index(r.config.Index), Network: egress.Network(r.config.Network),
 		Image: img, Wanted: wanted, Standing: standing, NoCache: req.NoCache,
 		Run: func(ctx context.Context, job deps.Job) (deps.Ending, error) { return r.install(ctx, req.Policy, job) },
-	})
+	}
+	if req.Expect != nil {
+		order.Expected = strings.TrimPrefix(req.Expect.Layer, "sha256:")
+	}
+	layer, err := deps.Get(ctx, order)
 	if err != nil {
 		return sealed{}, err
 	}

@@ -2,16 +2,13 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/deps"
-	"github.com/glovebox/glovebox/internal/termsafe"
 )
 
 func cacheCommand(a *app) *cobra.Command {
@@ -45,17 +42,15 @@ func printLayers(layers []deps.Cached) error {
 		note("the cache is empty")
 		return nil
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "LAYER\tSIZE\tLAST USED\tREQUIREMENTS\tINSTALLED")
+	rows := [][]string{{"LAYER", "SIZE", "LAST USED", "REQUIREMENTS", "INSTALLED"}}
 	for _, layer := range layers {
 		var pins []string
 		for _, installed := range layer.Packages {
 			pins = append(pins, installed.Name+"=="+installed.Version)
 		}
-		fmt.Fprintf(table, "%.12s\t%s\t%s\t%s\t%s\n", layer.Digest, units.BytesSize(float64(layer.Bytes)),
-			layer.Used.Local().Format(time.DateTime), firstFew(layer.Requirements), firstFew(pins))
+		rows = append(rows, []string{layer.Digest[:12], units.BytesSize(float64(layer.Bytes)), when(layer.Used), firstFew(layer.Requirements), firstFew(pins)})
 	}
-	return table.Flush()
+	return printTable(rows)
 }
 
 func firstFew(names []string) string {
@@ -63,7 +58,7 @@ func firstFew(names []string) string {
 	if len(names) > shown {
 		names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
 	}
-	return termsafe.Line(strings.Join(names, " "))
+	return strings.Join(names, " ")
 }
 
 func cachePruneCommand(a *app) *cobra.Command {

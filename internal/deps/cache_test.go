@@ -93,8 +93,12 @@ func TestUnpinnedRequirementsAgeAndSayWhatChanged(t *testing.T) {
 	s := newShop(t)
 	s.Index.MaxAge = time.Nanosecond
 	s.get("a==1")
-	s.get("a")
+	s.Expected = s.get("a").Digest
 	s.file = "a-2.dist-info/METADATA"
+	if !s.get("a").Cached {
+		t.Error("an approved layer was resolved again")
+	}
+	s.Expected = ""
 	if got := s.get("a"); got.Cached || fmt.Sprint(got.Changes) != "[{a 1 2}]" || !s.get("a==1").Cached {
 		t.Errorf("got %+v", got)
 	}

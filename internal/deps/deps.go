@@ -33,6 +33,8 @@ type Order struct {
 	// Wanted are the run's requirements, and Standing those of its profile.
 	Wanted, Standing []Requirement
 	NoCache          bool
+	// Expected is the digest of a layer that will do whatever its age, because a person approved it.
+	Expected string
 	// Run runs the installer in a sandbox.
 	Run func(context.Context, Job) (Ending, error)
 }
@@ -129,7 +131,7 @@ func (i *install) passes() (passes [][]string) {
 // cached returns the layer if it was fresh at the time of asking.
 func (i *install) cached(asked time.Time) *Sealed {
 	entry := i.cache.entry(i.key)
-	if entry == nil || !entry.Pinned && asked.Sub(entry.Resolved) > i.Index.MaxAge {
+	if entry == nil || !entry.Pinned && entry.Digest != i.Expected && asked.Sub(entry.Resolved) > i.Index.MaxAge {
 		return nil
 	}
 	if held := i.cache.hold(entry); held != nil {
