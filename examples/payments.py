@@ -10,7 +10,8 @@ class Payments(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         refund = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         key = self.headers["Idempotency-Key"]
-        print("repeat, not paid:" if key in paid else "paid:", ascii(refund), flush=True)
+        verdict = "repeat, not paid:" if key in paid else "paid:"
+        print(verdict, ascii(refund), flush=True)
         paid.add(key)
         self.send_response(201)
         self.end_headers()

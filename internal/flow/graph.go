@@ -28,14 +28,16 @@ func (w *Workflow) reach(from []*vertex, follow func(*edge) bool) set {
 
 func (w *Workflow) walk(from []*vertex, next func(*vertex) []*vertex) set {
 	seen := make(set, len(w.nodes))
-	for todo := slices.Clone(from); len(todo) > 0; {
-		v := todo[len(todo)-1]
-		todo = todo[:len(todo)-1]
-		if !seen[v.index] {
-			seen[v.index] = true
-			todo = append(todo, next(v)...)
+	var visit func([]*vertex)
+	visit = func(nodes []*vertex) {
+		for _, v := range nodes {
+			if !seen[v.index] {
+				seen[v.index] = true
+				visit(next(v))
+			}
 		}
 	}
+	visit(from)
 	return seen
 }
 

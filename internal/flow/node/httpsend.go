@@ -51,7 +51,7 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 	}
 	began := time.Now()
 	// What was approved is this address, not one that it points to.
-	resp, body, err := exchange(step.Transport, req, r, !strict && step.ReviewLink == nil)
+	resp, body, err := exchange(step.Transport, req, r, !once && step.ReviewLink == nil) //nolint:bodyclose // exchange has read and closed it
 	if err != nil {
 		err = fmt.Errorf("%s: %s", describe(r), redact(err.Error()))
 		if once && connected.Load() {
