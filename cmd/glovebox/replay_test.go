@@ -30,4 +30,8 @@ func TestDiffNamesThePackageThatMovedAndReplayPinsIt(t *testing.T) {
 	if replayed := run("runs", "replay", before.ID); replayed.Stdout != "hello 1.0\n" {
 		t.Errorf("the replay gave %+v", replayed)
 	}
+	elsewhere := depstest.Index(t).URL
+	if out, err := site.command("runs", "replay", before.ID, "--index-url", elsewhere).CombinedOutput(); err == nil || !strings.Contains(string(out), "not the index in use") {
+		t.Errorf("a replay from another index gave %s", out)
+	}
 }

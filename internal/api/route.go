@@ -31,6 +31,9 @@ func route[I, O any](s *Server, role store.Role, op huma.Operation, handle func(
 	secure(&op, role)
 	op.Middlewares = append(op.Middlewares, func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
+		if r.Header.Get("Content-Type") == "application/x-www-form-urlencoded" { // what `curl -d` calls JSON
+			r.Header.Set("Content-Type", "application/json")
+		}
 		s.Require(role, "http", http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			next(huma.WithContext(ctx, r.Context()))
 		})).ServeHTTP(w, r)

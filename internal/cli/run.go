@@ -69,7 +69,7 @@ func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
 	}
 	s, err := a.wire(ctx, wiring{noRecord: f.noRecord, brief: true})
 	if err != nil {
-		return fmt.Errorf("%w; a run is refused when it cannot be recorded, unless you pass --no-record", err)
+		return err
 	}
 	return f.execute(ctx, s, runs.Request{Request: req, Profile: profile.Name}, func(*store.Run) { s.pruneIfDue(ctx) })
 }

@@ -239,6 +239,14 @@ func runsReplayCommand(a *app) *cobra.Command {
 			})
 		}),
 	}
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		cfg, err := a.config()
+		if err != nil || f.indexURL == "" {
+			return err
+		}
+		return cfg.UseIndex(f.indexURL)
+	}
+	cmd.Flags().StringVar(&f.indexURL, "index-url", "", "the package index's `URL`, if the run did not use the configured one")
 	cmd.Flags().StringVar(&f.out, "out", "", "save output files and figures in this `folder`")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print the result as one JSON document")
 	return cmd

@@ -59,7 +59,10 @@ has more settings. SIGTERM lets the runs in hand end, and then exits.`,
 		if flags.Changed("preload") {
 			to.Preload = given.Preload
 		}
-		return serve(cmd.Context(), a, cfg)
+		if err := serve(cmd.Context(), a, cfg); cmd.Context().Err() == nil { // a signal during the start is no failure
+			return err
+		}
+		return nil
 	}
 	return cmd
 }

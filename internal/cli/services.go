@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,7 +45,7 @@ type wiring struct {
 	capacity runs.Capacity
 	// noRecord opens no store, and gives only runner and runs.
 	noRecord bool
-	// brief is for a command whose every millisecond counts: see Store.Leave.
+	// brief is for a command whose every millisecond counts: see Options.Lazy and Store.Leave.
 	brief bool
 }
 
@@ -73,8 +75,8 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 	s.runner = sandbox.New(shared)
 	a.atExit(func() { s.runner.Close() })
 	s.runs = runs.New(runs.Options{
-		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Capacity: w.capacity, Kept: cfg.Kept, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
-		ProbeRun: probe.OwnRunner(cfg.Sandbox()),
+		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL), ProbeRun: probe.OwnRunner(cfg.Sandbox()),
+		Capacity: w.capacity, Kept: cfg.Kept, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
 	})
 	if !w.noRecord {
 		model, err := modelEndpoint(cfg)
@@ -94,17 +96,13 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 func (a *app) wireRecord(ctx context.Context, s *services, w wiring) (err error) {
 	cfg := s.config
 	endpoint, headers := cfg.Telemetry.OTLP()
-	stopTraces, err := telemetry.StartTraces(endpoint, headers, s.log)
-	if err != nil {
-		return err
+	if stop, err := telemetry.StartTraces(endpoint, headers, s.log); err != nil {
+		s.log.Warn("no traces are sent", "error", err) // the variables may be meant for another program
+	} else {
+		a.atExit(stop)
 	}
-	a.atExit(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-		defer cancel()
-		_ = stopTraces(ctx) // failures to send have been logged
-	})
 
-	s.store, err = store.Open(ctx, store.Options{Home: cfg.Home, URL: cmp.Or(a.database, cfg.Record.DatabaseURL()), Server: w.server})
+	s.store, err = store.Open(ctx, store.Options{Home: cfg.Home, URL: cmp.Or(a.database, cfg.Record.DatabaseURL()), Server: w.server, Lazy: w.brief})
 	if err != nil {
 		return err
 	}
@@ -119,6 +117,16 @@ func (a *app) wireRecord(ctx context.Context, s *services, w wiring) (err error)
 	}
 	a.atExit(s.approvals.Close)
 	return nil
+}
+
+// publicIndex is an index's URL as the record may keep it.
+func publicIndex(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	u.User, u.RawQuery = nil, ""
+	return strings.TrimSuffix(strings.TrimSuffix(u.String(), "/"), "https://pypi.org/simple")
 }
 
 // atExit is defer for the whole command.

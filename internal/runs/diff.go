@@ -49,7 +49,7 @@ func given(run *store.Run) facts {
 	in := run.Request
 	f := facts{
 		"code": in.Code, "language": in.Language, "name": in.Name, "params": string(in.Params), "profile": run.Profile,
-		"engine": run.Sandbox.Engine, "image": run.Sandbox.Image, "layer": run.Sandbox.Layer,
+		"engine": run.Sandbox.Engine, "image": run.Sandbox.Image, "layer": run.Sandbox.Layer, "index": run.Index,
 	}
 	f.addFiles("input ", run.Inputs())
 	for name, value := range in.Env {

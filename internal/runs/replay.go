@@ -2,9 +2,11 @@ package runs
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/glovebox/glovebox/internal/store"
 )
@@ -32,7 +34,12 @@ func (s *Service) Replay(ctx context.Context, run *store.Run, lookup func(name s
 		}
 		req.Stdin = bytes.NewReader(content)
 	}
-	if run.Install != nil {
+	if run.Install != nil && run.Index != s.index { // or a private package's name would go to another index
+		return req, fmt.Errorf("its packages came from %s, which is not the index in use; name it with --index-url", cmp.Or(run.Index, "PyPI"))
+	}
+	// Lines with hashes are pinned already, and cannot be mixed with lines that have none.
+	hashed := strings.Contains(strings.Join(slices.Concat(req.Requirements, req.Policy.Packages), " "), "--hash")
+	if run.Install != nil && !hashed {
 		pins := &req.Requirements
 		if !req.Policy.Install {
 			pins = &req.Policy.Packages

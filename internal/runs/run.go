@@ -108,6 +108,9 @@ func (s *Service) execute(ctx context.Context, p *plan, through door) (*store.Ru
 		return nil, err
 	}
 	p.run.Request.Stdin = stdin.file()
+	if result != nil && result.Install != nil {
+		p.run.Index = s.index
+	}
 	conclude(p.run, result, failure, phases.executed, context.Cause(ctx))
 	if err := s.finish(context.WithoutCancel(ctx), p.run); err != nil {
 		return nil, err
@@ -225,7 +228,7 @@ const outagePatience = 30 * time.Second
 func (s *Service) finish(ctx context.Context, run *store.Run) error {
 	files := slices.Concat(run.Inputs()[len(run.Request.Files):], run.Files) // the other inputs are stored already
 	save := func() error {
-		if err := s.putFiles(ctx, run.ID, files); err != nil {
+		if err := s.putFiles(ctx, store.OutputsOf(run.ID), files); err != nil {
 			return err
 		}
 		return s.store.Write(ctx, func(tx *store.Tx) error { return s.saveEnded(ctx, tx, run, run.Caller) })

@@ -24,6 +24,8 @@ type Options struct {
 	Runner Door
 	// Profile looks a profile up. The empty name is the default one.
 	Profile func(name string) (Profile, error)
+	// Index is the URL of the Runner's package index, without credentials. Empty is PyPI.
+	Index string
 	// Capacity bounds the sandboxes of this process. Zero is no bound.
 	Capacity Capacity
 	// Kept bounds kept sandboxes. Zero allows none.
@@ -59,6 +61,7 @@ type Service struct {
 	metrics      metrics
 	health       health
 	requireProbe bool
+	index        string
 	keeping      config.Kept
 	probeRun     probe.IndexedRun
 
@@ -79,6 +82,7 @@ func New(o Options) *Service {
 		health:       health{turn: make(chan struct{}, 1), verdicts: map[subject]verdict{}},
 		requireProbe: o.RequireProbe,
 		probeRun:     o.ProbeRun,
+		index:        o.Index,
 	}
 	if o.Approvals != nil {
 		o.Approvals.Register(ApprovalOwner, approval.Owner{CheckEdit: s.checkEdit, Decided: s.decided})

@@ -87,6 +87,9 @@ func (s *Service) endIf(ctx context.Context, id string, status sandbox.Status, w
 			return err
 		}
 		end(run, status, why)
+		if err := tx.DropBlobs(ctx, store.OutputsOf(id)); err != nil { // they may be what filled the disk
+			return err
+		}
 		return s.saveEnded(ctx, tx, run, actor)
 	})
 }

@@ -87,9 +87,13 @@ func (s *Store) jobDriver() riverdriver.Driver[*sql.Tx] {
 // StartJobs starts the registered workers. Stop takes no more jobs and waits for
 // those in hand; when its context ends it cancels theirs, and waits for that.
 func (s *Store) StartJobs(ctx context.Context, log *slog.Logger) (stop func(context.Context), err error) {
+	poll := time.Second // River's SQLite driver hears of new jobs by itself, and its database/sql one does not
+	if s.postgres {
+		poll = 250 * time.Millisecond
+	}
 	client, err := river.NewClient(s.jobDriver(), &river.Config{
 		ID: s.Owner(), Logger: log, Workers: s.jobs.workers, Queues: s.jobs.queues,
-		FetchCooldown: 5 * time.Millisecond, FetchPollInterval: 250 * time.Millisecond,
+		FetchCooldown: 5 * time.Millisecond, FetchPollInterval: poll,
 		// What a job did is in our own tables.
 		CompletedJobRetentionPeriod: time.Minute,
 	})

@@ -54,7 +54,7 @@ func (s *Store) migrate(ctx context.Context) error {
 	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 		return fmt.Errorf("migrate the job queue: %w", err)
 	}
-	return s.WriteDurable(ctx, func(tx *Tx) error {
+	return s.write(ctx, true, func(tx *Tx) error {
 		for _, version := range slices.Sorted(maps.Keys(pending)) {
 			if err := tx.applyMigration(ctx, version, pending[version]); err != nil {
 				return fmt.Errorf("apply migration %s: %w", pending[version], err)

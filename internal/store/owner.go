@@ -42,6 +42,17 @@ func (s *Store) Alive(ctx context.Context, id string) (bool, error) {
 	return false, nil
 }
 
+// sweepOwners has Alive remove the files of processes that died with no work in
+// hand. It leaves new ones alone, which may not be locked yet.
+func (s *Store) sweepOwners(ctx context.Context) {
+	files, _ := os.ReadDir(filepath.Join(s.home, ownersFolder))
+	for _, file := range files {
+		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > time.Minute {
+			_, _ = s.Alive(ctx, file.Name())
+		}
+	}
+}
+
 func (s *Store) ownerFile(id string) string { return filepath.Join(s.home, ownersFolder, id) }
 
 // claimOwner takes a lock that lasts exactly as long as this process has the

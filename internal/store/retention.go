@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"reflect"
@@ -75,7 +76,7 @@ func (t *Tx) pruneOldest(ctx context.Context, keepFrom string, excess *int64, ac
 		if _, err := t.exec(ctx, "runs.delete", oldest[n].id); err != nil {
 			return 0, err
 		}
-		if err := t.DropBlobs(ctx, oldest[n].id); err != nil {
+		if err := cmp.Or(t.DropBlobs(ctx, oldest[n].id), t.DropBlobs(ctx, OutputsOf(oldest[n].id))); err != nil {
 			return 0, err
 		}
 		if err := t.DropApprovals(ctx, oldest[n].id); err != nil {
@@ -93,6 +94,7 @@ func (t *Tx) pruneOldest(ctx context.Context, keepFrom string, excess *int64, ac
 // Shrink gives SQLite's free pages back to the file system, a few at a time.
 // PostgreSQL looks after its own.
 func (s *Store) Shrink(ctx context.Context) error {
+	s.sweepOwners(ctx)
 	for last := int64(-1); !s.postgres; {
 		free, err := column[int64](s.row(ctx, "sqlite.free_pages"))
 		if err != nil || free == 0 || free == last {

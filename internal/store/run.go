@@ -45,7 +45,7 @@ func (c Caller) Can(role Role) bool { return c.Role == role || c.Role == RoleAdm
 // Sees says whether the caller may read what the caller with this ID started.
 func (c Caller) Sees(ownerID string) bool { return c.ID == ownerID || c.Can(RoleReview) }
 
-// Run is the record of a run. Its files are blobs, held under its ID.
+// Run is the record of a run. Its files are blobs, held under its ID and OutputsOf it.
 type Run struct {
 	sandbox.Result
 	Caller  Caller `json:"caller"`
@@ -57,6 +57,8 @@ type Run struct {
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	// Approval is the ID of the approval that a held run waits for, or ran under.
 	Approval string `json:"approval,omitempty"`
+	// Index is where its packages came from, if not from PyPI.
+	Index string `json:"index,omitempty"`
 	// Probe is the latest probe of this engine and policy when the run began.
 	Probe   *Probe     `json:"probe,omitempty"`
 	Request *RunInputs `json:"request,omitempty"`
@@ -83,6 +85,10 @@ type RunInputs struct {
 	// Traceparent joins a run that waited to the trace that asked for it.
 	Traceparent string `json:"traceparent,omitempty"`
 }
+
+// OutputsOf is the holder of the files that are stored when a run ends. It is
+// apart from the inputs', so that they can be dropped if the end is never recorded.
+func OutputsOf(runID string) string { return runID + "/outputs" }
 
 // Open says whether the run has yet to end.
 func (r *Run) Open() bool { return isOpen(r.Status) }

@@ -38,6 +38,9 @@ type Options struct {
 	URL string
 	// Server trades a slower start for quicker writes.
 	Server bool
+	// Lazy leaves the opening to the first write, so that it can overlap other
+	// work. Nothing may be read before that write.
+	Lazy bool
 }
 
 // Store is an open database. Its methods read; Write changes it.
@@ -50,6 +53,7 @@ type Store struct {
 	reads, writes  *sql.DB
 	preparedWrites map[string]*sql.Stmt
 	owner          string
+	opened         func() error
 	onClose        []func()
 	released       sync.Once
 	jobs           jobs
@@ -63,15 +67,22 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 		return nil, fmt.Errorf("open the store: %w", err)
 	}
 	s.Reader = Reader{db: s.reads}
-	if err = s.migrate(ctx); err == nil {
-		err = s.claimOwner(ctx)
-	}
-	if err == nil && o.Server && !s.postgres {
-		err = s.tuneForServer(ctx)
-	}
-	if err != nil {
+	s.opened = sync.OnceValue(func() error {
+		err := s.migrate(ctx)
+		if err == nil {
+			err = s.claimOwner(ctx)
+		}
+		if err == nil && o.Server && !s.postgres {
+			err = s.tuneForServer(ctx)
+		}
+		if err != nil {
+			return fmt.Errorf("open the store %s: %w", where, err)
+		}
+		return nil
+	})
+	if !o.Lazy && s.opened() != nil {
 		s.Close()
-		return nil, fmt.Errorf("open the store %s: %w", where, err)
+		return nil, s.opened()
 	}
 	return s, nil
 }
@@ -165,11 +176,17 @@ type Tx struct {
 // Write inside it. The commit survives the death of this process; on SQLite a
 // power cut can undo the latest ones, which WriteDurable prevents.
 func (s *Store) Write(ctx context.Context, change func(*Tx) error) error {
+	if err := s.opened(); err != nil {
+		return err
+	}
 	return s.write(ctx, false, change)
 }
 
 // WriteDurable is Write, with the commit on disk before it returns.
 func (s *Store) WriteDurable(ctx context.Context, change func(*Tx) error) error {
+	if err := s.opened(); err != nil {
+		return err
+	}
 	return s.write(ctx, true, change)
 }
 

@@ -2,6 +2,7 @@ package telemetry_test
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"log/slog"
 	"net/http"
@@ -75,9 +76,10 @@ func TestCollectorReadsTheTraces(t *testing.T) {
 	child.AddEvent("noted")
 	child.End()
 	parent.End()
-	if err := stop(t.Context()); err != nil {
+	if err := otel.GetTracerProvider().(interface{ ForceFlush(context.Context) error }).ForceFlush(t.Context()); err != nil {
 		t.Fatal(err)
 	}
+	stop()
 
 	if name := got.ResourceSpans[0].Resource.Attributes[0]; name.Key != "service.name" || name.Value.GetStringValue() != "glovebox" {
 		t.Errorf("resource: %v", name)

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -19,9 +20,9 @@ import (
 // StartTraces sends this process's spans to a collector's OTLP/HTTP base URL,
 // with headers given as "name=value,name=value". Stop sends what is left. With
 // no endpoint, spans cost nothing and go nowhere.
-func StartTraces(endpoint, headers string, log *slog.Logger) (stop func(context.Context) error, err error) {
+func StartTraces(endpoint, headers string, log *slog.Logger) (stop func(), err error) {
 	if endpoint == "" {
-		return func(context.Context) error { return nil }, nil
+		return func() {}, nil
 	}
 	base, err := url.Parse(endpoint)
 	if err != nil || (base.Scheme != "http" && base.Scheme != "https") || base.Host == "" {
@@ -42,7 +43,11 @@ func StartTraces(endpoint, headers string, log *slog.Logger) (stop func(context.
 	provider := sdk.NewTracerProvider(sdk.WithBatcher(e), sdk.WithResource(service))
 	otel.SetTracerProvider(provider)
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("send traces", "error", err) }))
-	return provider.Shutdown, nil
+	return func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		_ = provider.Shutdown(ctx) // a failure to send has been logged
+	}, nil
 }
 
 type exporter struct {

@@ -36,7 +36,7 @@ SELECT id, size FROM runs WHERE status NOT IN ('queued', 'pending', 'running') O
 
 -- name: stray_holders
 SELECT DISTINCT holder FROM blob_holders WHERE holder > 'run_' AND holder < $1
-AND NOT EXISTS (SELECT 1 FROM runs WHERE id = holder);
+AND NOT EXISTS (SELECT 1 FROM runs WHERE id = replace(holder, '/outputs', ''));
 
 -- name: delete
 DELETE FROM runs WHERE id = $1;
