@@ -23,10 +23,6 @@ type approvalPage struct {
 	Next      string               `json:"next,omitempty"`
 }
 
-type approvalPath struct {
-	ID string `path:"id"`
-}
-
 type decisionBody struct {
 	Reason string          `json:"reason,omitempty"`
 	Digest string          `json:"digest,omitempty" doc:"The digest of the action that the person saw. Another action is not decided."`
@@ -47,7 +43,7 @@ func (s *Server) approvalRoutes() {
 	route(s, AnyRole, huma.Operation{
 		OperationID: "getApproval", Method: http.MethodGet, Path: "/v1/approvals/{id}", Tags: tags,
 		Summary: "Show exactly what will happen, and the data that led here",
-	}, func(ctx context.Context, in *approvalPath) (*body[*approval.Approval], error) {
+	}, func(ctx context.Context, in *byID) (*body[*approval.Approval], error) {
 		a, err := s.Approvals.Get(ctx, runs.CallerOf(ctx), in.ID)
 		return &body[*approval.Approval]{a}, err
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/api"
 	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/deps/depstest"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/store"
@@ -28,6 +29,7 @@ type gated struct {
 	*sandbox.Runner
 	t      *testing.T
 	server *api.Server
+	policy sandbox.Policy
 	tokens map[store.Role]string
 	// entered counts what went through the door.
 	entered atomic.Int64
@@ -49,10 +51,10 @@ func (g *gated) Prepare(ctx context.Context, req sandbox.Request) (*sandbox.Resu
 }
 
 func newGated(t *testing.T, s *store.Store, expiry time.Duration) *gated {
-	g := &gated{Runner: sandboxtest.Runner(t), t: t, tokens: map[store.Role]string{}}
+	g := &gated{Runner: sandboxtest.Runner(t), t: t, policy: sandbox.Strict(), tokens: map[store.Role]string{}}
 	approvals := approval.New(approval.Options{Store: s, Expiry: expiry})
 	service := runs.New(runs.Options{Store: s, Runner: g, Approvals: approvals, Profile: func(string) (runs.Profile, error) {
-		return runs.Profile{Name: "gated", Policy: sandbox.Strict(), RequireApproval: true}, nil
+		return runs.Profile{Name: "gated", Policy: g.policy, RequireApproval: true}, nil
 	}})
 	g.server = api.New(api.Services{Store: s, Runs: service, Approvals: approvals, Log: slog.New(slog.DiscardHandler), MaxBody: 1 << 20})
 	for _, role := range []store.Role{store.RoleRun, store.RoleReview, store.RoleAdmin} {
@@ -209,5 +211,27 @@ func TestARunThatChangedSinceItsApprovalIsRefused(t *testing.T) {
 		if done := g.resume(run.ID); done.Status != sandbox.StatusRefused || done.Stdout != "" {
 			t.Errorf("after a change to %s, got %+v", change[0], done)
 		}
+	}
+}
+
+func TestAnApprovedRunGetsTheApprovedPackagesOrNone(t *testing.T) {
+	g, index := newGated(t, storetest.SQLite(t), 0), depstest.Index(t)
+	g.policy = sandbox.Standard()
+	g.Runner = sandbox.New(sandbox.Config{Home: t.TempDir(), Index: sandbox.Index{URL: index.URL, MaxAge: time.Nanosecond}})
+	defer g.Close()
+	const request = `{"code": "import greeting; print(greeting.TEXT)", "requirements": ["greeting"]}`
+	approve := func(run store.Run) *store.Run {
+		g.call(store.RoleReview, "POST /v1/approvals/"+run.Approval+"/approve", "", 200)
+		return g.resume(run.ID)
+	}
+	first, _ := g.hold(store.RoleRun, request)
+	second, _ := g.hold(store.RoleRun, request)
+	index.Add(depstest.Greeting("2.0"))
+	if done := approve(first); done.Stdout != "hello 1.0\n" {
+		t.Errorf("after a new release, got %+v", done)
+	}
+	g.hold(store.RoleRun, request) // which replaces the sealed packages
+	if done := approve(second); done.Status != sandbox.StatusRefused {
+		t.Errorf("with its packages gone, got %+v", done)
 	}
 }

@@ -29,7 +29,7 @@ func (s *Service) Ask(ctx context.Context, tx *store.Tx, q Question) (*Approval,
 		ID: store.NewID("apr"), Status: store.ApprovalPending, Kind: q.Kind, Summary: shorten(cmp.Or(q.Summary, q.Kind), maxSummary),
 		Owner: q.Owner, AskedBy: q.AskedBy, CreatedAt: now(), Context: boundedContext(q.Context),
 	}
-	a.ExpiresAt = a.CreatedAt.Add(cmp.Or(q.Expires, s.options.Expiry, DefaultExpiry))
+	a.ExpiresAt = a.CreatedAt.Add(cmp.Or(q.Expires, s.options.Expiry, defaultExpiry))
 	var err error
 	if a.Action, err = compact("action", q.Action); err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (s *Service) Withdraw(ctx context.Context, tx *store.Tx, ownerID string, by
 
 // load returns an approval whose contents are those that its digests name.
 func load(ctx context.Context, r store.Reader, id string) (*Approval, error) {
-	if !wellFormed(id) {
+	if !store.IsID("apr", id) {
 		return nil, notFound(id)
 	}
 	a, err := r.Approval(ctx, id)
@@ -104,10 +104,6 @@ func load(ctx context.Context, r store.Reader, id string) (*Approval, error) {
 		return nil, fmt.Errorf("approval %s: %w: it has been changed in the store", id, ErrStale)
 	}
 	return a, nil
-}
-
-func wellFormed(id string) bool {
-	return strings.Trim(strings.TrimPrefix(id, "apr_"), "0123456789abcdef") == ""
 }
 
 func notFound(id string) error { return fmt.Errorf("approval %.80q: %w", id, store.ErrNotFound) }

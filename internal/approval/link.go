@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/store"
@@ -42,7 +41,7 @@ func (s *Service) Link(ctx context.Context, id, recipient string) (string, error
 // and Decide. It has no role, and it decides nothing. The error is ErrBadLink,
 // ErrExpired or, once anyone has decided, ErrClosed.
 func (s *Service) OpenLink(ctx context.Context, id, key string) (store.Caller, error) {
-	if s.options.RequireSignIn || !wellFormed(id) {
+	if s.options.RequireSignIn || !store.IsID("apr", id) {
 		return store.Caller{}, ErrBadLink
 	}
 	recipient, err := s.store.ApprovalLink(ctx, store.Digest([]byte(key)), id)
@@ -52,7 +51,7 @@ func (s *Service) OpenLink(ctx context.Context, id, key string) (store.Caller, e
 	if err != nil {
 		return store.Caller{}, err
 	}
-	caller := store.Caller{ID: linkCaller(id), Name: fmt.Sprintf("link sent to %s", recipient), Entrance: "link"}
+	caller := store.Caller{ID: linkCaller(id), Name: "link sent to " + recipient, Entrance: "link"}
 	a, err := s.Get(ctx, caller, id)
 	if err == nil {
 		err = CheckOpen(a)

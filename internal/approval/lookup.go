@@ -43,7 +43,7 @@ func (s *Service) Get(ctx context.Context, caller store.Caller, id string) (*App
 // List returns the approvals that the caller may see, newest first and without
 // their contents, and the Before of the next page if there is one.
 func (s *Service) List(ctx context.Context, caller store.Caller, f store.ApprovalFilter) (page []*Approval, next string, err error) {
-	if !wellFormed(f.Before) {
+	if f.Before != "" && !store.IsID("apr", f.Before) {
 		return nil, "", &sandbox.RequestError{Field: "before", Reason: "must be the id of an approval"}
 	}
 	if !caller.Can(store.RoleReview) {

@@ -31,7 +31,7 @@ func listen(t *testing.T, body string, statuses ...int) (*Webhook, chan map[stri
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		raw, _ := io.ReadAll(r.Body)
 		mac := hmac.New(sha256.New, []byte(secret))
-		mac.Write([]byte(r.Header.Get("webhook-id")+"."+r.Header.Get("webhook-timestamp")+"."+string(raw)))
+		mac.Write([]byte(r.Header.Get("webhook-id") + "." + r.Header.Get("webhook-timestamp") + "." + string(raw)))
 		fields := map[string]string{"webhook-id": r.Header.Get("webhook-id")}
 		if err := json.Unmarshal(raw, &fields); err != nil || r.URL.Path != "/hooks/private-path" ||
 			r.Header.Get("webhook-signature") != "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)) {
@@ -148,10 +148,10 @@ func TestUsersTextStaysTextInATemplate(t *testing.T) {
 func TestBadWebhookSettingsAreNamedWithoutTheirValues(t *testing.T) {
 	const address = "https://chat.test/private"
 	for want, c := range map[string][3]string{
-		"webhook_url must be":    {"chat.test/private", secret, ""},
-		"at least 16 bytes":      {address, "private", ""},
-		"must be base64":         {address, "whsec_private!", ""},
-		"inside its strings":     {address, secret, `{"text": {{text}}}`},
+		"webhook_url must be":   {"chat.test/private", secret, ""},
+		"at least 16 bytes":     {address, "private", ""},
+		"must be base64":        {address, "whsec_private!", ""},
+		"inside its strings":    {address, secret, `{"text": {{text}}}`},
 		`has no field "title";`: {address, secret, `{"text": "{{title}}"}`},
 	} {
 		_, err := NewWebhook(c[0], c[1], c[2], egress.Network{})

@@ -33,13 +33,13 @@ var (
 	ErrUsed = errors.New("already used")
 )
 
-// DefaultExpiry is how long people have when nobody has set a time.
-const DefaultExpiry = 7 * 24 * time.Hour
+// defaultExpiry is how long people have when nobody has set a time.
+const defaultExpiry = 7 * 24 * time.Hour
 
 // Options are a Service's parts.
 type Options struct {
 	Store *store.Store
-	// Expiry is for questions that set none. Zero is DefaultExpiry.
+	// Expiry is for questions that set none. Zero is defaultExpiry.
 	Expiry time.Duration
 	// PublicURL is where reviewers reach the server.
 	PublicURL string
