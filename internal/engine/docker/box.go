@@ -126,7 +126,11 @@ func (b *box) Destroy() error {
 			b.conn.Close()
 			b.stdout.Close()
 		}
-		b.leftover = b.daemon.remove(b.id)
+		// A lost daemon has been reported already, and removes the container when it is back.
+		err := b.daemon.remove(b.id)
+		if _, lost := b.meter.read(); lost == nil {
+			b.leftover = err
+		}
 	})
 	return b.leftover
 }
