@@ -24,6 +24,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/engine/enginetest"
 	"github.com/glovebox/glovebox/internal/image"
 	"github.com/glovebox/glovebox/internal/image/imagetest"
 	"github.com/glovebox/glovebox/internal/testenv"
@@ -92,6 +93,11 @@ func wantRefusal(t *testing.T, err error, words string) {
 	if !errors.As(err, &refusal) || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "\n") {
 		t.Fatalf("got %v, want a refusal of one line that says %q", err, words)
 	}
+}
+
+func TestContract(t *testing.T) {
+	d, img := connect(t)
+	enginetest.Run(t, d.Engine(""), img)
 }
 
 // relay stands between DOCKER_HOST and the daemon, until the returned function cuts it.

@@ -11,18 +11,15 @@ import (
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/engine/enginetest"
+	"github.com/glovebox/glovebox/internal/image"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 
 func python(code string) engine.Spec {
 	return engine.Spec{
-		Image: engine.Image{
-			Name:  "usr",
-			Binds: map[string]string{"/usr": "/usr"},
-			Links: map[string]string{"/bin": "usr/bin", "/lib": "usr/lib", "/lib64": "usr/lib64"},
-			Files: map[string]string{"/etc/motd": "made up"},
-		},
-		Argv: []string{"python3", "-uc", code}, Env: []string{"PATH=/usr/bin"},
+		Image: image.System(),
+		Argv:  []string{"python3", "-uc", code}, Env: []string{"PATH=/usr/bin"},
 		Limits: engine.Limits{Memory: 256 << 20, CPUs: 1, Processes: 64, Scratch: 4 << 20},
 	}
 }
@@ -49,10 +46,19 @@ func want(t *testing.T, b engine.Box, line string) {
 	}
 }
 
+func TestContract(t *testing.T) {
+	testenv.Program(t, "runsc")
+	e, err := New(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	enginetest.Run(t, e, image.System())
+}
+
 func TestCodeRunsOnGVisorsKernelWhateverTheUmask(t *testing.T) {
 	home := filepath.Join(t.TempDir(), "my home")
 	defer syscall.Umask(syscall.Umask(0o077))
-	want(t, start(t, home, python("import os; print('gVisor' in os.popen('dmesg').read(), open('/etc/motd').read(), os.getuid())")), "True made up 1000")
+	want(t, start(t, home, python("import os; print('gVisor' in os.popen('dmesg').read(), open('/etc/hostname').read().strip(), os.getuid())")), "True glovebox 1000")
 }
 
 func TestForksMeetTheLimitInsideAndTheSandboxLives(t *testing.T) {
@@ -87,16 +93,13 @@ func TestOnlyBundlesWithoutASupervisorAreSwept(t *testing.T) {
 }
 
 func TestRefusalsNameTheFix(t *testing.T) {
-	absent, starved := python(""), python("")
-	absent.Argv[0] = "python0"
+	starved := python("")
 	starved.Limits.Memory = 8 << 20
+	b := start(t, t.TempDir(), starved)
+	_, _ = io.Copy(io.Discard, b)
 	var refusal *engine.Refusal
-	for words, spec := range map[string]engine.Spec{"has no python0": absent, "at least 64 MiB": starved} {
-		b := start(t, t.TempDir(), spec)
-		_, _ = io.Copy(io.Discard, b)
-		if err := b.Failure(); !errors.As(err, &refusal) || !strings.Contains(err.Error(), words) {
-			t.Errorf("got %v, want %q", err, words)
-		}
+	if err := b.Failure(); !errors.As(err, &refusal) || !strings.Contains(refusal.Fix, "at least 64 MiB") {
+		t.Errorf("with 8 MiB: %v", err)
 	}
 	t.Setenv("PATH", t.TempDir())
 	if _, err := New(t.TempDir()); !errors.As(err, &refusal) || !strings.Contains(refusal.Fix, "apt install runsc") {
