@@ -49,7 +49,9 @@ func serve(t *testing.T, o runs.Options) served {
 	if o.Runner == nil {
 		o.Runner = sandboxtest.Runner(t)
 	}
-	o.Profile = cfg.Profile
+	if o.Profile == nil {
+		o.Profile = cfg.Profile
+	}
 	s, quiet := served{store: o.Store, runs: runs.New(o)}, slog.New(slog.DiscardHandler)
 	s.runs.RegisterWorkers()
 	stop, err := s.store.StartJobs(t.Context(), quiet)
