@@ -295,3 +295,15 @@ func TestAnUpstreamProxyCarriesWhatIsAllowed(t *testing.T) {
 	has(t, <-seen, "GET "+plain.host+" Basic dTpw")
 	has(t, <-seen, "CONNECT "+secure.host+" Basic dTpw")
 }
+
+func TestAWebSocketUpgradePasses(t *testing.T) {
+	s := newSite(t, false, func(w http.ResponseWriter, req *http.Request) {
+		conn, in, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", req.Header.Get("Upgrade"))
+		frame, _ := in.ReadString('\n')
+		fmt.Fprint(conn, "got ", frame)
+	})
+	conn := newRig(t, Config{Allow: []string{"example.com"}}).tunnel(s.host)
+	has(t, exchange(conn, "GET / HTTP/1.1\r\nHost: example.com\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nframe\n"), " 101 ", "got frame")
+}
