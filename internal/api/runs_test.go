@@ -229,6 +229,21 @@ func TestFullServerSaysWhenToComeBack(t *testing.T) {
 	}
 }
 
+func TestQueuedRunPassesAnotherTokensBacklog(t *testing.T) {
+	s := serve(t, runs.Options{Capacity: runs.Capacity{Sandboxes: 1}})
+	next, leave := stream(s.Client, sleeper)
+	next("stdout")
+	var backlog []string
+	for range 20 {
+		backlog = append(backlog, s.Start("pass"))
+	}
+	modest := s.as("modest", store.RoleRun).Start("pass")
+	must(t, leave())
+	if !s.Wait(modest).StartedAt.Before(s.Wait(backlog[12]).StartedAt) {
+		t.Error("it waited behind the backlog")
+	}
+}
+
 func TestIdempotencyKeyRunsOnce(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *store.Store) {
 		s, body := serve(t, runs.Options{Store: db}), apitest.Code("import os; print(os.urandom(8).hex())")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"os"
 	"slices"
 	"time"
@@ -16,7 +17,12 @@ import (
 // runJob has a server take up a queued run.
 type runJob struct {
 	ID string `json:"id"`
+	// ahead is how many runs its caller had waiting.
+	ahead int
 }
+
+// Priority lets a caller with few runs waiting pass another's backlog.
+func (j runJob) Priority() int { return min(1+bits.Len(uint(j.ahead))/3, 4) }
 
 func (runJob) Kind() string { return "run" }
 
@@ -72,11 +78,15 @@ func (s *Service) accept(ctx context.Context, p *plan, save func(*store.Tx) erro
 
 // enqueue saves a run as queued, with the job that will take it up.
 func enqueue(ctx context.Context, tx *store.Tx, run *store.Run, actor string) error {
+	_, ahead, err := tx.CountWaitingRuns(ctx, run.Caller.ID)
+	if err != nil {
+		return err
+	}
 	run.Status = sandbox.StatusQueued
 	if err := tx.SaveRun(ctx, run, actor); err != nil {
 		return err
 	}
-	return tx.Enqueue(ctx, runJob{run.ID}, time.Time{})
+	return tx.Enqueue(ctx, runJob{run.ID, ahead}, time.Time{})
 }
 
 // RegisterWorkers makes this process do queued runs once the store's jobs start.

@@ -17,7 +17,7 @@ import (
 
 // Job is the arguments of a piece of background work, kept as JSON. Its kind is
 // lower-case words joined by underscores, and has a River queue of its own so
-// that no kind starves another.
+// that no kind starves another. A method Priority, from 1 to 4, orders that queue.
 type Job interface{ Kind() string }
 
 type jobs struct {
@@ -64,7 +64,11 @@ func (t *Tx) Enqueue(ctx context.Context, job Job, at time.Time) error {
 	if err != nil {
 		return err
 	}
-	_, err = client.InsertTx(ctx, t.tx, job, &river.InsertOpts{Queue: job.Kind(), ScheduledAt: at, MaxAttempts: 100})
+	opts := &river.InsertOpts{Queue: job.Kind(), ScheduledAt: at, MaxAttempts: 100}
+	if ranked, ok := job.(interface{ Priority() int }); ok {
+		opts.Priority = ranked.Priority()
+	}
+	_, err = client.InsertTx(ctx, t.tx, job, opts)
 	return failure(err)
 }
 
