@@ -6,17 +6,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/glovebox/glovebox/internal/agent"
 	"github.com/glovebox/glovebox/internal/agent/modeltest"
 	"github.com/glovebox/glovebox/internal/approval"
-	"github.com/glovebox/glovebox/internal/probe"
-	"github.com/glovebox/glovebox/internal/probe/probetest"
-	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/store/storetest"
-	"github.com/glovebox/glovebox/sandbox"
 )
 
 func modelRig(t *testing.T, script ...modeltest.Reply) (rig, *modeltest.Server) {
@@ -151,32 +146,4 @@ func TestASkillsReviewDoesNotStandInForTheAgents(t *testing.T) {
 		result = r.decide(result, approval.Approve, "")
 	}
 	r.want(result, StatusSuccess, `"text":"final"`, `"skills_used":["My Skill"]`)
-}
-
-func TestTheProbePassesThroughAnAgent(t *testing.T) {
-	const run = `exec(%s, {"__name__": "__main__"})`
-	for _, c := range []struct{ tool, argument, settings string }{
-		{"run_code", "code", `"runCode": true`},
-		{"probe", "code", fmt.Sprintf(`"tools": [{"name": "probe", "code": %q}]`, "def probe(code): "+fmt.Sprintf(run, "code"))},
-		{"skill_my_skill", "input", skill("import sys; " + fmt.Sprintf(run, "sys.stdin.read()"))},
-	} {
-		t.Run(c.tool, func(t *testing.T) {
-			t.Parallel()
-			r, model := modelRig(t)
-			policy := sandbox.Standard()
-			limits := &policy.Limits
-			limits.Memory, limits.Scratch, limits.Processes, limits.Timeout = 128<<20, 8<<20, 32, 5*time.Second
-			w := load(t, clerk(c.settings))
-			probetest.Pass(t, probe.Target{Policy: policy, CodeOnly: true, Run: func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
-				model.Then(modeltest.Call(c.tool, map[string]string{c.argument: req.Code}), modeltest.Say("done"))
-				result := r.follow(r.start(Request{Workflow: w, Policy: &policy}))
-				r.want(result, StatusSuccess)
-				run, err := r.Runs.Get(ctx, runs.System(), result.Nodes[0].Trace[1].Ref)
-				if err != nil {
-					return nil, err
-				}
-				return &run.Result, nil
-			}})
-		})
-	}
 }

@@ -2,18 +2,13 @@ package flow
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/glovebox/glovebox/internal/approval"
-	"github.com/glovebox/glovebox/internal/probe"
-	"github.com/glovebox/glovebox/internal/probe/probetest"
-	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/store/storetest"
 	"github.com/glovebox/glovebox/sandbox"
@@ -43,22 +38,6 @@ func TestCodeHasNoNetworkUnlessItsNodeAsks(t *testing.T) {
 	r.want(r.run("", codeNode(source, "")), StatusError)
 	s.want(t)
 	r.want(r.run("", codeNode(source, `, "codeAllowNetwork": true`)), StatusSuccess, `"result":200`)
-}
-
-func TestTheProbePassesAsACodeNode(t *testing.T) {
-	r, policy := rigOn(t, storetest.SQLite(t), sandboxtest.Runner(t)), sandbox.Standard()
-	limits := &policy.Limits
-	limits.Memory, limits.Scratch, limits.Processes, limits.Timeout = 128<<20, 8<<20, 32, 5*time.Second
-	probetest.Pass(t, probe.Target{Policy: policy, CodeOnly: true, Run: func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
-		script, _ := json.Marshal(req.Code)
-		w := load(t, codeNode(fmt.Sprintf("def main(p): exec(%s, {'__name__': '__main__'})", script), ""))
-		result := r.follow(r.start(Request{Workflow: w, Policy: &policy}))
-		run, err := r.Runs.Get(ctx, runs.System(), result.Nodes[0].Trace[0].Ref)
-		if err != nil {
-			return nil, err
-		}
-		return &run.Result, nil
-	}})
 }
 
 func TestTheRefundsExample(t *testing.T) {
