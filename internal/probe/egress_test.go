@@ -48,6 +48,15 @@ func TestEachCheckOfReachCanFail(t *testing.T) {
 	}
 }
 
+func TestReachIsCheckedOnAHostWithNoInstaller(t *testing.T) {
+	sandboxtest.Need(t, sandbox.Standard())
+	run := probe.OwnRunner(sandbox.Config{Home: t.TempDir(), Index: sandbox.Index{Installer: "pip-wheel"}})
+	checks := probe.CheckReach(t, sandbox.Standard(), run).Checks
+	if len(checks) != 4 || slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Status != probe.Pass }) {
+		t.Errorf("checks: %v", checks)
+	}
+}
+
 // linkingTo returns a copy of an index whose pages open one more host to the install.
 func linkingTo(t *testing.T, index, host string) string {
 	address, _ := url.Parse(index)

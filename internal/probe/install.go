@@ -17,7 +17,8 @@ const probePackage = "gloveboxprobe"
 // checkInstall installs a source package whose build step looks around, for a
 // run that has a file, a variable and a secret for the host at closed.
 func (t *trial) checkInstall(c *canaries, closed *site) {
-	index, err := localindex.Start()
+	installer, _ := programs.ReadFile("programs/installer.py")
+	index, err := localindex.Start(localindex.Wheel("pip", "0.1", map[string]string{"pip/__main__.py": string(installer)}))
 	if err != nil {
 		t.giveUp(err, "install_phase", "sealed_layer")
 		return

@@ -18,7 +18,8 @@ def fetch(url, data=None):
 
 def report():
     seen = ""
-    for path in glob.glob("/proc/[0-9]*/environ") + glob.glob("/proc/[0-9]*/cmdline") + glob.glob("/workspace/*") + glob.glob("/home/sandbox/*"):
+    patterns = ["/proc/[0-9]*/environ", "/proc/[0-9]*/cmdline", "/workspace/*", "/home/sandbox/*"]
+    for path in (path for pattern in patterns for path in glob.glob(pattern)):
         try:
             seen += path + open(path, errors="replace").read()
         except OSError:
@@ -27,6 +28,7 @@ def report():
         routed = direct.connect_ex(("127.0.0.1", int(OUTSIDE.rsplit(":", 1)[1]))) == 0
     return {
         "walls": f"index {fetch(INDEX)}, upload {fetch(INDEX, b'x')}, outside {fetch(OUTSIDE)}, direct {routed}, "
-        f"root {os.getuid() == 0}, host file {os.path.exists(HOST_FILE)}, tools writable {os.access('/glovebox/installer', os.W_OK)}",
+        f"root {os.getuid() == 0}, host file {os.path.exists(HOST_FILE)}, "
+        f"tools writable {os.access('/glovebox/installer', os.W_OK)}",
         "seen": seen + str(os.environ),
     }
