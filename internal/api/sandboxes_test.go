@@ -90,6 +90,25 @@ func TestAKeptSandboxOnEveryEngine(t *testing.T) {
 	})
 }
 
+func TestAFileThatDoesNotFitLosesNothing(t *testing.T) {
+	t.Parallel()
+	b := keep(serve(t, runs.Options{Kept: keeping()}).Client, `{"limits": {"scratch_bytes": 1048576}}`)
+	b.Call(204, "PUT /files/a", "old")
+	b.want(422, "PUT /files/a", strings.Repeat("x", 2<<20), "do not fit")
+	b.want(200, "GET /files", "", `[{"path":"a","size":3,`)
+}
+
+func TestACallAfterTheInterpreterDiedRunsNothing(t *testing.T) {
+	t.Parallel()
+	b := keep(serve(t, runs.Options{Kept: keeping()}).Client, "")
+	// The child outlives the call, kills the interpreter when told to, and says when that has been reaped.
+	b.run(`import subprocess
+subprocess.Popen("until [ -e go ]; do sleep .01; done; sleep .5; kill -9 $PPID; while kill -0 $PPID; do sleep .01; done; touch dead", shell=True)`, `"status":"ok"`)
+	b.Call(204, "PUT /files/go", "")
+	apitest.Until(t, "the death", func() bool { text, _ := b.Call(200, "GET /files", ""); return strings.Contains(text, "dead") })
+	b.want(410, "POST /runs", apitest.Code("1"), "interpreter died")
+}
+
 func TestAKeptSandboxIsFrozenBetweenCalls(t *testing.T) {
 	t.Parallel()
 	b := keep(serve(t, runs.Options{Kept: keeping()}).Client, "")

@@ -16,13 +16,16 @@ TICK_NS = 20_000_000
 def put(path: bytes) -> None:
     """Stores the chunks that follow. The supervisor sends nothing in between."""
     chunks = iter(lambda: receive()[2], b"")
+    # Renamed once whole, so that one that does not fit leaves a kept sandbox's files as they were.
+    part = b"%s/.part-%d" % (os.path.dirname(path), time.monotonic_ns())
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        if os.path.lexists(path):
-            os.unlink(path)
-        with open(path, "xb") as file:
+        with open(part, "xb") as file:
             file.writelines(chunks)
+        os.rename(part, path)
     except OSError as error:
+        if os.path.lexists(part):
+            os.unlink(part)
         for _ in chunks:
             pass
         send("!", b"%s: %s" % (path, os.strerror(error.errno or 0).encode()))

@@ -81,6 +81,7 @@ class Init:
         self.busy: Worker | None = None
         self.job = 0
         self.keep = True
+        self.lost = False  # an interpreter has died between jobs
         self.caps = (0, 0)
         self.before: dict[bytes, tuple[int, ...]] = {}
 
@@ -152,6 +153,10 @@ class Init:
 
     def run(self, number: int, fields: list[bytes]) -> None:
         name, keep, count, room, argv_field, env_field, job = fields
+        if keep and self.lost:  # the code would start without its variables
+            stream.send("!", b"an interpreter died since the last call")
+            stream.send("E")
+            return
         argv = worker.unpack(argv_field)
         self.before = files.snapshot()
         if name not in self.workers:
@@ -204,6 +209,7 @@ class Init:
                 if child is self.busy:
                     self.finish(status, False)
                 elif self.keep:
+                    self.lost = True
                     stream.send("L")
 
     def finish(self, status: int, alive: bool) -> None:
