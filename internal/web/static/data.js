@@ -12,14 +12,26 @@ export const isRecord = (value) => typeof value === "object" && value !== null &
 export const asJSON = (value) => JSON.stringify(value, null, 2);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
+const sizeOf = (value) => (isRecord(value) ? Object.keys(value).length : Array.isArray(value) ? value.length : 0);
+
+/** Takes a node's output out of the envelope that Input and Code nodes put round it, where that says nothing. */
+export function essence(output) {
+  const keys = isRecord(output) ? Object.keys(output).sort().join() : "";
+  if (keys === "install,logs,result" && !output.logs) return output.result;
+  if (!isRecord(output?.body) || sizeOf(output.headers) + sizeOf(output.query) > 0) return output;
+  const repeated = { headers: {}, query: {}, body: output.body, ...output.body };
+  return JSON.stringify(repeated) === JSON.stringify(output) ? output.body : output;
+}
+
 function scalar(value) {
   if (typeof value !== "string") return h("span.literal", JSON.stringify(value));
+  if (value.trim().includes("\n")) return h("pre", clipped(value, 2000));
   return value ? h("span.text", clipped(value, 2000)) : h("span.muted", "(empty)");
 }
 
 /** A list of records is a table, a record a list of names, and what is deep is folded. */
 export function data(value, depth = 0) {
-  const size = isRecord(value) ? Object.keys(value).length : Array.isArray(value) ? value.length : 0;
+  const size = sizeOf(value);
   if (size === 0) return scalar(value);
   if (depth >= OPEN_DEPTH) return fold(count(size, isRecord(value) ? "field" : "item"), () => code(asJSON(value), "json"));
   if (isRecord(value)) return record(value, depth);
@@ -35,7 +47,7 @@ export function data(value, depth = 0) {
 
 function record(value, depth) {
   const list = h("dl.record");
-  const nested = (member) => (isRecord(member) || Array.isArray(member)) && Object.keys(member).length > 0;
+  const nested = (member) => (typeof member === "string" ? member.trim().includes("\n") : sizeOf(member) > 0);
   const row = ([name, member]) => h(nested(member) ? "div.nested" : "div", h("dt", name), h("dd", data(member, depth + 1)));
   return [list, paged(list, Object.entries(value), row, 25, "fields")];
 }

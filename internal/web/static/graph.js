@@ -95,6 +95,13 @@ export function drawGraph(graph, onSelect) {
     }
     for (const edge of edges) edge.path.classList.toggle("taken", ran(edge.source) && ran(edge.target));
   }
-  const select = (chosen) => nodes.forEach((node, id) => node.setAttribute("aria-pressed", id === chosen));
+  let selected;
+  function select(chosen) {
+    if (chosen === selected) return;
+    selected = chosen;
+    nodes.forEach((node, id) => node.setAttribute("aria-pressed", id === chosen));
+    // A narrow screen shows only part of the graph. The frame comes after the page has been attached.
+    requestAnimationFrame(() => nodes.get(chosen)?.scrollIntoView({ block: "nearest", inline: "nearest" }));
+  }
   return { element, light, select };
 }

@@ -1,5 +1,5 @@
 // Shows exactly what an approval will do, and what else it covers.
-import { exactNumbers } from "../api.js";
+import { exactNumbers, parse } from "../api.js";
 import { asJSON, asText, data, isRecord } from "../data.js";
 import { h, paged } from "../dom.js";
 import { bytes, limitsOf, shortDigest } from "../format.js";
@@ -32,11 +32,28 @@ function sections(all) {
   return [list, paged(list, all, section, 25, "requests")];
 }
 
+/** Returns the bodies of requests that differ in nothing else, if a table can show them without loss. */
+function bodiesOfBatch(requests) {
+  const rest = ({ body, headers, ...others }) => JSON.stringify([others, headers?.filter(({ name }) => name !== "Idempotency-Key")]);
+  try {
+    const bodies = requests.map((request) => parse(request.body)), first = rest(requests[0]);
+    const alike = (request, i) => rest(request) === first && isRecord(bodies[i]) && JSON.stringify(bodies[i]) === request.body;
+    return requests.every(alike) && bodies;
+  } catch {
+    return false; // some body is not JSON
+  }
+}
+
 function body(a, laidOut) {
   const action = finalAction(a);
   if (typeof action === "string") return h("div.draft", action);
   if (!exactNumbers) return sections(laidOut);
   if (a.kind === "list") return data(action);
+  const bodies = a.kind === "requests" && bodiesOfBatch(action);
+  if (bodies) {
+    const shared = laidOut[0].Text.slice(0, laidOut[0].Text.lastIndexOf("\n\n")).replace(/\nIdempotency-Key: .*/, "");
+    return [h("pre", shared), data(bodies), fold("Each request in full", () => sections(laidOut))];
+  }
   if (!isRecord(action) || a.kind === "request") return sections(laidOut);
   if (typeof action.code !== "string") return data(action);
   const { code: source, ...rest } = action;

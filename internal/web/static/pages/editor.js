@@ -1,13 +1,16 @@
 // Forms for changing an action. Each editor is {view, read}, and read throws if the form is not valid.
 import { parse } from "../api.js";
-import { asJSON, isRecord } from "../data.js";
+import { asJSON, asText, isRecord } from "../data.js";
 import { h, paged } from "../dom.js";
 import { words } from "../format.js";
 import { field, fold, textArea } from "../parts.js";
 
+const MAX_EDITED = 500_000;
+
 function valueEditor(label, value, prose = false) {
   const text = typeof value === "string" ? value : asJSON(value);
-  const rows = Math.min(18, text.split("\n", 18).length + Math.floor(text.length / 80));
+  if (text.length > MAX_EDITED) return { view: h("p.muted", `${label} is too long to edit here. Use glovebox approvals edit.`), read: () => value };
+  const rows = Math.min(18, Math.max(text.split("\n", 18).length, Math.ceil(text.length / 60)));
   const input = textArea({ value: text, rows: prose ? Math.max(6, rows) : rows, class: prose ? null : "mono" });
   const untouched = input.value; // a text area rewrites line ends
   function read() {
@@ -32,8 +35,7 @@ function recordEditor(record) {
 
 function listEditor(items) {
   const editors = new Map(), dropped = new Set(), list = h("ul.keep");
-  const brief = (item) => (isRecord(item) ? Object.values(item) : [item])
-    .filter((value) => !Array.isArray(value)).map((value) => (typeof value === "string" ? value : JSON.stringify(value))).join(" · ").slice(0, 200);
+  const brief = (item) => (item?.method && item.body ? [item.body] : isRecord(item) ? Object.values(item) : [item]).map(asText).join(" · ").slice(0, 200);
   const draw = (item, i) => h("li",
     h("input", { type: "checkbox", checked: true, "aria-label": `Keep item ${i + 1}`, oninput: ({ target }) => dropped[target.checked ? "delete" : "add"](i) }),
     fold(brief(item) || `Item ${i + 1}`, () => editors.set(i, isRecord(item) ? recordEditor(item) : valueEditor(`Item ${i + 1}`, item)).get(i).view));

@@ -1,10 +1,11 @@
 import { api, poll, url } from "../api.js";
-import { data } from "../data.js";
+import { data, essence, isRecord } from "../data.js";
 import { fill, h, paged, redraw } from "../dom.js";
-import { count, date, duration, when } from "../format.js";
+import { count, date, duration, shortID, when } from "../format.js";
 import { drawGraph, typeName } from "../graph.js";
 import { attempt, badge, button, card, fold, heading, link, notice } from "../parts.js";
 import { settings } from "./flow.js";
+import { callerName } from "./flows.js";
 
 const PAGES_OF_NOTES = { sandbox: "runs", tool: "runs", workflow: "flow-runs", decision: "approvals" };
 
@@ -16,11 +17,12 @@ function traceNote({ kind, summary, ref, duration_ms: ms, detail }) {
 function stepView(step) {
   if (step.status === "skipped") return h("p.muted", "The run took another branch.");
   const trace = h("ul.trace");
+  const input = isRecord(step.input) ? Object.fromEntries(Object.entries(step.input).map(([label, output]) => [label, essence(output)])) : {};
   return h("div.stack",
     h("p", badge(step.status), ` ${duration(step.execution_time_ms)}`, step.started_at && h("span.muted", `, started ${date(step.started_at)}`)),
     step.error && h("pre.failure", step.error),
     step.trace?.length > 0 && [trace, paged(trace, step.trace, traceNote, 50)],
-    h("div.halves", h("div", h("h3", "Input"), data(step.input ?? {})), h("div", h("h3", "Output"), data(step.output))));
+    h("div.halves", h("div", h("h3", "Input"), data(input)), h("div", h("h3", "Output"), data(essence(step.output)))));
 }
 
 function nodeView(node, steps) {
@@ -62,7 +64,7 @@ export async function flowRunPage({ id, me, signal }) {
     redraw(top,
       heading(run.flow || "Workflow", {
         back: run.version ? [url`flows/${run.flow}`, "Workflow"] : ["flows", "Workflows"], status: run.status,
-        about: [h("code", run.id), ` · ${run.caller} started it `, when(run.created_at), run.parent && [" · ", link(url`flow-runs/${run.parent}`, "parent run")]],
+        about: [h("code", { title: run.id }, shortID(run.id)), ` · ${callerName(run)} started it `, when(run.created_at), run.parent && [" · ", link(url`flow-runs/${run.parent}`, "parent run")]],
         actions: !run.ended_at && me.can("run") && button("Cancel the run", cancel, "danger"),
       }),
       h("div.stack", news(run)));

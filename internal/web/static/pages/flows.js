@@ -4,6 +4,8 @@ import { shortID, when } from "../format.js";
 import { drawGraph } from "../graph.js";
 import { attempt, badge, button, card, command, empty, facts, field, heading, link, notice, pager, profileSelect, submit, table } from "../parts.js";
 
+export const callerName = (run) => run.caller.replace(/ \(\w+\)$/, "");
+
 /** The findings of `flow check`, and what the file wants. */
 export function checkView({ findings, hosts, packages, credentials, models, workflows }) {
   const list = (names) => names.join(", ");
@@ -19,7 +21,7 @@ export async function flowRunList(name, query, signal) {
   const list = h("div.stack");
   const cells = (run) => [
     link(url`flow-runs/${run.id}`, h("strong", run.flow || "Workflow"), " ", h("code.muted", shortID(run.id))),
-    badge(run.status), run.version || "Not saved", run.caller, when(run.created_at),
+    badge(run.status), run.version || "Not saved", callerName(run), when(run.created_at),
   ];
   await live(signal, url`v1/flow-runs?limit=20&flow=${name}&cursor=${query.get("cursor") ?? ""}`, ({ runs, next }) =>
     redraw(list, h("h2", "Runs"),

@@ -62,7 +62,7 @@ export function outcome(run) {
     stream("Printed", run.stdout),
     run.result != null && [h("h3", "Returned"), data(run.result)],
     displays(run.displays ?? []),
-    run.error && [h("h3", "Error"), h("pre.failure", run.error.traceback || `${run.error.type}: ${run.error.message}`)],
+    run.error && [h("h3", "Error"), h("pre.failure", `${run.error.type}: ${run.error.message}`), run.error.traceback && h("pre.stream", { tabindex: 0 }, run.error.traceback)],
     run.stderr.trim() !== run.error?.traceback.trim() && stream("Standard error", run.stderr),
     run.truncated && h("p.muted", "The output passed the profile's limit, so its middle was not kept."),
     files(run),

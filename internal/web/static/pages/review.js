@@ -1,5 +1,5 @@
 import { api, exactNumbers, poll, url } from "../api.js";
-import { data, isRecord, outline } from "../data.js";
+import { data, essence, isRecord, outline } from "../data.js";
 import { diff } from "../diff.js";
 import { fill, h, hasHidden } from "../dom.js";
 import { date, shortDigest, when } from "../format.js";
@@ -74,7 +74,7 @@ function outcome({ status, decision }) {
 
 function why(context) {
   if (context == null || Object.keys(context).length === 0) return null;
-  const content = isRecord(context) ? Object.entries(context).map(([step, output], i) => fold(step, () => data(output), i < 3)) : data(context);
+  const content = isRecord(context) ? Object.entries(context).map(([step, output], i) => fold(step, () => data(essence(output)), i < 2)) : data(context);
   return card("Why", h("p.muted", "The data that led here, latest step first."), h("div.folds", content));
 }
 
