@@ -1,0 +1,150 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/glovebox/glovebox/internal/testenv"
+)
+
+// tab is a browser, driven as a person would.
+type tab struct {
+	*site
+	ctx context.Context
+}
+
+const browserPatience = 90 * time.Second
+
+func newTab(s *site) *tab {
+	t := s.t
+	// chromedp adds --no-sandbox for root alone.
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(t, "chromium")),
+		chromedp.DisableGPU, chromedp.IgnoreCertErrors, chromedp.WindowSize(1280, 900),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, stopTab := chromedp.NewContext(ctx)
+	t.Cleanup(func() { stopTab(); stopBrowser() })
+	s.must(chromedp.Do(ctx))
+	return &tab{s, ctx}
+}
+
+func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, browserPatience)
+	defer cancel()
+	if err := chromedp.Do(ctx, steps...); err != nil {
+		b.t.Fatalf("%v; the page says:\n%s", err, b.text())
+	}
+}
+
+// withJSON fills the %s of a JavaScript expression with values.
+func withJSON(format string, values ...any) string {
+	for i, value := range values {
+		values[i], _ = json.Marshal(value)
+	}
+	return fmt.Sprintf(format, values...)
+}
+
+func evaluate[T any](b *tab, expression string) T {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, browserPatience)
+	defer cancel()
+	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
+	b.must(err)
+	return value
+}
+
+func (b *tab) text() string { return evaluate[string](b, `document.body.innerText.slice(0, 4000)`) }
+
+func (b *tab) until(expression string) {
+	b.t.Helper()
+	for deadline := time.Now().Add(browserPatience); !evaluate[bool](b, "Boolean("+expression+")"); time.Sleep(30 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("never true: %s\nthe page says:\n%s", expression, b.text())
+		}
+	}
+}
+
+// open loads an address afresh, even if only its fragment is new.
+func (b *tab) open(address string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(address))
+	b.until(`document.querySelector("main:not([aria-busy]) h1")`)
+}
+
+// sees waits until the page shows each text.
+func (b *tab) sees(texts ...string) {
+	b.t.Helper()
+	for _, text := range texts {
+		b.until(withJSON(`document.body.innerText.includes(%s)`, text))
+	}
+}
+
+// showing is an expression for the first visible element of a selector that has a text.
+func showing(selector, text string) string {
+	return withJSON(`[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && !e.disabled && e.textContent.includes(%s))`, selector, text)
+}
+
+// press clicks with the mouse, so it misses a control that is covered or out of reach.
+func (b *tab) press(label string) {
+	b.t.Helper()
+	b.until(`!document.querySelector("main[aria-busy]")`)
+	control := showing("main a, main button, main summary, .account button", label)
+	b.until(control)
+	at := evaluate[[]float64](b, `(e => { e.scrollIntoView({block: "center", inline: "center"}); const r = e.getClientRects()[0]; return [r.x + r.width / 2, r.y + r.height / 2] })(`+control+`)`)
+	b.do(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+func (b *tab) enter(label, value string) {
+	b.t.Helper()
+	control := showing("label > span", label) + "?.nextSibling"
+	b.until(control)
+	evaluate[any](b, `(e => { e.value = `+withJSON("%s", value)+`; for (const name of ["input", "change"]) e.dispatchEvent(new Event(name, {bubbles: true})); return 0 })(`+control+`)`)
+}
+
+func (b *tab) attach(path string) {
+	b.t.Helper()
+	b.do(chromedp.SetUploadFiles(chromedp.CSS(`input[type=file]`), []string{path}, chromedp.NodeReady))
+}
+
+func (b *tab) phone() { b.do(chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile)) }
+
+func (b *tab) scheme(name string) {
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}, {Name: "prefers-reduced-motion", Value: "reduce"}},
+	})
+	b.must(err)
+}
+
+// accessible fails on a serious finding of axe-core in either colour scheme, and on a page wider than its window.
+func (b *tab) accessible() {
+	b.t.Helper()
+	if !evaluate[bool](b, `"axe" in window`) {
+		modules := testenv.Setting(b.t, "GLOVEBOX_TEST_NODE_MODULES", "the node_modules folder of `npm ci` in .ci/node")
+		axe, err := os.ReadFile(filepath.Join(modules, "axe-core", "axe.min.js"))
+		b.must(err)
+		evaluate[any](b, string(axe)+";0")
+	}
+	// Only colours differ in the dark.
+	for scheme, options := range map[string]string{"light": `{}`, "dark": `{runOnly: ["color-contrast", "link-in-text-block"]}`} {
+		b.scheme(scheme)
+		b.until(`document.getAnimations().length === 0`)
+		for _, finding := range evaluate[[]string](b, `axe.run({preload: false, resultTypes: ["violations"], ...`+options+`}).then(r => r.violations
+			.filter(v => v.impact === "serious" || v.impact === "critical").map(v => location.pathname + " " + v.id + ": " + v.nodes[0].html + " " + v.nodes[0].failureSummary))`) {
+			b.t.Errorf("%s: %s", scheme, finding)
+		}
+	}
+	if evaluate[bool](b, `document.documentElement.scrollWidth > visualViewport.width * visualViewport.scale + 1`) {
+		b.t.Errorf("%s is wider than the window", evaluate[string](b, `location.pathname`))
+	}
+}

@@ -1,0 +1,219 @@
+//go:build linux
+
+package main
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/chromedp"
+
+	"github.com/glovebox/glovebox/internal/agent/modeltest"
+	"github.com/glovebox/glovebox/internal/api/apitest"
+	"github.com/glovebox/glovebox/internal/sandboxtest"
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// visit is a browser at a server, with the stand-ins that the server talks to.
+type visit struct {
+	*tab
+	srv     *server
+	model   *modeltest.Server
+	notices chan string
+}
+
+// TestPage drives Chromium. Its cases share a server and a browser, which are slow to start.
+func TestPage(t *testing.T) {
+	sandboxtest.Need(t, sandbox.Standard(), "pandas", "matplotlib")
+	model, notices := modeltest.New(t), make(chan string, 100)
+	webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		notices <- string(body)
+	}))
+	t.Cleanup(webhook.Close)
+	s := newSite(t, store.Options{Home: t.TempDir()}, `
+		profiles.held.require_approval = true
+		index.url = "http://127.0.0.1:1/simple"
+		approvals.webhook_secret = "0123456789abcdef"
+		approvals.webhook_url = "`+webhook.URL+`"`)
+	s.env = append(s.env, "USER=operator", "GLOVEBOX_MODEL_URL="+model.URL, "GLOVEBOX_MODEL_KEY="+modeltest.Key)
+	browser, srv := newTab(s), s.serve("--pool", "0")
+	s.run("token", "create", "finance", "--role", "review")
+	s.run("token", "create", "builder", "--role", "admin")
+
+	for name, test := range map[string]func(visit){
+		"a sign-in link works once, and a bad one says why": signInLinks,
+		"roles apply, and revoking a token signs out":       rolesApply,
+		"another origin cannot use a session":               otherOriginsAreRefused,
+		"it works behind a TLS proxy":                       behindAProxy,
+		"code plots, and is recorded":                       codePlots,
+		"markup from a sandbox stays text":                  markupStaysText,
+		"huge outputs are drawn in bounded pieces":          hugeOutputsAreBounded,
+		"a workflow is imported, watched and edited":        workflowIsWatched,
+		"a phone approves one run and refuses another":      phoneDecides,
+		"a reviewer's link opens, and a dead one says why":  reviewersLinks,
+		"a stale page cannot approve a changed action":      stalePageCannotApprove,
+		"an edit of a list keeps numbers exact":             listIsEdited,
+		"isolation shows the probe and the chain":           isolationIsShown,
+	} {
+		t.Run(name, func(t *testing.T) {
+			v := visit{&tab{&site{t, s.home, s.env}, browser.ctx}, srv, model, notices}
+			_, err := chromedp.Call(v.ctx, network.ClearBrowserCookies, struct{}{})
+			v.must(err)
+			v.do(chromedp.EmulateViewport(1280, 900))
+			test(v)
+		})
+	}
+}
+
+func firstMatch(pattern, text string) string { return regexp.MustCompile(pattern).FindString(text) }
+
+func (b *tab) file(name, content string) string {
+	path := filepath.Join(b.t.TempDir(), name)
+	b.must(os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func (b *tab) newLink(name, role string) string {
+	b.run("token", "create", name, "--role", role)
+	return b.run("token", "link", name)
+}
+
+func (b *tab) signIn(name string) {
+	b.t.Helper()
+	b.open(b.run("token", "link", name))
+	b.sees("Sign out")
+}
+
+// call returns the status of a request that the page's own origin makes.
+func (b *tab) call(method, path, body string) int {
+	return evaluate[int](b, withJSON(`fetch(%s, {method: %s, body: %s || null}).then(r => r.status)`, path, method, body))
+}
+
+func signInLinks(v visit) {
+	first := firstMatch(`http\S+/sign-in#\w+`, v.srv.log())
+	for link, why := range map[string]string{
+		first[:len(first)-1]: "link is wrong",
+		v.run("token", "link", "finance", "--expires", "1ms"): "link has expired",
+	} {
+		v.open(link)
+		v.sees(why)
+	}
+	v.accessible()
+	v.open(first)
+	v.sees("owner admin", "Approvals")
+	v.until(`location.hash === "" && document.cookie === ""`)
+	v.press("Sign out")
+	v.sees("Sign in")
+	v.open(first)
+	v.sees("link has already been used")
+}
+
+func rolesApply(v visit) {
+	secret := v.run("token", "create", "app", "--role", "run")
+	others := v.srv.Run("print(1)").ID
+	v.open(v.srv.URL + "/runs")
+	v.enter("Token", "gbx_wrong")
+	v.press("Sign in")
+	v.sees("unknown or has been revoked")
+	v.enter("Token", " "+secret+" ")
+	v.press("Sign in")
+	v.sees("Nothing has run yet")
+	v.open(v.srv.URL + "/runs/" + others)
+	v.sees("Not found")
+
+	unused := v.run("token", "link", "app")
+	v.run("token", "revoke", "app")
+	v.sees("No token?")
+	v.open(unused)
+	v.sees("has been revoked")
+
+	v.signIn("finance")
+	if status := v.call("POST", "v1/runs", `{"code": "1"}`); status != 403 || strings.Contains(v.text(), "Playground") {
+		v.t.Errorf("a reviewer's run got %d, on a page that says:\n%s", status, v.text())
+	}
+}
+
+func otherOriginsAreRefused(v visit) {
+	c := apitest.Client{T: v.t, URL: v.srv.URL}
+	_, headers := c.Call(204, "POST /web/session", `{"token": "`+v.srv.Token+`"}`)
+	cookie, err := http.ParseSetCookie(headers.Get("Set-Cookie"))
+	v.must(err)
+	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || strings.Contains(cookie.Value, v.srv.Token) {
+		v.t.Errorf("the cookie is %s", cookie)
+	}
+	from := func(site string) []string {
+		return []string{"Authorization", "", "Cookie", cookie.Name + "=" + cookie.Value, "Sec-Fetch-Site", site}
+	}
+	for _, route := range []string{"POST /v1/runs", "POST /web/reviews/apr_1", "POST /web/session", "DELETE /web/session"} {
+		c.Call(403, route, `{}`, from("same-site")...) // such as another port of this host
+	}
+	c.Call(200, "POST /v1/runs", `{"code": "1"}`, from("same-origin")...)
+	c.Call(204, "DELETE /web/session", "", from("same-origin")...)
+	c.Call(401, "GET /v1/runs", "", from("same-origin")...)
+}
+
+// The proxy ends TLS, rewrites Host and strips a path. Behind it are two servers, which answer in turn.
+func behindAProxy(v visit) {
+	proxy := httptest.NewUnstartedServer(nil)
+	public := "https://" + proxy.Listener.Addr().String() + "/tools/glovebox"
+	noted, err := os.ReadFile(filepath.Join(v.home, "public-url"))
+	v.must(err)
+	defer func() { v.must(os.WriteFile(filepath.Join(v.home, "public-url"), noted, 0o600)) }()
+	turns := make(chan string, 2)
+	turns <- v.serve("--pool", "0", "--public-url", public).URL
+	turns <- v.srv.URL
+	proxy.Config.Handler = http.StripPrefix("/tools/glovebox", &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			next := <-turns
+			turns <- next
+			target, _ := url.Parse(next)
+			r.SetURL(target)
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+	})
+	proxy.StartTLS()
+	defer proxy.Close()
+
+	v.signIn("builder")
+	v.until(withJSON(`location.href === %s`, public+"/"))
+	jar, err := chromedp.Call(v.ctx, network.GetCookies, network.GetCookiesParams{})
+	v.must(err)
+	if len(jar.Cookies) != 1 || !jar.Cookies[0].Secure || !strings.HasPrefix(jar.Cookies[0].Name, "__Host-") {
+		v.t.Errorf("the cookies are %+v", jar.Cookies)
+	}
+	v.open(public + "/playground")
+	v.enter("Language", "sh")
+	v.enter("Code", "if true; then\n  echo $((6 * 7))x\nfi")
+	v.press("Run")
+	v.press("Open the record")
+	v.sees("42x", "Usage")
+	v.open(evaluate[string](v.tab, `location.href`))
+	v.sees("42x")
+	v.do(chromedp.Navigate("about:blank"))
+}
+
+func isolationIsShown(v visit) {
+	v.signIn("finance")
+	v.open(v.srv.URL + "/isolation")
+	v.sees("none failed", "It cannot read the host's files", "The chain is intact")
+	v.press("Known ways out")
+	v.sees("Engine socket")
+	v.accessible()
+	v.enter("Profile", "strict")
+	v.until(`location.search.includes("strict") && !document.querySelector("main[aria-busy]")`)
+	v.press("Run the probe")
+	v.sees("The probe is running")
+	v.until(`!document.body.innerText.includes("The probe is running")`)
+	v.sees("none failed")
+}
