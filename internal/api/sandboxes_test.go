@@ -54,7 +54,7 @@ func (b box) run(code, words string) {
 // occupy returns once a call is running in the sandbox, which it does until hangUp.
 func (b box) occupy() (hangUp func()) {
 	const code = "import time; print('up', flush=True); time.sleep(600)"
-	resp, err := b.Send("POST /runs", strings.NewReader(apitest.Code(code)), "Accept", "text/event-stream")
+	resp, err := b.Send("POST /runs", strings.NewReader(apitest.Code(code)), "Accept", "text/event-stream") //nolint:bodyclose // hangUp does
 	must(b.T, err)
 	for lines := bufio.NewScanner(resp.Body); lines.Scan() && lines.Text() != "event: stdout"; {
 	}

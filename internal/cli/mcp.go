@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/mcp"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/sandbox"
@@ -53,7 +54,7 @@ of your files but those under --read, and writes none but under --out.`,
 		if err := shareFolders(&options, read, out, cfg.Home); err != nil {
 			return err
 		}
-		return serveMCP(cmd.Context(), a, options, profile)
+		return serveMCP(cmd.Context(), a, cfg.Server, options, profile)
 	}
 	return cmd
 }
@@ -95,8 +96,9 @@ func sharedPath(name, home string) string {
 	return name
 }
 
-func serveMCP(ctx context.Context, a *app, options mcp.Options, profile runs.Profile) error {
-	s, err := a.services(ctx)
+func serveMCP(ctx context.Context, a *app, bounds config.Server, options mcp.Options, profile runs.Profile) error {
+	// A model can send many calls at once.
+	s, err := a.wire(ctx, wiring{capacity: runs.Capacity{Sandboxes: bounds.MaxSandboxes, Queue: bounds.Queue, Backlog: bounds.Backlog}})
 	if err != nil {
 		return err
 	}
