@@ -55,7 +55,7 @@ function body(a, laidOut) {
     return [h("pre", shared), data(bodies), fold("Each request in full", () => sections(laidOut))];
   }
   if (!isRecord(action) || a.kind === "request") return sections(laidOut);
-  if (typeof action.code !== "string") return data(action);
+  if (typeof action.code !== "string") return h("div.draft", data(action));
   const { code: source, ...rest } = action;
   return [code(source, a.bound?.language ?? "python"), Object.keys(rest).length > 0 && data(rest)];
 }
@@ -67,7 +67,6 @@ function covered({ kind, bound }) {
   const { policy, files, packages, requirements, image, code: source } = bound;
   const hosts = [...(policy?.allow ?? []), ...(policy?.secrets ?? []).map((secret) => `${secret.host} (with the secret ${secret.name})`)];
   return [
-    typeof source === "string" && [h("h3", "The tool's code"), code(source, "python")],
     policy?.limits && facts({
       Network: hosts.length ? h("strong", hosts.join(", ")) : "None",
       Packages: packages?.map((p) => `${p.name} ${p.version}`).join(", ") || [requirements ?? []].flat().join(", "),
@@ -75,6 +74,7 @@ function covered({ kind, bound }) {
       Image: image && shortDigest(image),
     }),
     Array.isArray(files) && table(["Input file", ">Size"], files, (file) => [file.path, bytes(file.size)]),
+    typeof source === "string" && fold("The tool's code", () => code(source, "python")),
     fold("Everything else that the approval is bound to", () => code(asJSON(bound), "json")),
   ];
 }

@@ -56,7 +56,7 @@ function controls(me) {
   const language = select({ onchange: changeLanguage }, Object.entries(LANGUAGES), sessionStorage.getItem("language"));
   const source = textArea({ class: "mono source", rows: 16, wrap: "off", required: true, value: draft(language.value), onchange: keep });
   const profile = profileSelect(me, { onchange: explain }), about = h("small.muted");
-  const packages = h("input", { placeholder: "six, python-dateutil==2.9.0", autocapitalize: "off" });
+  const packages = h("input", { autocapitalize: "off" });
   const files = h("input", { type: "file", multiple: true });
   function keep() {
     sessionStorage.setItem(`code.${language.value}`, source.value);
@@ -70,11 +70,13 @@ function controls(me) {
     const chosen = me.profiles.find(({ name }) => name === profile.value);
     fill(about, chosen && describe(chosen));
     packages.disabled = !chosen?.install || language.value !== "python";
+    packages.placeholder = !packages.disabled ? "six, python-dateutil==2.9.0" : chosen?.install ? "Only for Python" : "This profile installs none";
+    if (packages.disabled) packages.value = "";
   }
   function read() {
     keep();
     // As JSON, since a form's own fields get CRLF line ends, which a shell script cannot take.
-    const requirements = packages.disabled ? [] : packages.value.split(/,\s*(?=[a-z])(?![^[]*\])/i).map((line) => line.trim()).filter(Boolean);
+    const requirements = packages.value.split(/,\s*(?=[a-z])(?![^[]*\])/i).map((line) => line.trim()).filter(Boolean);
     const form = new FormData();
     form.set("request", JSON.stringify({ code: source.value, language: language.value, profile: profile.value, requirements }));
     for (const file of files.files) form.append("files", file);
