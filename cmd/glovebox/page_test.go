@@ -84,11 +84,6 @@ func (b *tab) file(name, content string) string {
 	return path
 }
 
-func (b *tab) newLink(name, role string) string {
-	b.run("token", "create", name, "--role", role)
-	return b.run("token", "link", name)
-}
-
 func (b *tab) signIn(name string) {
 	b.t.Helper()
 	b.open(b.run("token", "link", name))
