@@ -2,6 +2,7 @@ package sandbox_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -52,10 +53,11 @@ func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
 	sandboxtest.Need(t, sandbox.Standard())
 	home, temp := t.TempDir(), t.TempDir()
 	t.Setenv("TMPDIR", temp)
-	runner := sandbox.New(sandbox.Config{Home: home})
-	defer runner.Close()
-	sandboxtest.Run(t, runner, sandbox.Request{Policy: sandbox.Standard()})
+	first := sandbox.New(sandbox.Config{Home: home})
+	sandboxtest.Run(t, first, sandbox.Request{Policy: sandbox.Standard()})
+	first.Close()
 	before, goroutines := holdings(home, temp), runtime.NumGoroutine()
+	runner := sandbox.New(sandbox.Config{Home: home})
 
 	var runs errgroup.Group
 	runs.SetLimit(8)
@@ -78,7 +80,7 @@ func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
 			return nil
 		})
 	}
-	if err := runs.Wait(); err != nil {
+	if err := errors.Join(runs.Wait(), runner.Close()); err != nil {
 		t.Error(err)
 	}
 	if diff := cmp.Diff(before, holdings(home, temp)); diff != "" {

@@ -46,6 +46,8 @@ type Runner struct {
 	end   context.CancelFunc
 	mu    sync.Mutex
 	works sync.WaitGroup
+	// leftover says why a sandbox could not be removed.
+	leftover error
 }
 
 var errClosed = errors.New("the runner is closed")
@@ -63,13 +65,14 @@ func New(config Config) *Runner {
 	return r
 }
 
-// Close cancels what still runs, and returns once every sandbox is gone.
+// Close cancels what still runs, and returns once every sandbox is gone. Call
+// it before the program exits: after a success, Run does not wait for that.
 func (r *Runner) Close() error {
 	r.mu.Lock()
 	r.end()
 	r.mu.Unlock()
 	r.works.Wait()
-	return r.grounds.close()
+	return errors.Join(r.leftover, r.grounds.close())
 }
 
 // begin returns a context that Close cancels too, and waits for until done is called.
@@ -130,13 +133,22 @@ func (r *Runner) run(ctx context.Context, req Request, more extras) (*Result, er
 		return settle(ctx, result, err)
 	}
 	err = c.execute(ctx, &req, result)
-	if result.Sandbox.Pooled = c.pooled; c.pooled && result.Status == StatusOK {
-		r.works.Go(func() { _ = c.destroy(); base.release() }) // a pool is there for latency
+	result.Sandbox.Pooled = c.pooled
+	if result.Status == StatusOK { // this answer need not wait for the kernel's clean-up
+		r.works.Go(func() { r.dispose(c, base) })
 	} else {
-		err = errors.Join(err, c.destroy())
-		base.release()
+		r.dispose(c, base)
 	}
 	return settle(ctx, result, err)
+}
+
+// dispose destroys a used sandbox, and keeps the first failure for Close.
+func (r *Runner) dispose(c *cell, base *footing) {
+	err := c.destroy()
+	base.release()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.leftover = cmp.Or(r.leftover, err)
 }
 
 // obtain returns a sandbox with the request's files in it: the pool's, if it has one that works.

@@ -73,7 +73,11 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 	shared := cfg.Sandbox()
 	shared.Progress = progress()
 	s.runner = sandbox.New(shared)
-	a.atExit(func() { s.runner.Close() })
+	a.atExit(func() {
+		if err := s.runner.Close(); err != nil {
+			note("%v", err)
+		}
+	})
 	s.runs = runs.New(runs.Options{
 		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL), ProbeRun: probe.OwnRunner(cfg.Sandbox()),
 		Capacity: w.capacity, Kept: cfg.Kept, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,

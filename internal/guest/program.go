@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/glovebox/glovebox/internal/engine"
 )
@@ -37,13 +38,13 @@ func program(name string) []byte {
 func Argv() []string { return []string{"python3", "-c", string(program("python/boot.py"))} }
 
 // sources is what boot.py compiles.
-func sources() string {
+var sources = sync.OnceValue(func() string {
 	var modules []string
 	for _, name := range append(workerModules[:len(workerModules):len(workerModules)], initModules...) {
 		modules = append(modules, ownFolder+name+"\n"+string(program("python/"+name)))
 	}
 	return strings.Join(modules, "\x00")
-}
+})
 
 // Version changes with the init's source, and so names its bytecode.
 func Version() string {

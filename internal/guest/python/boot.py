@@ -17,12 +17,12 @@ def read() -> bytes:
 
 del sys.path[0]
 version = sys.version.encode() + b"\0"
-cached, fresh = read(), b""
-sources = [text.split("\n", 1) for text in read().decode().split("\0")]
+cached, sources, fresh = read(), read(), b""
 if cached.startswith(version):
     codes = marshal.loads(cached[len(version) :])
 else:
-    codes = [compile(text, path, "exec") for path, text in sources]
+    files = [file.split("\n", 1) for file in sources.decode().split("\0")]
+    codes = [compile(text, path, "exec") for path, text in files]
     fresh = version + marshal.dumps(codes)
 for code in codes:
     name = os.path.basename(code.co_filename)[:-3]

@@ -17,6 +17,22 @@ import glovebox_worker as worker
 
 PR_SET_DUMPABLE = 4
 
+_dumpable = True
+
+
+def set_dumpable(dumpable: bool) -> None:
+    global _dumpable
+    if dumpable == _dumpable:
+        return
+    import _ctypes  # the ctypes package takes milliseconds to import
+
+    class Function(_ctypes.CFuncPtr):
+        _flags_ = _ctypes.FUNCFLAG_CDECL
+
+    if Function(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):  # type: ignore[arg-type]
+        sys.exit("the init cannot protect itself from tracing")
+    _dumpable = dumpable
+
 
 class Worker:
     """A child that runs code, in a process group of its own."""
@@ -47,7 +63,7 @@ def _enter(descriptors: dict[int, int], inherit: bool) -> None:
         os.dup2(fd, number, inheritable=inherit or number <= 2)
     os.closerange(3, worker.JOBS)
     os.closerange(worker.DONE + 1, worker.DONE + 2 * tunnel.MOST_OPEN)
-    worker.libc("prctl", PR_SET_DUMPABLE, 1, 0, 0, 0)  # or its own /proc/self would be closed to it
+    set_dumpable(True)  # or its own /proc/self would be closed to it
     try:
         with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
             score.write(b"1000")  # the init outlives it, and can still return files
@@ -109,7 +125,10 @@ class Init:
         if kind == "s":
             packages, *preload = map(os.fsdecode, worker.unpack(payload))
             self.packages, self.preload = packages, preload
+            # This must come before any code but the image's. If the worker loads none, it can get ready meanwhile.
+            set_dumpable(not packages and not preload)
             self.busy = self.spawn(b"python", [], [], False)
+            set_dumpable(False)
         elif kind == "r":
             self.run(channel, worker.unpack(payload))
         elif kind == "0" and payload:
@@ -235,8 +254,6 @@ def main(bytecode: bytes) -> None:
     # Anywhere else, the kill of all processes would reach the user's own.
     if os.getpid() != 1:
         sys.exit("the init is not PID 1 of a sandbox")
-    if worker.libc("prctl", PR_SET_DUMPABLE, 0, 0, 0, 0):
-        sys.exit("the init cannot make itself undumpable")
     stream.send("H", bytecode)
     Init()
     stream.loop()

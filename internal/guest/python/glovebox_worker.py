@@ -6,7 +6,6 @@ The code shares this process, so the supervisor trusts no report.
 from __future__ import annotations
 
 import _ast
-import _ctypes
 import _signal  # type: ignore[import-not-found]
 import _thread
 import gc
@@ -30,14 +29,6 @@ OWN_FOLDERS = ("/workspace/", "/home/sandbox/")
 
 _system_path = sys.path[:]
 _reporting = _thread.allocate_lock()
-
-
-class _Function(_ctypes.CFuncPtr):  # the ctypes package takes milliseconds to import
-    _flags_ = _ctypes.FUNCFLAG_CDECL
-
-
-def libc(name: str, *arguments: int | None) -> int:
-    return int(_Function(_ctypes.dlsym(_ctypes.dlopen(None), name))(*arguments))  # type: ignore[arg-type]
 
 
 def unpack(data: bytes) -> list[bytes]:
@@ -191,7 +182,6 @@ def _flush(*streams: Any) -> None:
             stream.flush()
         except Exception:
             pass  # closed, or replaced by something that is no stream
-    libc("fflush", None)
 
 
 def _leave(main: ModuleType, status: int) -> NoReturn:
