@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"testing"
 
-
 	"github.com/glovebox/glovebox/internal/api/apitest"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/store"
@@ -60,7 +59,7 @@ func (s *site) run(args ...string) string {
 // server is a `glovebox serve`, and its admin's client.
 type server struct {
 	apitest.Client
-	cmd *exec.Cmd
+	cmd     *exec.Cmd
 	logFile string
 }
 
@@ -107,4 +106,3 @@ func (s *server) try(code string) (run store.Run) {
 func (s *server) awaitRunning(n int) {
 	apitest.Until(s.T, "the runs to begin", func() bool { return len(s.List("status=running")) >= n })
 }
-

@@ -22,7 +22,7 @@ def moment(text: str) -> datetime:
     """A time with no zone is taken for UTC, and a bare number for Unix seconds."""
     if text.strip().replace(".", "", 1).isdigit():
         return datetime.fromtimestamp(float(text), timezone.utc)
-    parsed = parser.parse(text, tzinfos=ZONES)
+    parsed: datetime = parser.parse(text, tzinfos=ZONES)
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=timezone.utc)
 
 

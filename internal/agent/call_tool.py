@@ -1,7 +1,5 @@
 # Glovebox appends this to a tool's code, to call it with the model's arguments.
-def _call_tool(
-    params: "dict[str, object]", own_main: object = globals().get("main")
-) -> object:
+def _call_tool(params: "dict[str, object]", own_main: object = globals().get("main")) -> object:
     import json
 
     globals()["main"] = own_main

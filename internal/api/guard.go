@@ -91,7 +91,7 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 		b.held += more
 	}
 	switch {
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 		_ = b.control.SetReadDeadline(time.Time{})
 	case errors.As(err, &large):
 		err = tooLarge(large.Limit)

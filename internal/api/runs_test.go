@@ -164,7 +164,7 @@ func stream(c apitest.Client, code string) (next func(name string) map[string]an
 
 func TestStreamNeverSplitsACharacter(t *testing.T) {
 	next, leave := stream(serve(t, runs.Options{}).Client, "import os, time\nos.write(1, b'\\xe2\\x82'); time.sleep(.05); os.write(1, b'\\xac')\n6*7")
-	defer leave()
+	defer leave() //nolint:errcheck // closes a connection
 	id, text, display, result := next("start")["id"], next("stdout")["text"], next("display"), next("result")
 	if text != "€" || display["text/plain"] != "42" || result["id"] != id || result["stdout"] != "€" {
 		t.Fatalf("got %v, %v, %v, %v", id, text, display, result)
@@ -195,7 +195,7 @@ func TestRunEndsWhenCanceledOrItsClientLeaves(t *testing.T) {
 func TestFullServerSaysWhenToComeBack(t *testing.T) {
 	s := serve(t, runs.Options{Capacity: runs.Capacity{Sandboxes: 1, Queue: 1, Backlog: 2}})
 	next, leave := stream(s.Client, sleeper)
-	defer leave()
+	defer leave() //nolint:errcheck // closes a connection
 	next("stdout")
 	waiter := make(chan int)
 	go func() {

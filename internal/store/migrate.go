@@ -32,7 +32,7 @@ func (s *Store) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer unlock() //nolint:errcheck // the lock ends with its holder anyway
 	if !s.postgres {
 		if _, err := s.writes.ExecContext(ctx, statement("sqlite.set_up")); err != nil {
 			return err
