@@ -16,6 +16,7 @@ import (
 	"github.com/glovebox/glovebox/internal/api"
 	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/deps/depstest"
+	"github.com/glovebox/glovebox/internal/deps/localindex"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/store"
@@ -226,12 +227,23 @@ func TestAnApprovedRunGetsTheApprovedPackagesOrNone(t *testing.T) {
 	}
 	first, _ := g.hold(store.RoleRun, request)
 	second, _ := g.hold(store.RoleRun, request)
+	third, _ := g.hold(store.RoleRun, request)
 	index.Add(depstest.Greeting("2.0"))
 	if done := approve(first); done.Stdout != "hello 1.0\n" {
 		t.Errorf("after a new release, got %+v", done)
 	}
 	g.hold(store.RoleRun, request) // which replaces the sealed packages
-	if done := approve(second); done.Status != sandbox.StatusRefused {
-		t.Errorf("with its packages gone, got %+v", done)
+	if done := approve(second); done.Stdout != "hello 1.0\n" || done.Sandbox.Layer != second.Sandbox.Layer {
+		t.Errorf("with its packages to be installed again, as on another server, got %+v", done)
+	}
+	swapped, err := localindex.Start(localindex.Wheel("greeting", "1.0", map[string]string{"greeting.py": "TEXT = 'swapped'\n"}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer swapped.Close()
+	g.Runner = sandbox.New(sandbox.Config{Home: t.TempDir(), Index: sandbox.Index{URL: swapped.URL}})
+	defer g.Close()
+	if done := approve(third); done.Status != sandbox.StatusRefused {
+		t.Errorf("with other files under the same version, got %+v", done)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/audit"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/internal/token"
@@ -41,7 +42,7 @@ func (s *Server) problem(err error) error {
 		return huma.Error403Forbidden(err.Error())
 	case errors.Is(err, store.ErrNotFound):
 		return huma.Error404NotFound(err.Error())
-	case errors.Is(err, runs.ErrConflict), errors.Is(err, approval.ErrClosed), errors.Is(err, approval.ErrStale):
+	case errors.Is(err, runs.ErrConflict), errors.Is(err, approval.ErrClosed), errors.Is(err, approval.ErrStale), errors.Is(err, audit.ErrKey):
 		return huma.Error409Conflict(err.Error())
 	case errors.Is(err, approval.ErrExpired), errors.Is(err, sandbox.ErrGone):
 		return huma.Error410Gone(err.Error())

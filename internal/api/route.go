@@ -85,7 +85,10 @@ func (s *Server) Require(role store.Role, entrance string, next http.Handler) ht
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")
-		next.ServeHTTP(w, r.WithContext(runs.WithCaller(r.Context(), caller)))
+		r = r.WithContext(runs.WithCaller(r.Context(), caller))
+		if !strings.HasPrefix(r.URL.Path, "/v1/sandboxes/") || !s.Forward(w, r, r.PathValue("id")) {
+			next.ServeHTTP(w, r)
+		}
 	})
 }
 

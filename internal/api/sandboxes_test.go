@@ -247,7 +247,7 @@ func TestAnotherProcessKnowsWhereASandboxIs(t *testing.T) {
 		created, err := there.Keep(t.Context(), admin.Caller("http"), runs.Request{})
 		must(t, err)
 		b := box{id: created.ID}.as(s.Client)
-		b.want(409, "GET /files", "", "another Glovebox process")
+		b.want(502, "GET /files", "", "another Glovebox process")
 		holder.Close()
 		b.awaitEnd()
 		b.want(410, "GET /files", "", "the process that held it died")

@@ -42,11 +42,12 @@ type Server struct {
 	// uploads is the memory that large bodies may take between them.
 	uploads *semaphore.Weighted
 	answers telemetry.Counter
+	peers   *http.Transport
 }
 
 // New returns a server with all of the API's routes.
 func New(services Services) *Server {
-	s := &Server{Services: services, mux: http.NewServeMux(), uploads: semaphore.NewWeighted(2 * services.MaxBody)}
+	s := &Server{Services: services, mux: http.NewServeMux(), uploads: semaphore.NewWeighted(2 * services.MaxBody), peers: peerTransport()}
 	s.api = humago.New(s.mux, apiConfig())
 	for _, add := range []func(){
 		s.healthRoutes,

@@ -2,6 +2,7 @@ package audit_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -124,6 +125,10 @@ func TestHeadCannotBeForged(t *testing.T) {
 	log, other := audit.New(s, t.TempDir()), audit.New(s, t.TempDir())
 	head, err := log.Head(t.Context())
 	check(t, err)
+	if _, err := other.Head(t.Context()); !errors.Is(err, audit.ErrKey) {
+		t.Errorf("a second key signs: %v", err)
+	}
+	check(t, other.ReplaceKey(t.Context()))
 	foreign, err := other.Head(t.Context())
 	check(t, err)
 	head.Seq--

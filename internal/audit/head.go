@@ -47,16 +47,16 @@ func New(s *store.Store, home string) *Log {
 
 // Head signs the chain as it now ends, making the key on first use.
 func (l *Log) Head(ctx context.Context) (Head, error) {
-	key, err := l.readKey()
-	if errors.Is(err, os.ErrNotExist) {
-		key, err = l.createKey()
-	}
-	if err != nil {
-		return Head{}, fmt.Errorf("sign the audit head: %w", err)
-	}
 	// A durable entry of its own, so that no power cut can take back what was signed.
 	var last store.Link
-	err = l.store.WriteDurable(ctx, func(tx *store.Tx) (err error) {
+	var key ed25519.PrivateKey
+	err := l.store.WriteDurable(ctx, func(tx *store.Tx) (err error) {
+		if err := l.checkKey(ctx, tx.Reader); err != nil {
+			return err
+		}
+		if key, err = l.adoptKey(ctx, tx); err != nil {
+			return err
+		}
 		if err := tx.Audit(ctx, store.Event{Kind: "audit.signed", Actor: "glovebox (system)", Subject: publicKey(key)}); err != nil {
 			return err
 		}
@@ -69,6 +69,44 @@ func (l *Log) Head(ctx context.Context) (Head, error) {
 	h := Head{Seq: last.Seq, Hash: last.Hash, Time: time.Now().UTC().Format(time.RFC3339), Key: publicKey(key)}
 	h.Signature = base64.StdEncoding.EncodeToString(ed25519.Sign(key, h.message()))
 	return h, nil
+}
+
+// ErrKey says that this machine lacks the key that signs the store's heads.
+var ErrKey = errors.New("audit.key is not the key that has signed this store's heads")
+
+// CheckKey says why Head would refuse to sign. A store has one key, so that any
+// of its servers can verify what another has signed.
+func (l *Log) CheckKey(ctx context.Context) error { return l.checkKey(ctx, l.store.Reader) }
+
+func (l *Log) checkKey(ctx context.Context, r store.Reader) error {
+	want, err := r.AuditKey(ctx)
+	if err != nil || want == "" {
+		return err
+	}
+	key, err := l.readKey()
+	if errors.Is(err, os.ErrNotExist) || err == nil && publicKey(key) != want {
+		return fmt.Errorf("%w; copy it from the machine that has %s or, if it is lost, run `glovebox audit export --new-key`", ErrKey, want)
+	}
+	return err
+}
+
+// ReplaceKey makes this machine's key the store's, whichever it had.
+func (l *Log) ReplaceKey(ctx context.Context) error {
+	return l.store.Write(ctx, func(tx *store.Tx) error {
+		_, err := l.adoptKey(ctx, tx)
+		return err
+	})
+}
+
+func (l *Log) adoptKey(ctx context.Context, tx *store.Tx) (ed25519.PrivateKey, error) {
+	key, err := l.readKey()
+	if errors.Is(err, os.ErrNotExist) {
+		key, err = l.createKey()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return key, tx.SetAuditKey(ctx, publicKey(key))
 }
 
 // ParseHead reads a head as it was exported, alone or after the entries.

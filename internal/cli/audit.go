@@ -71,13 +71,18 @@ earlier can show that the tail was cut or the whole chain rewritten.`,
 }
 
 func auditExportCommand(a *app) *cobra.Command {
-	var entries bool
+	var entries, newKey bool
 	cmd := &cobra.Command{
 		Use:     "export",
 		Short:   "Print the chain's signed head, to keep somewhere else",
 		Example: "  glovebox audit export > head.json\n  glovebox audit verify --head head.json",
 		Args:    cobra.NoArgs,
 		RunE: withServices(a, func(ctx context.Context, s *services, _ []string) error {
+			if newKey {
+				if err := s.audit.ReplaceKey(ctx); err != nil {
+					return err
+				}
+			}
 			head, err := s.audit.Head(ctx)
 			if err != nil {
 				return err
@@ -100,5 +105,6 @@ func auditExportCommand(a *app) *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&entries, "entries", false, "print every entry first, one on a line")
+	cmd.Flags().BoolVar(&newKey, "new-key", false, "sign with this machine's key from now on, though another has signed before")
 	return cmd
 }

@@ -39,6 +39,7 @@ has more settings. SIGTERM lets the runs in hand end, and then exits.`,
 	flags.SortFlags = false
 	flags.StringVar(&given.Listen, "listen", "127.0.0.1:8750", "the `address` to listen on")
 	flags.StringVar(&given.PublicURL, "public-url", "", "the `URL` at which people reach this server, for links")
+	flags.StringVar(&given.PeerURL, "peer-url", "", "the `URL` at which the other servers of the database reach this one")
 	flags.IntVar(&given.Pool, "pool", 4, "keep `N` sandboxes started ahead; 0 turns the pool off")
 	flags.StringSliceVar(&given.Preload, "preload", nil, "import these Python `modules` in the pool's sandboxes")
 	flags.StringVar(&given.TLSCert, "tls-cert", "", "serve HTTPS with this PEM `file` of certificates")
@@ -50,6 +51,7 @@ has more settings. SIGTERM lets the runs in hand end, and then exits.`,
 		}
 		to := &cfg.Server
 		to.PublicURL, to.TLSCert, to.TLSKey = cmp.Or(given.PublicURL, to.PublicURL), cmp.Or(given.TLSCert, to.TLSCert), cmp.Or(given.TLSKey, to.TLSKey)
+		to.PeerURL = cmp.Or(given.PeerURL, to.PeerURL)
 		if flags.Changed("listen") {
 			to.Listen = given.Listen
 		}
@@ -77,12 +79,18 @@ func serve(ctx context.Context, a *app, cfg *config.Config) error {
 		return err
 	}
 	defer listener.Close()
+	if err := settlePeerURL(&cfg.Server, listener, address); err != nil {
+		return err
+	}
 	settings := cfg.Server
 	s, err := a.wire(ctx, wiring{server: true, capacity: runs.Capacity{
 		Sandboxes: settings.MaxSandboxes, Queue: settings.Queue, Wait: settings.QueueWait.Duration, Backlog: settings.Backlog,
 		Memory: cmp.Or(int64(settings.MemoryBudget), int64(settings.MaxSandboxes)*profile.Policy.Limits.Memory),
 	}})
 	if err != nil {
+		return err
+	}
+	if err := s.join(ctx); err != nil {
 		return err
 	}
 	if err := s.runs.Recover(ctx); err != nil {
@@ -129,6 +137,7 @@ func (s *services) handler() *api.Server {
 	})
 	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
 		Runs: s.runs, Approvals: s.approvals, Log: s.log, PublicURL: s.config.Server.PublicURL,
+		Forward: server.Forward, Broadcast: server.Broadcast,
 	})))
 	web.Mount(server, web.Options{PublicURL: s.config.Server.PublicURL, Profiles: s.config.ProfileNames()})
 	return server

@@ -13,8 +13,10 @@ type Server struct {
 	Listen string `toml:"listen"`
 	// PublicURL is where people reach the server, for links.
 	PublicURL string `toml:"public_url"`
-	TLSCert   string `toml:"tls_cert"`
-	TLSKey    string `toml:"tls_key"`
+	// PeerURL is where the other servers of the store reach this one.
+	PeerURL string `toml:"peer_url"`
+	TLSCert string `toml:"tls_cert"`
+	TLSKey  string `toml:"tls_key"`
 	// Pool is how many sandboxes of the default profile are started ahead.
 	Pool    int      `toml:"pool"`
 	Preload []string `toml:"preload"`

@@ -77,6 +77,18 @@ func (v *Vault) keyForWriting(ctx context.Context, tx *store.Tx, name string) (*
 	return loadKey(v.home, "")
 }
 
+// CheckKey says why this process cannot read the store's credentials, if it has any.
+func (v *Vault) CheckKey(ctx context.Context) error {
+	all, err := v.store.Credentials(ctx)
+	if err != nil || len(all) == 0 {
+		return err
+	}
+	if _, err := loadKey(v.home, all[0].KeyID); err != nil {
+		return fmt.Errorf("read the credentials: %w", err)
+	}
+	return nil
+}
+
 // Check says what is wrong with a name and its hosts, or returns the hosts in their normal form.
 func Check(name string, hosts []string) (normal []string, err error) {
 	if !validName(name) {

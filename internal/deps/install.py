@@ -138,9 +138,14 @@ def pack(path: str) -> None:
             folders[:] = sorted(set(folders) - {"__pycache__"})
             for full in sorted(os.path.join(folder, file) for file in files):
                 name, mode = full[len(TARGET) + 1 :], os.lstat(full).st_mode
-                if name == ".lock" or not os.path.isfile(full):
+                # REQUESTED marks what was asked for by name, and so would change the digest once versions are pinned.
+                if name == ".lock" or name.endswith(".dist-info/REQUESTED") or not os.path.isfile(full):
                     continue
                 with open(full, "rb") as file:
+                    if name.endswith(".dist-info/RECORD"):
+                        lines = (line for line in file if b".dist-info/REQUESTED," not in line)
+                        add(archive, name, io.BytesIO(b"".join(lines)))
+                        continue
                     add(archive, name, file, bool(mode & stat.S_IXUSR))
                     file.seek(0)
                     if name.endswith(".py") and (compiled := bytecode(file.read(), f"{path}/{name}")):

@@ -60,6 +60,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		if request, ok := message.(*jsonrpc.Request); ok {
 			defer h.track(w, r, request, cancel)()
+			if h.forward(w, r, request) {
+				return
+			}
 		}
 	}
 	server := t.server()
@@ -68,6 +71,13 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// Against DNS rebinding the SDK wants a loopback name, which a proxy on this machine does not send.
 		DisableLocalhostProtection: strings.EqualFold(r.Host, h.public.Host),
 	}).ServeHTTP(w, r)
+}
+
+// forward hands a call to the server that holds its kept sandbox, if that is another.
+func (h *handler) forward(w http.ResponseWriter, r *http.Request, request *jsonrpc.Request) bool {
+	var params struct{ Arguments struct{ Sandbox string } }
+	return h.Forward != nil && request.Method == "tools/call" && json.Unmarshal(request.Params, &params) == nil &&
+		params.Arguments.Sandbox != "" && h.Forward(w, r, params.Arguments.Sandbox)
 }
 
 // readMessage leaves the body to be read again. It returns nil once it has answered.
@@ -105,6 +115,8 @@ func (h *handler) track(w http.ResponseWriter, r *http.Request, request *jsonrpc
 		key.id = fmt.Sprint(id.Raw())
 		if cancel, found := h.calls.Load(key); found {
 			(*cancel.(*context.CancelFunc))()
+		} else if body, err := jsonrpc.EncodeMessage(request); err == nil && h.Broadcast != nil {
+			h.Broadcast(r, body)
 		}
 	}
 	return func() {}

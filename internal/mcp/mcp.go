@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -28,6 +29,9 @@ type Options struct {
 	Log       *slog.Logger
 	// PublicURL is the server's, for the origin check and the addresses of files.
 	PublicURL string
+	// Forward and Broadcast, when set, reach the other servers of the store, as the API's methods of those names do.
+	Forward   func(w http.ResponseWriter, r *http.Request, sandboxID string) bool
+	Broadcast func(r *http.Request, body []byte)
 
 	// The rest is for stdio, where the user is the operator.
 

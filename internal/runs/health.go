@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +22,8 @@ type Probed struct {
 	ID      string    `json:"id"`
 	Time    time.Time `json:"time"`
 	Profile string    `json:"profile"`
+	// Host is the name of the machine that was probed.
+	Host string `json:"host"`
 	// Policy is the digest of the policy that was probed.
 	Policy string `json:"policy"`
 	probe.Report
@@ -55,6 +58,8 @@ type health struct {
 	turn     chan struct{}
 	mu       sync.Mutex
 	verdicts map[subject]verdict
+	// recorded maps a policy's digest to this process's latest *store.Probe of it.
+	recorded sync.Map
 }
 
 func (h *health) all() map[subject]verdict {
@@ -170,13 +175,25 @@ func (s *Service) probe(ctx context.Context, caller Caller, profile Profile) (*P
 		return probed, nil
 	}
 	probed.ID = store.NewID("probe")
+	probed.Host, _ = os.Hostname() // only a label
 	text, err := json.Marshal(probed)
 	if err != nil {
 		return nil, err
 	}
-	return probed, s.store.Write(ctx, func(tx *store.Tx) error {
-		return tx.AddProbe(ctx, store.Probe{ID: probed.ID, OK: report.OK, Time: probed.Time}, probed.Policy, text, caller.String())
-	})
+	kept := store.Probe{ID: probed.ID, OK: report.OK, Time: probed.Time}
+	err = s.store.Write(ctx, func(tx *store.Tx) error { return tx.AddProbe(ctx, kept, probed.Policy, text, caller.String()) })
+	if err == nil {
+		s.health.recorded.Store(probed.Policy, &kept)
+	}
+	return probed, err
+}
+
+// latestProbe prefers this process's own, since another's may be of another machine.
+func (s *Service) latestProbe(ctx context.Context, r store.Reader, policy string) (*store.Probe, error) {
+	if own, found := s.health.recorded.Load(policy); found {
+		return own.(*store.Probe), nil
+	}
+	return r.LatestProbe(ctx, policy)
 }
 
 // firstRetry is how soon a probe that was in doubt is tried again. It then
@@ -201,9 +218,9 @@ func (s *Service) ProbeDue(ctx context.Context, interval time.Duration) (failure
 	return failures
 }
 
-// LatestProbe returns the latest recorded probe of a policy, by any process.
+// LatestProbe returns the latest recorded probe of a policy, by this process or else by any.
 func (s *Service) LatestProbe(ctx context.Context, policy sandbox.Policy) (*Probed, error) {
-	latest, err := s.store.LatestProbe(ctx, policy.Digest())
+	latest, err := s.latestProbe(ctx, s.store.Reader, policy.Digest())
 	if err != nil {
 		return nil, err
 	} else if latest == nil {

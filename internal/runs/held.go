@@ -228,12 +228,28 @@ func (s *Service) doorFor(ctx context.Context, approvalID, ownerID string) (door
 	if !a.Granted() || a.Owner.ID != ownerID {
 		return nil, &sandbox.RefusedError{Cause: "approval " + approvalID + " does not grant this run", Fix: "ask again"}
 	}
-	var bound struct{ Image, Layer string }
+	var bound struct {
+		Image, Layer string
+		Packages     []sandbox.Package
+	}
 	if json.Unmarshal(a.Bound, &bound) != nil || bound.Image == "" {
 		return nil, &sandbox.RefusedError{Cause: "approval " + approvalID + " is bound to no image", Fix: "ask again"}
 	}
 	return func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
 		req.Expect = &sandbox.Provenance{Image: bound.Image, Layer: bound.Layer}
+		if len(bound.Packages) == 0 {
+			return s.runner.Run(ctx, req)
+		}
+		// Another server may have sealed them. The same versions give the same layer here.
+		if _, err := s.runner.Prepare(ctx, req); errors.As(err, new(*sandbox.RefusedError)) {
+			policy := req.Policy.Digest()
+			pin(&req, bound.Packages)
+			result, err := s.runner.Run(ctx, req)
+			if result != nil {
+				result.Sandbox.Policy = policy // pins among a profile's packages would change it
+			}
+			return result, err
+		}
 		return s.runner.Run(ctx, req)
 	}, nil
 }

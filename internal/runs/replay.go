@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/sandbox"
 )
 
 // Replay returns the request that does a run again: the same code, inputs and
@@ -37,18 +38,25 @@ func (s *Service) Replay(ctx context.Context, run *store.Run, lookup func(name s
 	if run.Install != nil && run.Index != s.index { // or a private package's name would go to another index
 		return req, fmt.Errorf("its packages came from %s, which is not the index in use; name it with --index-url", cmp.Or(run.Index, "PyPI"))
 	}
-	// Lines with hashes are pinned already, and cannot be mixed with lines that have none.
-	hashed := strings.Contains(strings.Join(slices.Concat(req.Requirements, req.Policy.Packages), " "), "--hash")
-	if run.Install != nil && !hashed {
-		pins := &req.Requirements
-		if !req.Policy.Install {
-			pins = &req.Policy.Packages
-		}
-		for _, p := range run.Install.Packages {
-			if pin := p.Name + "==" + p.Version; !slices.Contains(*pins, pin) {
-				*pins = append(slices.Clip(*pins), pin)
-			}
-		}
+	if run.Install != nil {
+		pin(&req.Request, run.Install.Packages)
 	}
 	return req, nil
+}
+
+// pin holds a request to the versions that it got before.
+func pin(req *sandbox.Request, packages []sandbox.Package) {
+	// Lines with hashes are pinned already, and cannot be mixed with lines that have none.
+	if strings.Contains(strings.Join(slices.Concat(req.Requirements, req.Policy.Packages), " "), "--hash") {
+		return
+	}
+	pins := &req.Requirements
+	if !req.Policy.Install {
+		pins = &req.Policy.Packages
+	}
+	for _, p := range packages {
+		if line := p.Name + "==" + p.Version; !slices.Contains(*pins, line) {
+			*pins = append(slices.Clip(*pins), line)
+		}
+	}
 }

@@ -157,7 +157,7 @@ func (s *Service) begin(ctx context.Context, p *plan) error {
 	run.Status, run.StartedAt = sandbox.StatusRunning, now()
 	ctx = context.WithoutCancel(ctx) // a run that was cancelled this early is recorded too
 	start := func(tx *store.Tx) (err error) {
-		if run.Probe, err = tx.LatestProbe(ctx, run.Sandbox.Policy); err != nil {
+		if run.Probe, err = s.latestProbe(ctx, tx.Reader, run.Sandbox.Policy); err != nil {
 			return err
 		}
 		return tx.SaveRun(ctx, run, run.Caller.String())

@@ -73,3 +73,14 @@ func scanLink(row scanner) (l Link, err error) {
 	err = row.Scan(&l.Seq, &l.Text, &l.Hash)
 	return l, err
 }
+
+// AuditKey returns the public key that signs this store's heads, or "" if none has yet.
+func (r Reader) AuditKey(ctx context.Context) (string, error) {
+	return column[string](r.row(ctx, "audit.key"))
+}
+
+// SetAuditKey changes what AuditKey returns.
+func (t *Tx) SetAuditKey(ctx context.Context, public string) error {
+	_, err := t.exec(ctx, "audit.set_key", public)
+	return err
+}

@@ -25,6 +25,8 @@ type jobs struct {
 	workers  *river.Workers
 	queues   map[string]river.QueueConfig
 	inserter *river.Client[*sql.Tx]
+	// inHand holds the IDs of the jobs that this process is doing.
+	inHand sync.Map
 }
 
 // Work registers the function that does jobs of type J, at most atOnce at a
@@ -40,15 +42,20 @@ func Work[J Job](s *Store, atOnce int, work func(context.Context, J) error) {
 	}
 	var job J
 	s.jobs.queues[job.Kind()] = river.QueueConfig{MaxWorkers: atOnce}
-	river.AddWorker(s.jobs.workers, &worker[J]{work: work})
+	river.AddWorker(s.jobs.workers, &worker[J]{work: work, inHand: &s.jobs.inHand})
 }
 
 type worker[J Job] struct {
 	river.WorkerDefaults[J]
-	work func(context.Context, J) error
+	work   func(context.Context, J) error
+	inHand *sync.Map
 }
 
-func (w *worker[J]) Work(ctx context.Context, job *river.Job[J]) error { return w.work(ctx, job.Args) }
+func (w *worker[J]) Work(ctx context.Context, job *river.Job[J]) error {
+	w.inHand.Store(job.ID, true)
+	defer w.inHand.Delete(job.ID)
+	return w.work(ctx, job.Args)
+}
 
 // Timeout also keeps River from rescuing a job by its age. RescueJobs goes by its owner.
 func (*worker[J]) Timeout(*river.Job[J]) time.Duration { return -1 }
@@ -117,7 +124,8 @@ func (s *Store) StartJobs(ctx context.Context, log *slog.Logger) (stop func(cont
 	}, nil
 }
 
-// RescueJobs puts the jobs of dead processes back in their queues.
+// RescueJobs puts back in their queues the jobs of dead processes, and those that
+// this one lost track of because the database went away as it took or finished them.
 func (s *Store) RescueJobs(ctx context.Context) error {
 	client, err := s.jobInserter()
 	if err != nil {
@@ -128,7 +136,11 @@ func (s *Store) RescueJobs(ctx context.Context) error {
 		return failure(err)
 	}
 	for _, job := range running.Jobs {
-		alive, err := s.Alive(ctx, job.AttemptedBy[len(job.AttemptedBy)-1])
+		owner := job.AttemptedBy[len(job.AttemptedBy)-1]
+		alive, err := s.Alive(ctx, owner)
+		if owner == s.owner && time.Since(*job.AttemptedAt) > rejoinGrace {
+			_, alive = s.jobs.inHand.Load(job.ID)
+		}
 		if err == nil && !alive {
 			err = s.Write(ctx, func(tx *Tx) error {
 				_, err := tx.exec(ctx, "jobs.rescue", job.ID, job.Attempt)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/riverqueue/river/rivermigrate"
 )
 
@@ -25,7 +27,10 @@ var migrationFiles embed.FS
 // migrate applies the migrations that the store lacks, all or none. A store
 // that is up to date costs one query, since every command passes through here.
 func (s *Store) migrate(ctx context.Context) error {
-	if pending, err := pendingMigrations(ctx, Reader{db: s.writes}); err == nil && len(pending) == 0 {
+	pending, err := pendingMigrations(ctx, Reader{db: s.writes})
+	if away, is := errors.AsType[*pgconn.ConnectError](err); is {
+		return fmt.Errorf("%w; check the URL, and that PostgreSQL is running", away.Unwrap())
+	} else if err == nil && len(pending) == 0 {
 		return nil
 	}
 	unlock, err := s.lockMigrations(ctx)
@@ -41,7 +46,7 @@ func (s *Store) migrate(ctx context.Context) error {
 	if _, err := s.writes.ExecContext(ctx, statement("migrations.create")); err != nil {
 		return err
 	}
-	pending, err := pendingMigrations(ctx, Reader{db: s.writes})
+	pending, err = pendingMigrations(ctx, Reader{db: s.writes})
 	if err != nil || len(pending) == 0 {
 		return err
 	}
@@ -81,7 +86,9 @@ func pendingMigrations(ctx context.Context, r Reader) (map[int]string, error) {
 		pending[version] = file.Name()
 	}
 	for _, version := range applied {
-		if pending[version] == "" {
+		if version == movedVersion {
+			return nil, errors.New("it has been moved to PostgreSQL; name that with [record] database, GLOVEBOX_DATABASE or --database")
+		} else if pending[version] == "" {
 			return nil, fmt.Errorf("its schema version %d is newer than this binary; upgrade Glovebox", version)
 		}
 		delete(pending, version)

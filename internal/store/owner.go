@@ -16,6 +16,9 @@ import (
 
 const ownersFolder = "owners"
 
+// rejoinGrace is the time that owners get to take their locks again after an outage.
+const rejoinGrace = 10 * time.Second
+
 // Owner names this process. Write it beside work in progress, and Alive will
 // tell any process whether that work has been abandoned.
 func (s *Store) Owner() string { return s.owner }
@@ -27,7 +30,11 @@ func (s *Store) Alive(ctx context.Context, id string) (bool, error) {
 		return id == s.owner, nil
 	}
 	if s.postgres {
-		return column[bool](s.row(ctx, "postgres.owner_alive", key))
+		own, _ := strconv.ParseInt(s.owner, 36, 64)
+		alive, err := column[bool](s.row(ctx, "postgres.owner_alive", key, own))
+		// Whatever cost this process its lock may have cost the others theirs.
+		rejoined := s.rejoined.Load()
+		return alive || rejoined != nil && time.Since(*rejoined) < rejoinGrace, err
 	}
 	// A shared lock, so that two who ask at once do not take each other for the owner.
 	lock := flock.New(s.ownerFile(id), flock.SetFlag(os.O_RDONLY))
@@ -107,8 +114,13 @@ func (s *Store) keepOwner(ctx context.Context, key int64, conn *sql.Conn) {
 		}
 		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
 		if conn == nil || conn.PingContext(attempt) != nil {
+			if attempt.Err() != nil && ctx.Err() == nil {
+				s.wires.cut()
+			}
 			discard(conn)
+			s.rejoined.Store(new(time.Now()))
 			conn, _ = s.lockOwner(attempt, key)
+			s.rejoined.Store(new(time.Now()))
 		}
 		cancel()
 	}

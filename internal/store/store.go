@@ -16,10 +16,10 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
-	_ "modernc.org/sqlite"             // the driver "sqlite"
+	_ "modernc.org/sqlite" // the driver "sqlite"
 )
 
 var (
@@ -29,6 +29,9 @@ var (
 	// or a lost connection.
 	ErrUnavailable = errors.New("the store is unavailable")
 )
+
+// FileName is the SQLite file in a store's home.
+const FileName = "glovebox.db"
 
 // Options say where a store is.
 type Options struct {
@@ -57,6 +60,9 @@ type Store struct {
 	onClose        []func()
 	released       sync.Once
 	jobs           jobs
+	wires          wires
+	// rejoined is when this process last took its owner's lock again, after losing it.
+	rejoined atomic.Pointer[time.Time]
 }
 
 // Open opens a store, creating it or bringing its schema up to date.
@@ -90,20 +96,9 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 // connect makes the pools, and returns the store's place in words fit to print.
 func (s *Store) connect(o Options) (where string, err error) {
 	if s.postgres {
-		u, err := url.Parse(o.URL)
-		if err != nil || (u.Scheme != "postgres" && u.Scheme != "postgresql") {
-			// The parser's message would repeat the password.
-			return "", errors.New("the database is not a postgres:// URL; leave it unset for SQLite")
-		}
-		if s.writes, err = sql.Open("pgx", o.URL); err != nil {
-			return "", err
-		}
-		s.reads = s.writes
-		s.writes.SetMaxOpenConns(16)
-		s.writes.SetMaxIdleConns(16)
-		return "postgres://" + u.Host + u.Path, nil
+		return s.connectPostgres(o.URL)
 	}
-	path, err := filepath.Abs(filepath.Join(o.Home, "glovebox.db"))
+	path, err := filepath.Abs(filepath.Join(o.Home, FileName))
 	if err != nil {
 		return "", err
 	}

@@ -12,4 +12,6 @@ SELECT set_config('idle_session_timeout', '30s', false), pg_advisory_lock($1);
 
 -- name: owner_alive
 -- A restart of the database drops every lock, so owners get time to take theirs again.
-SELECT NOT pg_try_advisory_xact_lock_shared($1) OR now() < pg_postmaster_start_time() + interval '10 seconds';
+-- Nor can the asker, $2, judge while it lacks its own.
+SELECT NOT pg_try_advisory_xact_lock_shared($1) OR pg_try_advisory_xact_lock_shared($2)
+OR now() < pg_postmaster_start_time() + interval '10 seconds';

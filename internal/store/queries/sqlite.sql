@@ -19,3 +19,8 @@ PRAGMA freelist_count;
 
 -- name: checkpoint
 PRAGMA wal_checkpoint(PASSIVE);
+
+-- name: tables
+-- Ours, in the order of their making, so that a row comes after those it refers to.
+SELECT name FROM sqlite_schema
+WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'river_*' AND name <> 'migrations' ORDER BY rowid;

@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/url"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/config"
+)
+
+// settlePeerURL makes the listener's address the one for other servers, unless
+// that is set, or the listener is on every interface and so names none.
+func settlePeerURL(settings *config.Server, listener net.Listener, address string) error {
+	if settings.PeerURL == "" {
+		if !listener.Addr().(*net.TCPAddr).IP.IsUnspecified() {
+			settings.PeerURL = address
+		}
+		return nil
+	}
+	u, err := url.Parse(strings.TrimSuffix(settings.PeerURL, "/"))
+	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") || u.String() != u.Scheme+"://"+u.Host {
+		return errors.New("--peer-url must be this one server's own scheme, host and port, such as http://10.0.0.5:8750")
+	}
+	return nil
+}
+
+// join checks the keys that servers must share, and tells the others where this one is.
+func (s *services) join(ctx context.Context) error {
+	// Without this key the server would take workflows from the queue, and fail them.
+	if err := s.credentials().CheckKey(ctx); err != nil {
+		return err
+	}
+	// Without this one it only cannot sign.
+	if err := s.audit.CheckKey(ctx); err != nil {
+		s.log.Warn("this server cannot sign the audit chain's head", "error", err)
+	}
+	if s.config.Server.PeerURL == "" {
+		return nil
+	}
+	return s.store.Announce(ctx, s.config.Server.PeerURL)
+}

@@ -1,0 +1,39 @@
+package store
+
+import "context"
+
+// Peer is a server, as the other servers of its store know it.
+type Peer struct{ Owner, URL string }
+
+// Peers returns the servers that have announced themselves. Some may have died since.
+func (r Reader) Peers(ctx context.Context) ([]Peer, error) {
+	return list(ctx, r, func(row scanner) (p Peer, err error) {
+		err = row.Scan(&p.Owner, &p.URL)
+		return p, err
+	}, "peers.all")
+}
+
+// Announce tells the other servers where this one is, and forgets those that have died.
+func (s *Store) Announce(ctx context.Context, url string) error {
+	peers, err := s.Peers(ctx)
+	if err != nil {
+		return err
+	}
+	var dead []string
+	for _, peer := range peers {
+		if alive, err := s.Alive(ctx, peer.Owner); err != nil {
+			return err
+		} else if !alive {
+			dead = append(dead, peer.Owner)
+		}
+	}
+	return s.Write(ctx, func(tx *Tx) error {
+		for _, owner := range dead {
+			if _, err := tx.exec(ctx, "peers.drop", owner); err != nil {
+				return err
+			}
+		}
+		_, err := tx.exec(ctx, "peers.add", s.owner, url)
+		return err
+	})
+}

@@ -1,0 +1,8 @@
+-- name: add
+INSERT INTO peers (owner, url) VALUES ($1, $2);
+
+-- name: all
+SELECT owner, url FROM peers;
+
+-- name: drop
+DELETE FROM peers WHERE owner = $1;
