@@ -72,7 +72,12 @@ class PyplotHook:
         spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
         if spec:
             load = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: (load(module), self.patch(module))
+
+            def load_and_patch(module: Any) -> None:
+                load(module)
+                self.patch(module)
+
+            spec.loader.exec_module = load_and_patch
         return spec
 
     def patch(self, pyplot: Any) -> None:

@@ -66,10 +66,10 @@ def close(fd: int) -> None:
 
 def loop() -> None:
     while True:
-        ready = select.select(readers, writers, ())
+        readable, writable, _ = select.select(readers, writers, ())
         # One handler may close another's descriptor and a third reuse its
         # number, so all but the stream are non-blocking.
-        for fds, handlers in zip(ready, (readers, writers)):
+        for fds, handlers in ((readable, readers), (writable, writers)):
             for fd in fds:
                 if fd in handlers:
                     handlers[fd]()
