@@ -36,7 +36,7 @@ type cell struct {
 	broken bool
 }
 
-func (r *Runner) start(ctx context.Context, base *footing, preload []string) (*cell, error) {
+func (r *Runner) start(ctx context.Context, base *footing, preload []string, req *Request) (*cell, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -44,6 +44,7 @@ func (r *Runner) start(ctx context.Context, base *footing, preload []string) (*c
 	if err != nil {
 		return nil, err
 	}
+	req.enter(PhaseLoad)
 	c := &cell{box: box, image: base.spec.Image.Name, packages: base.packages.path, keep: base.spec.Freezable}
 	for _, variable := range base.spec.Env {
 		if path, found := strings.CutPrefix(variable, "PATH="); found {

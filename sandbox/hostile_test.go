@@ -78,6 +78,7 @@ func TestCodeCannotForgeItsStatusOrStallTheSupervisor(t *testing.T) {
 		{name: "junk in the harness's channel", shown: "42", code: `import os
 for junk in (os.urandom(1 << 20), b"{" * (20 << 20), b'\n{"error": {"type": "Forged"}}\n{"result": 1}\n{"display": 7}\n{"unfinished'):
     os.fdopen(os.dup(61), "wb").write(junk)
+    os.fdopen(os.dup(62), "wb").write(junk[:100_000])
 42`},
 		{name: "endless displays", limits: brief, status: sandbox.StatusTimeout, exit: 124,
 			code: `import os` + "\n" + `while True: os.write(61, b'{"display": {"text/plain": "x"}}\n' * 1000)`,

@@ -88,7 +88,7 @@ func (k *Kept) start(r *Runner, req *Request) (release func(), err error) {
 		return release, err
 	}
 	req.enter(PhaseStart)
-	if k.cell, err = r.start(k.life, base, harnessImports); err != nil {
+	if k.cell, err = r.start(k.life, base, harnessImports, req); err != nil {
 		return release, err
 	}
 	return release, k.cell.furnish(k.life, req, proxy)

@@ -11,6 +11,9 @@ import (
 // freshFor bounds the wait of a pooled sandbox, so that a refreshed image or newly resolved packages reach the pool.
 const freshFor = 10 * time.Minute
 
+// headStart lets a short run finish before its place is filled again: forking this process slows all of it.
+const headStart = 25 * time.Millisecond
+
 // harnessImports are what results, displays and errors would import on first use.
 var harnessImports = []string{"json", "traceback", "linecache"}
 
@@ -106,26 +109,29 @@ func (r *Runner) stock(ctx context.Context, policy Policy, preload []string, fir
 }
 
 func (r *Runner) offer(ctx context.Context, policy Policy, preload []string, ready func()) error {
-	base, result, err := r.prepare(ctx, &Request{Policy: policy})
+	req := &Request{Policy: policy}
+	base, result, err := r.prepare(ctx, req)
 	if base == nil {
 		return installError(result, err)
 	}
 	defer base.release()
-	c, err := r.start(ctx, base, slices.Concat(harnessImports, preload))
+	c, err := r.start(ctx, base, slices.Concat(harnessImports, preload), req)
 	if err != nil {
 		return err
 	}
 	c.pooled = true
 	offers, _ := r.pool.offers.LoadOrStore(shelf{base.key(), len(preload) > 0}, make(chan *cell))
 	r.pool.idle.Add(1)
-	defer r.pool.idle.Add(-1)
 	ready()
 	select {
 	case offers.(chan *cell) <- c:
+		r.pool.idle.Add(-1)
+		time.Sleep(headStart)
 		return nil
 	case <-time.After(freshFor):
 	case <-ctx.Done():
 	}
+	r.pool.idle.Add(-1)
 	return c.destroy()
 }
 

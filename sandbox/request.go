@@ -59,6 +59,7 @@ type Phase string
 const (
 	PhaseInstall Phase = "install"
 	PhaseStart   Phase = "start"
+	PhaseLoad    Phase = "load" // the sandbox stands; its interpreter and files are on their way
 	PhaseExecute Phase = "execute"
 )
 

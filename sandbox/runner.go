@@ -154,12 +154,13 @@ func (r *Runner) dispose(c *cell, base *footing) {
 // obtain returns a sandbox with the request's files in it: the pool's, if it has one that works.
 func (r *Runner) obtain(ctx context.Context, base *footing, req *Request, proxy *runProxy) (*cell, error) {
 	if c := r.pool.take(base, req); c != nil {
+		req.enter(PhaseLoad)
 		if c.furnish(ctx, req, proxy) == nil {
 			return c, nil
 		}
 		_ = c.destroy()
 	}
-	c, err := r.start(ctx, base, nil)
+	c, err := r.start(ctx, base, nil, req)
 	if err != nil {
 		return nil, err
 	}

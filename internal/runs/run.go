@@ -78,12 +78,11 @@ func (s *Service) execute(ctx context.Context, p *plan, through door) (*store.Ru
 	defer cancel(nil)
 	defer s.track(ctx, p.run.ID, cancel)()
 
-	// The first write overlaps the sandbox's start. Nothing of the caller's runs
-	// before it has committed: the door waits for OnPhase, and then sees the cancel.
-	written := make(chan error, 1)
-	go func() { written <- s.begin(ctx, p) }()
+	// The first write overlaps the interpreter's start, when a core is idle. Nothing of the caller's
+	// runs before it has committed: the door waits for OnPhase, and then sees the cancel.
+	write := sync.OnceValue(func() error { return s.begin(ctx, p) })
 	begun := sync.OnceValue(func() error {
-		err := <-written
+		err := write()
 		if err != nil {
 			cancel(err)
 		} else if p.request.OnStart != nil {
@@ -93,6 +92,10 @@ func (s *Service) execute(ctx context.Context, p *plan, through door) (*store.Ru
 	})
 	req, phases := p.request.Request, phaseSpans{ctx: ctx}
 	req.OnPhase = func(phase sandbox.Phase) {
+		if phase == sandbox.PhaseLoad {
+			go write() //nolint:errcheck // begun returns it
+			return
+		}
 		if phase != sandbox.PhaseStart && begun() != nil {
 			return
 		}

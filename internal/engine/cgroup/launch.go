@@ -29,13 +29,12 @@ func (g *Group) Launch(build func(thread int) *exec.Cmd) (<-chan struct{}, error
 		cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 		err := g.start(cmd)
 		started <- err
+		g.home.swept.Do(g.home.sweep) // while the command boots
 		if err == nil {
 			_ = cmd.Wait() // the caller reads cmd.ProcessState
 		}
 	})
-	err := <-started
-	g.home.swept.Do(g.home.sweep) // while the command boots
-	return exited, err
+	return exited, <-started
 }
 
 // offMainThread runs f on a thread that ends with it. On v1 the main thread's

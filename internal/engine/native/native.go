@@ -54,7 +54,9 @@ func launch(spec engine.Spec, plan *child.Plan) (engine.Box, error) {
 	box, err := cgroup.Start(spec.Limits, spec.Freezable, explain(spec), func(thread int) *exec.Cmd {
 		return &exec.Cmd{
 			// The code cannot reach this binary to overwrite it (CVE-2019-5736): none runs until the child has become the init.
-			Path: "/proc/self/exe", Args: []string{"glovebox-sandbox"}, Env: []string{child.Marker},
+			Path: "/proc/self/exe", Args: []string{"glovebox-sandbox"},
+			Env: []string{child.Marker, "GOMAXPROCS=1"}, // which spares the runtime threads and reading cgroup files
+
 			ExtraFiles: []*os.File{planIn}, SysProcAttr: attributes(thread),
 		}
 	})

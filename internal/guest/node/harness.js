@@ -9,6 +9,7 @@ const util = require('util');
 const vm = require('vm');
 
 const [JOBS, REPORTS, DONE] = [60, 61, 62];
+const DONE_MARK = Buffer.from('\0done\0');
 const LARGEST_REPORT = 8 << 20;
 const MODULE_SYNTAX = /import statement|import\.meta|token 'export'|await is only valid/;
 
@@ -100,7 +101,7 @@ function next() {
 }
 
 function finish() {
-  fs.writeSync(DONE, Buffer.of(status || process.exitCode || 0));
+  fs.writeSync(DONE, Buffer.of(...DONE_MARK, status || process.exitCode || 0));
   process.exitCode = undefined;
   next();
 }

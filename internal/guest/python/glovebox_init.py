@@ -47,7 +47,7 @@ class Worker:
                 _exec(argv, env)
             worker.prepare(init.packages, init.preload)
             if not takes_jobs:  # started ahead of its first job, and the supervisor waits
-                os.write(worker.DONE, b"\0")
+                worker.say_done(0)
             worker.serve()
         os.close(jobs)
         os.close(done)
@@ -159,13 +159,13 @@ class Init:
 
         def done() -> None:
             try:
-                status = os.read(child.done, 1)
+                said = os.read(child.done, stream.CHUNK)
             except BlockingIOError:
                 return
-            if not status:
+            if not said:
                 del stream.readers[child.done]
-            elif child is self.busy and self.keep:
-                self.finish(status[0], True)
+            elif child is self.busy and said[:-1].endswith(worker.DONE_MARK):
+                self.finish(said[-1], self.keep)
 
         stream.readers[child.done] = done
         return child

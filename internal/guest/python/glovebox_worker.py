@@ -5,7 +5,6 @@ The code shares this process, so the supervisor trusts no report.
 
 from __future__ import annotations
 
-import _ast
 import _signal  # type: ignore[import-not-found]
 import _thread
 import gc
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
 
 # The descriptors of every harness, out of the way of those that code opens.
 JOBS, REPORTS, DONE = 60, 61, 62
+# Comes before a status on DONE, so that stray bytes there mean nothing.
+DONE_MARK = b"\0done\0"
 LARGEST_REPORT = 8 << 20
 OWN_FOLDERS = ("/workspace/", "/home/sandbox/")
 
@@ -68,6 +69,13 @@ def _report(kind: str, text: str) -> None:
         pass  # the code closed the descriptor
 
 
+def say_done(status: int) -> None:
+    try:
+        os.write(DONE, DONE_MARK + bytes([status]))
+    except OSError:
+        os._exit(status)  # the code closed the descriptor
+
+
 def _emit(bundle: dict[str, str]) -> None:
     _report("display", _standard("json").dumps(bundle))
 
@@ -82,7 +90,7 @@ def prepare(packages: str, preload: list[str]) -> None:
     os.cpu_count = lambda: cpus
     for name in preload:
         __import__(name)
-    compile("", "", "exec", _ast.PyCF_ONLY_AST)  # the first use builds the syntax tree's types
+    _evaluate(b"x = [str(1)]; repr(x)", "", {})  # the first use builds types and copies pages
     gc.freeze()  # the last collection then visits only what the code made
 
 
@@ -90,7 +98,7 @@ def serve() -> NoReturn:
     for fd in (JOBS, REPORTS, DONE):
         os.set_inheritable(fd, False)
     jobs = open(JOBS, "rb")
-    pid = os.getpid()
+    pid, known = os.getpid(), set(sys.modules)
     module = type(sys)("__main__")
     harness = sys.modules["__main__"]  # kept alive: older Pythons clear a module's names with it
     sys.path.insert(0, "/workspace")
@@ -99,13 +107,15 @@ def serve() -> NoReturn:
         set_environment(env)
         if not keep:
             jobs.close()
-            os.close(DONE)
         status = _run(module, os.fsdecode(path), code, params, bool(keep))
         if not keep or os.getpid() != pid:  # a forked child that ran off the end
-            _leave(module, status)
+            _leave(module, status, known)
+            if os.getpid() == pid:  # sooner than the kernel could say, which first frees all our memory
+                say_done(status)
+            os._exit(status)
         _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
         _flush(sys.stdout, sys.stderr)
-        os.write(DONE, bytes([status]))
+        say_done(status)
     del harness
     os._exit(0)
 
@@ -142,6 +152,8 @@ def _run(module: ModuleType, path: str, code: bytes, params: bytes, keep: bool) 
 
 
 def _evaluate(code: bytes, path: str, namespace: dict[str, Any]) -> object:
+    import _ast  # slow enough to keep out of the init
+
     tree: Any = compile(code, path, "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
     body = compile(tree, path, "exec", dont_inherit=True)
@@ -184,7 +196,7 @@ def _flush(*streams: Any) -> None:
             pass  # closed, or replaced by something that is no stream
 
 
-def _leave(main: ModuleType, status: int) -> NoReturn:
+def _leave(main: ModuleType, status: int, known: set[str]) -> None:
     """Does what a script can observe of Python's exit.
 
     The rest, taking every imported module apart, is most of a pooled run's time.
@@ -198,19 +210,18 @@ def _leave(main: ModuleType, status: int) -> NoReturn:
     _flush(sys.stdout, sys.stderr)
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     # Data goes first, and newest first, so that destructors still find the modules and functions they use.
-    for module in (main, *_own_modules()):
+    for module in (main, *_own_modules(known)):
         names = vars(module)
         for name in reversed(list(names)):
             if not (name.startswith("__") or callable(names[name]) or isinstance(names[name], type(sys))):
                 names[name] = None
     _flush(*(item for item in gc.get_objects() if issubclass(type(item), io._io._IOBase)))  # type: ignore[attr-defined]
     gc.collect()
-    os._exit(status)
 
 
-def _own_modules() -> list[ModuleType]:
+def _own_modules(known: set[str]) -> list[ModuleType]:
     # Only plain modules: asking a lazy one for its names would load it.
-    modules = [module for module in list(sys.modules.values()) if type(module) is type(sys)]
+    modules = [module for name, module in list(sys.modules.items()) if name not in known and type(module) is type(sys)]
     return [module for module in modules if str(vars(module).get("__file__")).startswith("/workspace/")]
 
 

@@ -20,7 +20,7 @@ func init() {
 	// A sandbox is the first process of its namespace. Go runs init functions
 	// on the main thread, which matters: credentials, Landlock and the filter
 	// are set for this thread alone, and its exec ends the others.
-	if env := syscall.Environ(); len(env) == 1 && env[0] == Marker && syscall.Getpid() == 1 {
+	if env := syscall.Environ(); len(env) > 0 && env[0] == Marker && syscall.Getpid() == 1 {
 		confine(readPlan())
 	}
 }

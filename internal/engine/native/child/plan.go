@@ -9,7 +9,7 @@
 // which would cost each sandbox milliseconds.
 package child
 
-// Marker is the child's whole environment.
+// Marker is the first variable of the child's environment.
 const Marker = "GLOVEBOX_SANDBOX_CHILD=1"
 
 // PlanFD is the descriptor on which the child reads its Plan.
