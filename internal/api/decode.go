@@ -2,21 +2,24 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 // decodeJSON reads one strict JSON document, and names the field of whatever is wrong with it.
 func decodeJSON(field string, text []byte, into any) error {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	if err := checkShape(field, text); err != nil {
+	if err := jsonshape.Check(field, text, "params"); err != nil {
 		return err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
@@ -34,58 +37,53 @@ func decodeJSON(field string, text []byte, into any) error {
 		return huma.Error400BadRequest(field + ": more follows the JSON document")
 	case errors.As(err, &wrongType):
 		name := strings.TrimPrefix(strings.TrimSuffix(field+"."+wrongType.Field, "."), "body.")
-		return &sandbox.RequestError{Field: name, Reason: fmt.Sprintf("cannot be this %.40s; /openapi.json has its type", wrongType.Value)}
+		return &sandbox.RequestError{Field: name, Reason: fmt.Sprintf("cannot be this %.40s; send %s", wrongType.Value, layout(wrongType.Type))}
 	case errors.As(err, &notBase64):
 		return &sandbox.RequestError{Field: "files.content_base64", Reason: err.Error()}
 	case errors.As(err, &syntax):
 		return huma.Error400BadRequest(fmt.Sprintf("%s: malformed JSON at byte %d: %v", field, syntax.Offset, err))
 	}
 	if name, found := strings.CutPrefix(err.Error(), "json: unknown field "); found {
-		return &sandbox.RequestError{Field: fmt.Sprintf("%.100s", strings.Trim(name, `"`)), Reason: "is an unknown field; /openapi.json lists the known ones"}
+		name = fmt.Sprintf("%.100s", strings.Trim(name, `"`))
+		return &sandbox.RequestError{Field: name, Reason: "is an unknown field" + cmp.Or(otherWays(name), "; send any of "+layout(reflect.TypeOf(into)))}
 	}
 	return huma.Error400BadRequest(field + ": the JSON is empty or cut short")
 }
 
-// The most nesting in a request, and the most items in it outside params. An
-// item of three bytes takes dozens once decoded, so its size is no bound.
-const (
-	maxDepth = 256
-	maxItems = 4 * maxParts
-)
-
-// checkShape refuses JSON that is too deep or has too many items, before it is
-// decoded. What is malformed it leaves to the decoder.
-func checkShape(field string, text []byte) error {
-	depth, items, member := 0, 0, []byte(field)
-	var lastString []byte
-	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '"':
-			start := i + 1
-			for i++; i < len(text) && text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
-			lastString = text[start:min(i, len(text), start+100)]
-		case ':':
-			if depth == 1 && field != "params" {
-				member = lastString
-			}
-		case ',':
-			if string(member) != "params" {
-				items++
-			}
-		case '[', '{':
-			depth++
-		case ']', '}':
-			depth--
+// layout writes what a type is in JSON, so that an error can say what to send.
+func layout(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return layout(t.Elem())
+	case t == reflect.TypeFor[json.RawMessage]():
+		return "{...}"
+	case t == reflect.TypeFor[[]byte](), kind == reflect.String:
+		return "string"
+	case kind == reflect.Slice:
+		return "[" + layout(t.Elem()) + "]"
+	case kind == reflect.Map:
+		return "{NAME: " + layout(t.Elem()) + "}"
+	case kind == reflect.Float64:
+		return "number"
+	case kind == reflect.Struct:
+		var members []string
+		for field := range t.Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			members = append(members, name+": "+layout(field.Type))
 		}
-		if depth > maxDepth {
-			return &sandbox.RequestError{Field: string(member), Reason: fmt.Sprintf("is nested more than %d deep", maxDepth)}
-		} else if items > maxItems {
-			return &sandbox.RequestError{Field: string(member), Reason: fmt.Sprintf("has more than %d items", maxItems)}
-		}
+		return "{" + strings.Join(members, ", ") + "}"
+	default:
+		return "integer"
 	}
-	return nil
+}
+
+// otherWays says how to get what people often ask for with a field or a parameter.
+func otherWays(name string) string {
+	switch name {
+	case "async", "wait", "background":
+		return "; to queue a run, add ?async=true"
+	case "stream":
+		return "; for events, send the header Accept: " + eventStream
+	}
+	return ""
 }

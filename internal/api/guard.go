@@ -48,7 +48,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// The mux knows whether it is 404 or 405, but would say so in plain text.
 		verdict := &statusOnly{ResponseWriter: answer}
 		handler.ServeHTTP(verdict, r)
-		s.fail(answer, huma.NewError(verdict.status, fmt.Sprintf("there is no route %s %.200s; /openapi.json lists them", r.Method, r.URL.Path)))
+		advice := "/openapi.json lists them"
+		if methods := w.Header().Get("Allow"); methods != "" {
+			advice = "that path takes " + methods
+		}
+		s.fail(answer, huma.NewError(verdict.status, fmt.Sprintf("there is no route %s %.200s; %s", r.Method, r.URL.Path, advice)))
 	default:
 		s.mux.ServeHTTP(answer, r)
 	}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,11 +10,11 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -65,6 +66,7 @@ type runForm struct {
 	Profile      string   `json:"profile,omitempty"`
 	Params       string   `json:"params,omitempty" doc:"JSON."`
 	Limits       string   `json:"limits,omitempty" doc:"JSON."`
+	Env          string   `json:"env,omitempty" doc:"JSON."`
 	Requirements []string `json:"requirements,omitempty"`
 	Allow        []string `json:"allow,omitempty"`
 }
@@ -128,6 +130,9 @@ func (in *runRequest) readForm(body io.Reader, boundary string) error {
 		if err := in.setPart(part, value); err != nil {
 			return err
 		}
+		if len(in.Files)+len(in.Env)+len(in.Requirements)+len(in.Allow) > jsonshape.MaxItems {
+			return &sandbox.RequestError{Field: part.FormName(), Reason: fmt.Sprintf("takes the form past %d items", jsonshape.MaxItems)}
+		}
 	}
 	return &sandbox.RequestError{Field: "files", Reason: fmt.Sprintf("a form may have fewer than %d parts", maxParts)}
 }
@@ -154,18 +159,30 @@ func (in *runRequest) setPart(part *multipart.Part, value []byte) error {
 		return decodeJSON(name, value, &in.Params)
 	case "limits":
 		return decodeJSON(name, value, &in.Limits)
+	case "env":
+		return decodeJSON(name, value, &in.Env)
 	case "requirements":
 		in.Requirements = append(in.Requirements, lines(value)...)
 	case "allow":
-		in.Allow = append(lines(value), in.Allow...)
+		if in.Allow == nil { // an empty part means no host, and no part all of them
+			in.Allow = []string{}
+		}
+		in.Allow = append(in.Allow, lines(value)...)
 	default:
-		return &sandbox.RequestError{Field: fmt.Sprintf("%.100q", name), Reason: "is not a field of this form; a file's part is named files"}
+		return &sandbox.RequestError{Field: fmt.Sprintf("%.100q", name),
+			Reason: "is not a field of this form; send code, files (a part for each), language, params, env, requirements, allow, profile, limits or request"}
 	}
 	return nil
 }
 
-func lines(value []byte) []string {
-	return strings.FieldsFunc(strings.TrimPrefix(string(value), "\ufeff"), func(r rune) bool { return r == '\r' || r == '\n' })
+// lines stops just past the most items that a form may have.
+func lines(value []byte) (all []string) {
+	for line := range bytes.FieldsFuncSeq(bytes.TrimPrefix(value, []byte("\ufeff")), func(r rune) bool { return r == '\r' || r == '\n' }) {
+		if all = append(all, string(line)); len(all) > jsonshape.MaxItems {
+			break
+		}
+	}
+	return all
 }
 
 // unreadable passes on the problems of pacedBody, and makes one of any other failure to read.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,7 +84,7 @@ func (s *Server) createRun(w http.ResponseWriter, r *http.Request) error {
 func wantsAsync(r *http.Request) (async bool, err error) {
 	for name, values := range r.URL.Query() {
 		if name != "async" {
-			return false, &sandbox.RequestError{Field: fmt.Sprintf("query.%.100s", name), Reason: "is an unknown parameter"}
+			return false, &sandbox.RequestError{Field: fmt.Sprintf("query.%.100s", name), Reason: "is an unknown parameter" + cmp.Or(otherWays(name), "; there is only async")}
 		}
 		if async, err = strconv.ParseBool(values[0]); err != nil {
 			return false, &sandbox.RequestError{Field: "query.async", Reason: "must be true or false"}

@@ -9,6 +9,7 @@ import (
 	"mime/multipart"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -77,6 +78,29 @@ func TestUploadsPassByteForByteAndDownloadsAreNeverActive(t *testing.T) {
 	}
 }
 
+func TestFormTakesEveryFieldAndBoundsItsItems(t *testing.T) {
+	s := serve(t, runs.Options{})
+	post := func(status int, parts ...string) string {
+		var body bytes.Buffer
+		form := multipart.NewWriter(&body)
+		for part := range slices.Chunk(parts, 2) {
+			must(t, form.WriteField(part[0], part[1]))
+		}
+		must(t, form.Close())
+		text, _ := s.Call(status, "POST /v1/runs", body.String(), "Content-Type", form.FormDataContentType())
+		return text
+	}
+	if text := post(200, "code", "echo $A", "language", "sh", "env", `{"A": "b"}`); !strings.Contains(text, `"stdout":"b\n"`) {
+		t.Errorf("with a variable: %s", text)
+	}
+	files := `{"files": [` + strings.Repeat("{},", 30_000) + `{}]}`
+	for _, parts := range [][]string{{"requirements", strings.Repeat("a\n", 1e6)}, {"allow", strings.Repeat("a\n", 1e6)}, {"request", files, "request", files}} {
+		if text := post(422, parts...); !strings.Contains(text, parts[0]+": takes the form past") {
+			t.Errorf("many of %s: %.200s", parts[0], text)
+		}
+	}
+}
+
 func TestBadInputNamesItsField(t *testing.T) {
 	s := serve(t, runs.Options{})
 	for _, c := range []struct {
@@ -90,7 +114,10 @@ func TestBadInputNamesItsField(t *testing.T) {
 		{422, "POST /v1/runs", `{}`, "code: is required"},
 		{422, "POST /v1/runs", `{"code": 1}`, "code: "},
 		{422, "POST /v1/runs", `{"code": "", "network": true}`, "network: is an unknown field"},
-		{422, "POST /v1/runs", `{"code": "", "limits": {"cpus": "2"}}`, "limits.cpus: "},
+		{422, "POST /v1/runs", `{"code": "", "limits": {"cpus": "2"}}`, "limits.cpus: cannot be this string; send number"},
+		{422, "POST /v1/runs", `{"code": "", "files": {}}`, "files: cannot be this object; send [{path: string, content_base64: string}]"},
+		{422, "POST /v1/runs", `{"code": "", "limits": {"timeout": 2}}`, "timeout: is an unknown field; send any of {code: string, "},
+		{422, "POST /v1/runs", `{"code": "", "async": true}`, "async: is an unknown field; to queue a run, add ?async=true"},
 		{422, "POST /v1/runs", `{"code": "", "language": "cobol"}`, "language: "},
 		{422, "POST /v1/runs", `{"code": "", "profile": "nope"}`, "profile: "},
 		{422, "POST /v1/runs", `{"code": "", "params": [1]}`, "params: "},
@@ -103,10 +130,10 @@ func TestBadInputNamesItsField(t *testing.T) {
 		{422, "GET /v1/runs?limit=0", ``, "query.limit: "},
 		{422, "GET /v1/runs?cursor=junk", ``, "cursor: "},
 		{404, "GET /v1/nothing", ``, "there is no route"},
-		{405, "DELETE /v1/runs", ``, "there is no route"},
+		{405, "DELETE /v1/runs", ``, "there is no route DELETE /v1/runs; that path takes GET, HEAD, POST"},
 	} {
 		text, h := s.Call(c.status, c.route, c.body)
-		if !strings.Contains(text, `"detail":"`+c.want) || h.Get("Content-Type") != "application/problem+json" || len(text) > 1000 {
+		if !strings.Contains(text, `"detail":"`+c.want) || h.Get("Content-Type") != "application/problem+json" || len(text) > 1500 {
 			t.Errorf("%s %.50s: got %.300s as %s", c.route, c.body, text, h.Get("Content-Type"))
 		}
 	}
