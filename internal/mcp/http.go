@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -84,7 +85,11 @@ func (h *handler) forward(w http.ResponseWriter, r *http.Request, request *jsonr
 func readMessage(w http.ResponseWriter, r *http.Request) jsonrpc.Message {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxMessage+1))
 	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
+		status := http.StatusBadRequest
+		if known := interface{ GetStatus() int }(nil); errors.As(err, &known) { // a slow client, or a server with no room
+			status = known.GetStatus()
+		}
+		http.Error(w, err.Error(), status)
 		return nil
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))

@@ -15,6 +15,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 )
@@ -129,11 +130,9 @@ func (c *lines) deliver(line []byte) {
 // parse returns a message, or else the answer that says what is wrong with it.
 func parse(text []byte) (_ jsonrpc.Message, refusal []byte) {
 	refuse := func(code int64, why string) (jsonrpc.Message, []byte) {
-		var id struct{ ID any }
-		if json.Unmarshal(text, &id) == nil {
-			if _, err := jsonrpc.MakeID(id.ID); err != nil {
-				id.ID = nil
-			}
+		var id struct{ ID json.RawMessage }
+		if json.Unmarshal(text, &id) != nil || (json.Unmarshal(id.ID, new(string)) != nil && json.Unmarshal(id.ID, new(float64)) != nil) {
+			id.ID = nil
 		}
 		answer, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": id.ID, "error": jsonrpc.Error{Code: code, Message: cutShort(why)}})
 		return nil, answer
@@ -142,6 +141,8 @@ func parse(text []byte) (_ jsonrpc.Message, refusal []byte) {
 		return refuse(jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is over the limit of %s", size(maxMessage)))
 	} else if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
 		return refuse(jsonrpc.CodeParseError, "the message is not JSON: "+err.Error())
+	} else if err := jsonshape.Check("the message", text, ""); err != nil {
+		return refuse(jsonrpc.CodeInvalidRequest, err.Error())
 	}
 	message, err := jsonrpc.DecodeMessage(text)
 	if answer, ok := message.(*jsonrpc.Response); ok && answer.Result == nil && answer.Error == nil {
