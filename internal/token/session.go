@@ -51,17 +51,14 @@ func addLink(ctx context.Context, s *store.Store, by store.Caller, tokenID strin
 
 // UseLink spends a link and returns its token, or a *LinkError.
 func UseLink(ctx context.Context, s *store.Store, secret string) (token store.Token, err error) {
+	// Anyone can ask, and a wrong secret must not take the turn of those who write.
+	if _, err := unusedLink(ctx, s.Reader, secret); err != nil {
+		return token, err
+	}
 	err = s.WriteDurable(ctx, func(tx *store.Tx) error {
-		link, err := tx.SignInLink(ctx, store.Digest([]byte(secret)))
-		switch {
-		case errors.Is(err, store.ErrNotFound):
-			return &LinkError{"is wrong; check that it was copied whole"}
-		case err != nil:
+		link, err := unusedLink(ctx, tx.Reader, secret)
+		if err != nil {
 			return err
-		case !link.UsedAt.IsZero():
-			return &LinkError{"has already been used"}
-		case !time.Now().Before(link.ExpiresAt):
-			return &LinkError{"has expired"}
 		}
 		if token, err = tokenOfLink(ctx, tx, link); err != nil {
 			return err
@@ -69,6 +66,20 @@ func UseLink(ctx context.Context, s *store.Store, secret string) (token store.To
 		return tx.UseSignInLink(ctx, link)
 	})
 	return token, err
+}
+
+func unusedLink(ctx context.Context, r store.Reader, secret string) (store.SignInLink, error) {
+	link, err := r.SignInLink(ctx, store.Digest([]byte(secret)))
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		err = &LinkError{"is wrong; check that it was copied whole"}
+	case err != nil:
+	case !link.UsedAt.IsZero():
+		err = &LinkError{"has already been used"}
+	case !time.Now().Before(link.ExpiresAt):
+		err = &LinkError{"has expired"}
+	}
+	return link, err
 }
 
 func tokenOfLink(ctx context.Context, tx *store.Tx, link store.SignInLink) (store.Token, error) {
@@ -109,5 +120,8 @@ func CheckSession(ctx context.Context, s *store.Store, secret string) (store.Tok
 
 // EndSession signs one browser out, on every server.
 func EndSession(ctx context.Context, s *store.Store, secret string) error {
+	if _, err := CheckSession(ctx, s, secret); errors.Is(err, ErrInvalid) {
+		return nil // without a write, as in UseLink
+	}
 	return s.WriteDurable(ctx, func(tx *store.Tx) error { return tx.DropSession(ctx, store.Digest([]byte(secret))) })
 }

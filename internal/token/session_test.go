@@ -1,6 +1,7 @@
 package token
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"sync"
@@ -61,6 +62,22 @@ func TestASessionEndsWithItsTimeOrItsToken(t *testing.T) {
 		}
 		if _, err := CheckSession(ctx, s, session); !errors.Is(err, ErrInvalid) {
 			t.Errorf("the session of a revoked token gave %v", err)
+		}
+	})
+}
+
+func TestWrongSecretsNeverWaitForTheWriter(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, s *store.Store) {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		err := s.Write(t.Context(), func(*store.Tx) error {
+			if _, err := UseLink(ctx, s, "wrong"); !errors.As(err, new(*LinkError)) {
+				t.Errorf("a wrong link gave %v", err)
+			}
+			return EndSession(ctx, s, "wrong")
+		})
+		if err != nil {
+			t.Error(err)
 		}
 	})
 }
