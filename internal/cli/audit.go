@@ -30,7 +30,12 @@ func auditVerifyCommand(a *app) *cobra.Command {
 		Long: `Check the chain, and every kept run and file against it. The exit status is 1 if
 something was changed, removed or reordered. Only a head that was exported
 earlier can show that the tail was cut or the whole chain rewritten.`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("audit verify takes no argument; name an exported head with --head %q", args[0])
+			}
+			return nil
+		},
 	}
 	cmd.RunE = withServices(a, func(ctx context.Context, s *services, _ []string) error {
 		var head *audit.Head

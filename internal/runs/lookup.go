@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -14,6 +15,8 @@ import (
 
 // pollInterval is how soon news of a run reaches another process.
 const pollInterval = 100 * time.Millisecond
+
+const statuses = "ok, error, timeout, out_of_memory, install_failed, canceled, interrupted, queued, running, pending, refused"
 
 // Get returns a run. One that the caller may not see does not exist.
 func (s *Service) Get(ctx context.Context, caller Caller, id string) (*store.Run, error) {
@@ -54,6 +57,9 @@ func (s *Service) Wait(ctx context.Context, caller Caller, id string) (*store.Ru
 func (s *Service) List(ctx context.Context, caller Caller, f store.RunFilter) (page []store.RunSummary, next string, err error) {
 	if text := f.Status + f.CallerID + f.Entrance + f.Profile + f.Parent; !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 		return nil, "", &sandbox.RequestError{Field: "query", Reason: "a filter is not plain text"}
+	}
+	if f.Status != "" && !slices.Contains(strings.Split(statuses, ", "), f.Status) { // an empty list would read as good news
+		return nil, "", &sandbox.RequestError{Field: "status", Reason: fmt.Sprintf("%.40q is none of %s", f.Status, statuses)}
 	}
 	if f.Before != "" && !store.IsID("run", f.Before) {
 		return nil, "", &sandbox.RequestError{Field: "cursor", Reason: "is not the ID of a run"}
