@@ -36,11 +36,11 @@ type decisionInput struct {
 
 func (s *Server) approvalRoutes() {
 	tags := []string{"Approvals"}
-	route(s, AnyRole, huma.Operation{
+	route(s, anyRole, huma.Operation{
 		OperationID: "listApprovals", Method: http.MethodGet, Path: "/v1/approvals", Tags: tags,
 		Summary: "List approvals, newest first", Description: "A run token sees only those that it asked for.",
 	}, s.listApprovals)
-	route(s, AnyRole, huma.Operation{
+	route(s, anyRole, huma.Operation{
 		OperationID: "getApproval", Method: http.MethodGet, Path: "/v1/approvals/{id}", Tags: tags,
 		Summary: "Show exactly what will happen, and the data that led here",
 	}, func(ctx context.Context, in *byID) (*body[*approval.Approval], error) {

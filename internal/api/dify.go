@@ -59,7 +59,7 @@ func (s *Server) difyRoutes() {
 	})
 	s.mux.HandleFunc("GET /health", func(w http.ResponseWriter, r *http.Request) {
 		if err := s.Store.Ping(r.Context()); err != nil {
-			s.fail(w, err)
+			s.Fail(w, err)
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")

@@ -41,10 +41,6 @@ type flowRunPage struct {
 	Next string          `json:"next,omitempty"`
 }
 
-type flowRunPath struct {
-	ID string `path:"id"`
-}
-
 type flowRunWatch struct {
 	ID    string `path:"id"`
 	After int    `query:"after" default:"-1" doc:"Wait up to 50 s until the run's checkpoints exceed this, or it has ended."`
@@ -68,10 +64,10 @@ func (s *Server) flowRunRoutes() {
 	hook := starting("trigger-flow", "/v1/flows/{name}/runs", "Start a saved workflow with this request as its input", content[map[string]any](s, "application/json"))
 	hook.Parameters = append(hook.Parameters, &huma.Param{Name: "name", In: "path", Required: true, Schema: &huma.Schema{Type: "string"}})
 	s.rawRoute(store.RoleRun, hook, s.triggerFlow)
-	route(s, AnyRole, flowOperation("list-flow-runs", http.MethodGet, "/v1/flow-runs", "List workflow runs, newest first"), s.listFlowRuns)
-	route(s, AnyRole, flowOperation("get-flow-run", http.MethodGet, "/v1/flow-runs/{id}", "Read a workflow run and its trace"), s.getFlowRun)
-	route(s, AnyRole, flowOperation("get-flow-run-graph", http.MethodGet, "/v1/flow-runs/{id}/graph", "Read the workflow that a run was started from"),
-		func(ctx context.Context, in *flowRunPath) (*body[flow.Description], error) {
+	route(s, anyRole, flowOperation("list-flow-runs", http.MethodGet, "/v1/flow-runs", "List workflow runs, newest first"), s.listFlowRuns)
+	route(s, anyRole, flowOperation("get-flow-run", http.MethodGet, "/v1/flow-runs/{id}", "Read a workflow run and its trace"), s.getFlowRun)
+	route(s, anyRole, flowOperation("get-flow-run-graph", http.MethodGet, "/v1/flow-runs/{id}/graph", "Read the workflow that a run was started from"),
+		func(ctx context.Context, in *byID) (*body[flow.Description], error) {
 			w, err := s.Flows.WorkflowOf(ctx, runs.CallerOf(ctx), in.ID)
 			if err != nil {
 				return nil, err
@@ -79,7 +75,7 @@ func (s *Server) flowRunRoutes() {
 			return &body[flow.Description]{w.Describe()}, nil
 		})
 	route(s, store.RoleRun, flowOperation("cancel-flow-run", http.MethodPost, "/v1/flow-runs/{id}/cancel", "Cancel a workflow run"),
-		func(ctx context.Context, in *flowRunPath) (*body[*flow.Result], error) {
+		func(ctx context.Context, in *byID) (*body[*flow.Result], error) {
 			if err := s.Flows.Cancel(ctx, runs.CallerOf(ctx), in.ID); err != nil {
 				return nil, err
 			}

@@ -57,12 +57,12 @@ func (s *Server) flowRoutes() {
 		"201", content[savedFlow](s, "application/json"), "name", "profile"), s.addFlow)
 	s.rawRoute(store.RoleRun, withFile(flowOperation("check-flow", http.MethodPost, "/v1/flows/check", "Check a workflow file without saving it"),
 		"200", content[flowFile](s, "application/json"), "profile"), s.checkFlow)
-	route(s, AnyRole, flowOperation("list-flows", http.MethodGet, "/v1/flows", "List saved workflows"),
+	route(s, anyRole, flowOperation("list-flows", http.MethodGet, "/v1/flows", "List saved workflows"),
 		func(ctx context.Context, _ *struct{}) (*body[flowPage], error) {
 			all, err := s.Flows.Listings(ctx)
 			return &body[flowPage]{flowPage{all}}, err
 		})
-	route(s, AnyRole, flowOperation("get-flow", http.MethodGet, "/v1/flows/{name}", "Read a saved workflow"),
+	route(s, anyRole, flowOperation("get-flow", http.MethodGet, "/v1/flows/{name}", "Read a saved workflow"),
 		func(ctx context.Context, in *flowVersionPath) (*body[savedFlow], error) {
 			saved, w, err := s.Flows.Saved(ctx, in.Name, in.Version)
 			if err != nil {

@@ -43,7 +43,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch handler, pattern := s.mux.Handler(r); {
 	case r.ContentLength > s.MaxBody:
 		w.Header().Set("Connection", "close")
-		s.fail(answer, tooLarge(s.MaxBody))
+		s.Fail(answer, tooLarge(s.MaxBody))
 	case pattern == "":
 		// The mux knows whether it is 404 or 405, but would say so in plain text.
 		verdict := &statusOnly{ResponseWriter: answer}
@@ -52,7 +52,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if methods := w.Header().Get("Allow"); methods != "" {
 			advice = "that path takes " + methods
 		}
-		s.fail(answer, huma.NewError(verdict.status, fmt.Sprintf("there is no route %s %.200s; %s", r.Method, r.URL.Path, advice)))
+		s.Fail(answer, huma.NewError(verdict.status, fmt.Sprintf("there is no route %s %.200s; %s", r.Method, r.URL.Path, advice)))
 	default:
 		s.mux.ServeHTTP(answer, r)
 	}

@@ -49,18 +49,18 @@ func (s *Server) Forward(w http.ResponseWriter, r *http.Request, sandboxID strin
 	i := slices.IndexFunc(peers, func(p store.Peer) bool { return p.Owner == owner })
 	switch {
 	case err != nil:
-		s.fail(w, err)
+		s.Fail(w, err)
 	case i < 0:
-		s.fail(w, unreachable("which has given no address; if it is a server, set its server.peer_url"))
+		s.Fail(w, unreachable("which has given no address; if it is a server, set its server.peer_url"))
 	case r.Header.Get(forwardedHeader) != "":
-		s.fail(w, unreachable("whose address leads to a different server; correct its server.peer_url"))
+		s.Fail(w, unreachable("whose address leads to a different server; correct its server.peer_url"))
 	default:
 		s.proxy(peers[i], func(w http.ResponseWriter, r *http.Request, err error) {
 			if !errors.As(err, new(huma.StatusError)) && r.Context().Err() == nil { // those two are the client's doing
 				s.Log.Error("forward a call", "peer", peers[i].URL, "error", err)
 				err = unreachable("which did not answer; the call may or may not have been carried out")
 			}
-			s.fail(w, err)
+			s.Fail(w, err)
 		}, w).ServeHTTP(w, r)
 	}
 	return true

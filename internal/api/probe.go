@@ -15,7 +15,7 @@ type probeQuery struct {
 }
 
 func (s *Server) probeRoutes() {
-	route(s, AnyRole, huma.Operation{OperationID: "get-latest-probe", Method: http.MethodGet, Path: "/v1/probe",
+	route(s, anyRole, huma.Operation{OperationID: "get-latest-probe", Method: http.MethodGet, Path: "/v1/probe",
 		Summary: "Read the latest probe of a profile",
 	}, func(ctx context.Context, q *probeQuery) (*body[*runs.Probed], error) {
 		profile, err := s.Runs.Inspect(runs.CallerOf(ctx), q.Profile)

@@ -67,8 +67,8 @@ func later(status int, detail string, seconds int) error {
 	return huma.ErrorWithHeaders(huma.NewError(status, detail), http.Header{"Retry-After": {strconv.Itoa(seconds)}})
 }
 
-// fail answers with the problem that an error stands for.
-func (s *Server) fail(w http.ResponseWriter, err error) {
+// Fail answers with the problem that an error stands for.
+func (s *Server) Fail(w http.ResponseWriter, err error) {
 	err = s.problem(err)
 	if extra := huma.HeadersError(nil); errors.As(err, &extra) {
 		for name, values := range extra.GetHeaders() {

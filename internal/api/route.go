@@ -14,8 +14,8 @@ import (
 	"github.com/glovebox/glovebox/internal/token"
 )
 
-// AnyRole lets every token in. What it then sees is the service's decision.
-const AnyRole store.Role = ""
+// anyRole lets every token in. What it then sees is the service's decision.
+const anyRole store.Role = ""
 
 // body is an answer that is only a JSON document.
 type body[T any] struct{ Body T }
@@ -60,14 +60,14 @@ func (s *Server) rawRoute(role store.Role, op huma.Operation, handle func(http.R
 	s.api.OpenAPI().AddOperation(&op)
 	s.Mount(pattern, s.Require(role, "http", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := handle(w, r); err != nil {
-			s.fail(w, err)
+			s.Fail(w, err)
 		}
 	})))
 }
 
 func secure(op *huma.Operation, role store.Role) {
 	op.Security = []map[string][]string{{"bearer": {}}}
-	if role != AnyRole {
+	if role != anyRole {
 		op.Description = strings.TrimSpace(fmt.Sprintf("%s\n\nRole: %s.", op.Description, role))
 	}
 }
@@ -77,11 +77,11 @@ func secure(op *huma.Operation, role store.Role) {
 func (s *Server) Require(role store.Role, entrance string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, err := s.authenticate(r, entrance)
-		if err == nil && role != AnyRole && !caller.Can(role) {
+		if err == nil && role != anyRole && !caller.Can(role) {
 			err = fmt.Errorf("%w: this needs the role %s, and the token has %s", runs.ErrForbidden, role, caller.Role)
 		}
 		if err != nil {
-			s.fail(w, err)
+			s.Fail(w, err)
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")

@@ -27,17 +27,17 @@ func (s *Server) runRoutes() {
 		&huma.Param{Name: "async", In: "query", Schema: &huma.Schema{Type: "boolean"}, Description: "Queue the run and answer 202 at once."},
 		&huma.Param{Name: "Prefer", In: "header", Schema: &huma.Schema{Type: "string"}, Description: "`respond-async` does the same."})
 	s.rawRoute(store.RoleRun, create, s.createRun)
-	route(s, AnyRole, huma.Operation{OperationID: "list-runs", Method: http.MethodGet, Path: "/v1/runs",
+	route(s, anyRole, huma.Operation{OperationID: "list-runs", Method: http.MethodGet, Path: "/v1/runs",
 		Summary: "List runs, newest first"}, s.listRuns)
-	route(s, AnyRole, huma.Operation{OperationID: "get-run", Method: http.MethodGet, Path: "/v1/runs/{id}",
+	route(s, anyRole, huma.Operation{OperationID: "get-run", Method: http.MethodGet, Path: "/v1/runs/{id}",
 		Summary: "Read a run's record"}, s.getRun)
-	route(s, AnyRole, huma.Operation{OperationID: "diff-runs", Method: http.MethodGet, Path: "/v1/runs/{id}/diff/{other}",
+	route(s, anyRole, huma.Operation{OperationID: "diff-runs", Method: http.MethodGet, Path: "/v1/runs/{id}/diff/{other}",
 		Summary: "Say what differs between two runs"}, s.diffRuns)
 	route(s, store.RoleRun, huma.Operation{OperationID: "cancel-run", Method: http.MethodPost, Path: "/v1/runs/{id}/cancel",
 		Summary: "Cancel a run, and wait for it to end"}, s.cancelRun)
-	s.rawRoute(AnyRole, s.downloadOperation("get-run-file", "/v1/runs/{id}/files/{path...}", "Download an output file"),
+	s.rawRoute(anyRole, s.downloadOperation("get-run-file", "/v1/runs/{id}/files/{path...}", "Download an output file"),
 		s.download(func(run *store.Run) []sandbox.File { return run.Files }))
-	s.rawRoute(AnyRole, s.downloadOperation("get-run-input", "/v1/runs/{id}/inputs/{path...}", "Download an input file"),
+	s.rawRoute(anyRole, s.downloadOperation("get-run-input", "/v1/runs/{id}/inputs/{path...}", "Download an input file"),
 		s.download((*store.Run).Inputs))
 }
 

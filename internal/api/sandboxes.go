@@ -25,9 +25,9 @@ func (s *Server) sandboxRoutes() {
 		RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{"application/json": {Schema: setting}}},
 		Responses:   map[string]*huma.Response{"201": {Description: "Created", Content: content[store.Sandbox](s, "application/json")}},
 	}, s.createSandbox)
-	route(s, AnyRole, huma.Operation{OperationID: "list-sandboxes", Method: http.MethodGet, Path: "/v1/sandboxes",
+	route(s, anyRole, huma.Operation{OperationID: "list-sandboxes", Method: http.MethodGet, Path: "/v1/sandboxes",
 		Summary: "List the kept sandboxes that are open"}, s.listSandboxes)
-	route(s, AnyRole, huma.Operation{OperationID: "get-sandbox", Method: http.MethodGet, Path: one,
+	route(s, anyRole, huma.Operation{OperationID: "get-sandbox", Method: http.MethodGet, Path: one,
 		Summary: "Read a kept sandbox's state"}, s.getSandbox)
 	route(s, store.RoleRun, huma.Operation{OperationID: "delete-sandbox", Method: http.MethodDelete, Path: one,
 		Summary: "End a kept sandbox"}, s.deleteSandbox)
@@ -67,10 +67,6 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-type sandboxID struct {
-	ID string `path:"id"`
-}
-
 type sandboxList struct {
 	Sandboxes []*store.Sandbox `json:"sandboxes"`
 }
@@ -80,12 +76,12 @@ func (s *Server) listSandboxes(ctx context.Context, _ *struct{}) (*body[sandboxL
 	return &body[sandboxList]{sandboxList{open}}, err
 }
 
-func (s *Server) getSandbox(ctx context.Context, in *sandboxID) (*body[*store.Sandbox], error) {
+func (s *Server) getSandbox(ctx context.Context, in *byID) (*body[*store.Sandbox], error) {
 	found, err := s.Runs.Sandbox(ctx, runs.CallerOf(ctx), in.ID)
 	return &body[*store.Sandbox]{found}, err
 }
 
-func (s *Server) deleteSandbox(ctx context.Context, in *sandboxID) (*struct{}, error) {
+func (s *Server) deleteSandbox(ctx context.Context, in *byID) (*struct{}, error) {
 	return nil, s.Runs.DeleteSandbox(ctx, runs.CallerOf(ctx), in.ID)
 }
 
@@ -114,7 +110,7 @@ type listedFile struct {
 	MIME string `json:"mime"`
 }
 
-func (s *Server) listSandboxFiles(ctx context.Context, in *sandboxID) (*body[fileList], error) {
+func (s *Server) listSandboxFiles(ctx context.Context, in *byID) (*body[fileList], error) {
 	files, err := s.Runs.ListFiles(ctx, runs.CallerOf(ctx), in.ID)
 	listed := []listedFile{}
 	for _, f := range files {

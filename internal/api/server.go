@@ -91,9 +91,6 @@ func schemaName(t reflect.Type, hint string) string {
 	}
 }
 
-// Fail answers a mounted handler's request with the problem that an error stands for.
-func (s *Server) Fail(w http.ResponseWriter, err error) { s.fail(w, err) }
-
 // Mount adds a handler that is no part of the OpenAPI document. It is open to
 // all unless it comes from Require or authenticates for itself.
 func (s *Server) Mount(pattern string, h http.Handler) { s.mux.Handle(pattern, h) }
