@@ -157,20 +157,29 @@ func listen(settings *config.Server) (listener net.Listener, address string, err
 	if listener, err = net.Listen("tcp", settings.Listen); err != nil {
 		return nil, "", fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	address = "http://" + listener.Addr().String()
+	host := reachable(listener.Addr().(*net.TCPAddr))
+	address = "http://" + host
 	if settings.TLSCert != "" {
 		certificate, err := tls.LoadX509KeyPair(settings.TLSCert, settings.TLSKey)
 		if err != nil {
 			listener.Close()
 			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
 		}
-		address = "https://" + listener.Addr().String()
+		address = "https://" + host
 		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}})
 	} else if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && !strings.HasPrefix(settings.PublicURL, "https:") {
 		note("%s is not loopback, and tokens will cross the network unencrypted; use --tls-cert or a TLS proxy", settings.Listen)
 	}
 	settings.PublicURL = strings.TrimSuffix(cmp.Or(settings.PublicURL, address), "/")
 	return listener, address, nil
+}
+
+// reachable is a listener's address as a link can have it. Browsers refuse the one that means every interface.
+func reachable(address *net.TCPAddr) string {
+	if address.IP.IsUnspecified() {
+		address = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: address.Port}
+	}
+	return address.String()
 }
 
 // welcome says where the server is and, until there is a token, how to get in.
@@ -182,7 +191,7 @@ func (s *services) welcome(ctx context.Context, address string) error {
 	if err := notePublicURL(s.config); err != nil {
 		return err
 	}
-	s.log.Info("listening", "url", address, "pool", s.config.Server.Pool)
+	s.log.Info("listening", "url", address, "listen", s.config.Server.Listen, "pool", s.config.Server.Pool)
 	if len(tokens) == 0 {
 		fmt.Fprintf(os.Stderr, `
 There is no token yet, and nothing gets in without one. In another terminal:
