@@ -224,7 +224,7 @@ func (s *Service) LatestProbe(ctx context.Context, policy sandbox.Policy) (*Prob
 	if err != nil {
 		return nil, err
 	} else if latest == nil {
-		return nil, fmt.Errorf("a probe of this profile: %w", store.ErrNotFound)
+		return nil, fmt.Errorf("a probe of this profile: %w; a reviewer can run one with POST /v1/probe?profile=NAME", store.ErrNotFound)
 	}
 	return s.RecordedProbe(ctx, latest.ID)
 }
