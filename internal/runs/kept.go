@@ -11,15 +11,6 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// ElsewhereError says that another process, which is alive, holds a kept sandbox.
-type ElsewhereError struct{ ID, Owner string }
-
-func (e *ElsewhereError) Error() string {
-	return "sandbox " + e.ID + " is held by another Glovebox process; send its calls to the one that created it"
-}
-
-func (e *ElsewhereError) Unwrap() error { return ErrConflict }
-
 // kept is a sandbox that this process holds.
 type kept struct {
 	record   store.Sandbox // as it was created
@@ -274,7 +265,7 @@ func (s *Service) find(ctx context.Context, caller Caller, id string, anyones bo
 	case b.Status == store.SandboxEnded:
 		return nil, gone(id, b.Reason)
 	default:
-		return nil, &ElsewhereError{ID: id, Owner: b.Owner}
+		return nil, fmt.Errorf("%w: sandbox %s is held by another Glovebox process; send its calls to the one that created it", ErrConflict, id)
 	}
 }
 
