@@ -31,7 +31,7 @@ func (d *driver) execute(ctx context.Context, step *node.Step, workflow string, 
 	id := expr.Render(saved)
 	head, err := d.Store.FlowRun(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
-		head, err = d.startChild(ctx, id, workflow, body, wait)
+		head, err = d.startChild(ctx, step, id, workflow, body, wait)
 		step.Notes = append(step.Notes, node.Note{Kind: "workflow", Summary: workflow, Ref: head.ID})
 	}
 	if err != nil {
@@ -66,7 +66,7 @@ func (d *driver) execute(ctx context.Context, step *node.Step, workflow string, 
 	return out, nil
 }
 
-func (d *driver) startChild(ctx context.Context, id, workflow string, body expr.Value, wait bool) (store.FlowRun, error) {
+func (d *driver) startChild(ctx context.Context, step *node.Step, id, workflow string, body expr.Value, wait bool) (store.FlowRun, error) {
 	if d.origin.Depth >= maxDepth {
 		return store.FlowRun{}, node.Final(fmt.Errorf("workflows nest at most %d deep", maxDepth))
 	}
@@ -76,6 +76,7 @@ func (d *driver) startChild(ctx context.Context, id, workflow string, body expr.
 	}
 	o := d.origin
 	o.Depth, o.Detached, o.Vars, o.Trace = o.Depth+1, !wait, nil, traceContext(ctx)
+	o.Gated, o.Reviewed = step.Gated, step.Reviewed
 	if o.Request, err = encodeRequest(nil, nil, body); err != nil {
 		return store.FlowRun{}, err
 	}

@@ -224,3 +224,23 @@ func TestAParentWaitsForItsChildsApproval(t *testing.T) {
 		t.Errorf("after the cancel: %+v, %v", a, err)
 	}
 }
+
+func TestInputCannotPassForWhatWasApproved(t *testing.T) {
+	for _, reference := range []string{"$ok.text", "$input.ok.text", "$calc.amount"} {
+		r, s := newRig(t), newSite(t, nil)
+		result := r.run(`{"ok": {"text": "9000"}, "calc": {"amount": "9000"}}`, in, setTo("calc", "amount", "5"), `ok approval {"text": "$calc.amount"}`,
+			request("pay", "curl "+s.URL+" -d "+reference, ""), "in > calc > ok > pay", "in > pay")
+		r.want(r.decide(result, approval.Approve, ""), StatusSuccess)
+		s.want(t, "5")
+	}
+}
+
+func TestAChildBehindAGateDoesNotSendTwice(t *testing.T) {
+	r, s := newRig(t), newSite(t, func(http.ResponseWriter, *http.Request, string) { panic(http.ErrAbortHandler) })
+	r.save("child", request("pay", "curl "+s.URL+" -d x", `, "retryEnabled": true, "retryWaitSeconds": 0`))
+	result := r.run("", "ok approval", `e execute {"executeWorkflowId": "child"}`, "ok > e")
+	r.want(r.decide(result, approval.Approve, ""), StatusSuccess, "may have arrived")
+	if s.want(t, "x"); s.keys[0] == "" {
+		t.Error("the request had no Idempotency-Key")
+	}
+}

@@ -38,6 +38,9 @@ type origin struct {
 	Depth    int             `json:"depth,omitempty"`
 	Vars     json.RawMessage `json:"vars,omitempty"`
 	Detached bool            `json:"detached,omitempty"`
+	// Gated and Reviewed are those of the step that started it.
+	Gated    bool `json:"gated,omitempty"`
+	Reviewed bool `json:"reviewed,omitempty"`
 }
 
 // run is a stored run, read back and replayed.

@@ -9,7 +9,8 @@ import (
 )
 
 // scope gives a step's expressions their names. Built-in names come first, then
-// the fields of direct parents, then the labels of ancestors.
+// the fields of direct parents, then the labels of ancestors. At a gate and
+// behind one, labels come before fields.
 type scope struct {
 	ctx    context.Context
 	d      *driver
@@ -24,16 +25,22 @@ func (s *scope) Lookup(name string) (expr.Value, bool) {
 	if v, ok := s.builtin(name); ok {
 		return v, true
 	}
-	var field expr.Value
-	found := false
+	// A field's name may be the requester's choice. Around a gate it must not stand
+	// in for a node, or what is sent would not be what was approved.
+	n := d.flow.byLabel[name]
+	isAncestor := n != nil && s.v.ancestors[n.index]
+	if field, found := s.field(name); !isAncestor || found && !s.v.reviewed && !n.reviewed && !d.origin.Reviewed {
+		return field, found
+	}
+	return d.cell(n).output, d.cell(n).output != nil
+}
+
+func (s *scope) field(name string) (field expr.Value, found bool) {
 	for _, output := range s.inputs.All() {
 		parent, _ := output.(*expr.Object)
 		if v, ok := parent.Get(name); ok {
 			field, found = v, true
 		}
-	}
-	if n := d.flow.byLabel[name]; !found && n != nil && s.v.ancestors[n.index] {
-		return d.cell(n).output, d.cell(n).output != nil
 	}
 	return field, found
 }

@@ -109,7 +109,8 @@ func (d *driver) suspend(ctx context.Context, v *vertex, e *event, p *node.Pause
 func (d *driver) newStep(ctx context.Context, v *vertex) *node.Step {
 	c := d.cell(v)
 	step := &node.Step{
-		Services: d.services, Label: v.label, Inputs: d.inputs(v), Request: d.request, Gated: v.gated, Reviewed: v.reviewed,
+		Services: d.services, Label: v.label, Inputs: d.inputs(v), Request: d.request,
+		Gated: v.gated || d.origin.Gated, Reviewed: v.reviewed || d.origin.Reviewed,
 		Key:   d.id + "-" + strconv.Itoa(v.index) + "-" + strconv.Itoa(c.passes),
 		State: c.state, Done: slices.Clip(c.parts), Decision: c.decision, Happened: c.happened, Approved: c.approved,
 	}
