@@ -55,6 +55,10 @@ func (d *driver) execute(ctx context.Context, step *node.Step, workflow string, 
 		}
 		return nil, pause
 	}
+	// The requester may cancel a child, and that must be no way past the child's gate.
+	if child.Status == StatusCanceled {
+		return nil, node.Final(fmt.Errorf("the run %s of %q was canceled", id, workflow))
+	}
 	outputs, err := expr.Decode(child.Outputs)
 	if err != nil {
 		return nil, err

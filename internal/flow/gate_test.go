@@ -244,3 +244,12 @@ func TestAChildBehindAGateDoesNotSendTwice(t *testing.T) {
 		t.Error("the request had no Idempotency-Key")
 	}
 }
+
+func TestCancelingAChildIsNoWayPastItsGate(t *testing.T) {
+	r, s := newRig(t), newSite(t, nil)
+	r.save("child", "ok approval")
+	result := r.run("", `e execute {"executeWorkflowId": "child"}`, request("pay", "curl "+s.URL+" -d x", ""), "e > pay")
+	r.must(r.Cancel(t.Context(), asker, r.question(result).Owner.ID))
+	r.want(r.follow(result.ID), StatusError, "was canceled")
+	s.want(t)
+}
