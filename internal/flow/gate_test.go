@@ -118,7 +118,10 @@ func TestAGatedRequestIsRetriedOnlyWhenItsOutcomeIsKnown(t *testing.T) {
 	}{
 		"status 503": {3, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(503) }},
 		"status 504": {1, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(504) }},
-		"status 307": {3, func(w http.ResponseWriter, r *http.Request, _ string) {
+		"status 429": {3, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(429) }},
+		"status 500": {1, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(500) }},
+		"status 303": {1, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(303) }},
+		"status 307": {1, func(w http.ResponseWriter, r *http.Request, _ string) {
 			http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
 		}},
 		// The read before it would leave a connection for net/http to repeat the request on.

@@ -145,8 +145,10 @@ func exchange(transport http.RoundTripper, req *http.Request, r *curl.Request, m
 func statusError(r *curl.Request, status int, body string, once bool) error {
 	excerpt, _ := sandbox.Cut(strings.TrimSpace(body), 500)
 	err := errors.New(strings.TrimSuffix(fmt.Sprintf("%s: status %d: %s", describe(r), status, excerpt), ": "))
-	if once && (status == http.StatusBadGateway || status == http.StatusGatewayTimeout) {
-		return Final(fmt.Errorf("%w; it may have got past the gateway, so it is not sent again", err))
+	// Only these say that nothing was done. A 303 usually follows a success, and a 500 may.
+	declined := status/100 == 4 || status == http.StatusServiceUnavailable
+	if once && !declined {
+		return Final(fmt.Errorf("%w; it may have taken effect, so it is not sent again", err))
 	}
 	return err
 }
