@@ -256,3 +256,13 @@ func TestCancelingAChildIsNoWayPastItsGate(t *testing.T) {
 	r.want(r.follow(result.ID), StatusError, "was canceled")
 	s.want(t)
 }
+
+func TestAnErrorReplyShowsNoCredential(t *testing.T) {
+	r := newRig(t)
+	s := newSite(t, func(w http.ResponseWriter, req *http.Request, _ string) {
+		w.WriteHeader(http.StatusUnauthorized)
+		_ = json.NewEncoder(w).Encode(map[string]string{"bad key": req.Header.Get("X-Key")}) // writes & as \u0026
+	})
+	r.must(r.Credentials.Set(t.Context(), admin, "Key", []string{"127.0.0.1"}, "s3cret&value"))
+	r.want(r.run("", request("get", "curl -f -H 'X-Key: $credentials.Key' "+s.URL, "")), StatusError, "status 401", "$credentials.Key")
+}

@@ -62,15 +62,15 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 	if h.forEach == nil {
 		step.Notes = append(step.Notes, Note{Kind: "request", Summary: fmt.Sprintf("%s: %d", describe(r), resp.StatusCode), MS: time.Since(began).Seconds() * 1000})
 	}
-	text := strings.ToValidUTF8(redact(string(body)), "\uFFFD")
+	reply := readReply(body, redact)
 	if step.ReviewLink != nil {
 		// The reply may repeat the link in any encoding, and the requester reads the trace.
-		text, resp.Header = "", nil
+		reply, resp.Header = "", nil
 	}
 	if strict && resp.StatusCode/100 != 2 || r.Fail && resp.StatusCode >= 400 {
-		return nil, statusError(r, resp.StatusCode, text, once)
+		return nil, statusError(r, resp.StatusCode, expr.Render(reply), once)
 	}
-	return replyValue(r, resp, text, redact), nil
+	return replyValue(r, resp, reply, redact), nil
 }
 
 // fill adds what is kept out of every record: credentials and the reviewer's link.
@@ -153,7 +153,18 @@ func statusError(r *curl.Request, status int, body string, once bool) error {
 	return err
 }
 
-func replyValue(r *curl.Request, resp *http.Response, body string, redact func(string) string) *expr.Object {
+// readReply returns a body as JSON or else as text, without the credentials.
+func readReply(body []byte, redact func(string) string) expr.Value {
+	text := strings.ToValidUTF8(redact(string(body)), "\uFFFD")
+	parsed, err := expr.Decode([]byte(text))
+	if err != nil {
+		return text
+	}
+	// Escapes in JSON can spell a credential in ways that the raw text does not show.
+	return parsedOrText(redact(string(expr.Encode(parsed))))
+}
+
+func replyValue(r *curl.Request, resp *http.Response, body expr.Value, redact func(string) string) *expr.Object {
 	headers, sent := expr.NewObject(), expr.NewObject()
 	for _, name := range slices.Sorted(maps.Keys(resp.Header)) {
 		headers.Set(strings.ToLower(redact(name)), strings.ToValidUTF8(redact(strings.Join(resp.Header[name], ", ")), "\uFFFD"))
@@ -162,10 +173,5 @@ func replyValue(r *curl.Request, resp *http.Response, body string, redact func(s
 		sent.Set(strings.ToLower(header.Name), header.Value.String())
 	}
 	request := expr.NewObject().Set("method", r.Method).Set("url", r.URL.String()).Set("headers", sent)
-	// Escapes in JSON can spell a credential in ways that the raw text does not show.
-	parsed := parsedOrText(body)
-	if _, isText := parsed.(string); !isText || parsed != body {
-		parsed = parsedOrText(redact(string(expr.Encode(parsed))))
-	}
-	return expr.NewObject().Set("status", resp.StatusCode).Set("headers", headers).Set("body", parsed).Set("request", request)
+	return expr.NewObject().Set("status", resp.StatusCode).Set("headers", headers).Set("body", body).Set("request", request)
 }
