@@ -174,6 +174,9 @@ func (w *Workflow) addNode(entry *expr.Object, byID map[string]*vertex) error {
 	case v.kind != "sticky" && w.byLabel[v.label] != nil:
 		return v.bad("the nodes with ids %q and %q have this same label; rename one", w.byLabel[v.label].id, v.id)
 	}
+	if v.index > 0 {
+		v.settings.Parsed = w.nodes[v.index-1].settings.Parsed
+	}
 	if err := v.compile(); err != nil {
 		return v.bad("%v", err)
 	}
@@ -197,15 +200,6 @@ func (v *vertex) compile() (err error) {
 	if s.Bool("retryEnabled", false) {
 		v.attempts = int(s.Number("retryMaxAttempts", 3, 0, 100))
 		v.retryWait = time.Duration(s.Number("retryWaitSeconds", 5, 0, 86400) * float64(time.Second))
-	}
-	for key := range s.Data.All() {
-		// Unknown keys are ignored, and a misspelt gate would be no gate.
-		switch strings.ToLower(strings.NewReplacer("_", "", "-", "").Replace(key)) {
-		case "requireapproval", "requiresapproval", "requiredapproval":
-			if key != "requireApproval" {
-				s.Fail(key, "did you mean requireApproval?")
-			}
-		}
 	}
 	if v.Node, err = node.Compile(v.kind, s); err == nil && s.Value("hitlEnabled") == true && !v.Gate {
 		return errors.New("hitlEnabled is for agents; use requireApproval")

@@ -17,6 +17,7 @@ func TestBadFilesAreRefusedWithThePlace(t *testing.T) {
 	for i := range many {
 		many[i] = fmt.Sprintf("n%d merge", i)
 	}
+	long := strings.Repeat("s", 130<<10)
 	for want, source := range map[string][]byte{
 		"line 2, column 12":                    []byte("{\n \"nodes\": [,]}"),
 		"UTF-16":                               []byte("\xff\xfe{\x00"),
@@ -37,6 +38,12 @@ func TestBadFilesAreRefusedWithThePlace(t *testing.T) {
 		"hitlEnabled is for agents":            file(`a set {"hitlEnabled": true}`),
 		"did you mean requireApproval":         file(`a set {"require_approval": true}`),
 		`node "w": duration: must be a number`: file(`w wait {"duration": -1}`),
+		"tools[0]: require_approval: did you":  file(`a agent {"tools": [{"name": "f", "code": "x", "require_approval": true}]}`),
+		"did you mean hitlEnabled":             file(`a agent {"hitl_enabled": true}`),
+		`node "b": mappings.k: the file's`:     file(setTo("a", "k", "$x "+long), setTo("b", "k", "$x "+long)),
+		`node "h": curl: the file's`:           file(request("h", "curl http://a.test -"+long+long, "")),
+		"cases: there are more than 200":       file(`s switch {"cases": "` + strings.Repeat("a,", 201) + `"}`),
+		"more than 128 tools and skills":       file(`a agent {"skills": [` + strings.Repeat("{}, ", 128) + `{}]}`),
 		"unknown zone":                         file(`c cron {"cronExpression": "* * * * *", "timezone": "Mars/Base"}`),
 		"never comes":                          file(`c cron {"cronExpression": "0 0 30 2 *"}`),
 		`node "x": it returns to the loop`:     file("l loop", "x merge", "x > ^l"),

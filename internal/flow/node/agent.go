@@ -22,6 +22,10 @@ func compileAgent(s *Settings) *Node {
 			s.Fail(key, "is not supported")
 		}
 	}
+	if len(s.Objects("tools"))+len(s.Objects("skills")) > maxTools {
+		s.Fail("tools", "there are more than %d tools and skills", maxTools)
+		return nil
+	}
 	m := readModelNode(s)
 	m.isAgent = true
 	m.agent.MaxTurns = int(s.Number("maxToolIterations", agent.DefaultTurns, 1, 1000))
@@ -32,6 +36,7 @@ func compileAgent(s *Settings) *Node {
 	// add reads one entry, and refuses the node under the entry's name.
 	add := func(key string, data *expr.Object, read func(*Settings) *agent.Tool, network bool) {
 		entry := &Settings{Data: data}
+		entry.checkGateSpelling()
 		if tool := read(entry); tool != nil {
 			tool.Grant = readGrant(entry, timeout, network)
 			if slices.ContainsFunc(m.agent.Tools, func(t *agent.Tool) bool { return t.Name == tool.Name }) || len(m.agent.Tools) == maxTools {

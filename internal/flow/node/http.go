@@ -28,7 +28,11 @@ type httpNode struct {
 }
 
 func compileHTTP(s *Settings) *Node {
-	line, err := curl.Parse(s.String("curl", ""))
+	text := s.String("curl", "")
+	if !s.mayParse("curl", text) {
+		return nil
+	}
+	line, err := curl.Parse(text)
 	if err != nil {
 		s.Fail("curl", "%w", err)
 		return nil

@@ -83,6 +83,7 @@ func Compile(kind string, s *Settings) (*Node, error) {
 		known := slices.Sorted(maps.Keys(compilers()))
 		return nil, fmt.Errorf("unknown type %.60q; the types are %s", kind, strings.Join(known, ", "))
 	}
+	s.checkGateSpelling()
 	n := compile(s)
 	if s.err == nil && s.Bool("requireApproval", false) && !n.Gate {
 		requireApproval(n, s)

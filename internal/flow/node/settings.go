@@ -8,11 +8,17 @@ import (
 	"github.com/glovebox/glovebox/internal/flow/expr"
 )
 
+// maxParsed bounds the time and memory of a load: a byte of an expression can
+// cost hundreds once parsed.
+const maxParsed = 256 << 10
+
 // Settings reads the data object of a node. A missing or null key gives the
 // default. The first problem is kept and fails the load, so a compile function
 // reads straight through without checking.
 type Settings struct {
 	Data *expr.Object
+	// Parsed counts the bytes of expressions read so far. It runs on through a file's nodes.
+	Parsed int
 
 	fields []*Field
 	reads  [][]string
@@ -119,6 +125,10 @@ func (s *Settings) Field(key, fallback string, mode expr.Mode) *Field {
 func (s *Settings) field(key string, source expr.Value, mode expr.Mode) *Field {
 	f := &Field{Key: key, literal: source}
 	if text, ok := source.(string); ok {
+		plain := !strings.Contains(text, "$") && mode != expr.ModeCondition && mode != expr.ModeParameters
+		if !plain && !s.mayParse(key, text) {
+			return f
+		}
 		var err error
 		if f.compiled, err = expr.Compile(text, mode); err != nil {
 			s.Fail(key, "%w", err)
@@ -128,4 +138,27 @@ func (s *Settings) field(key string, source expr.Value, mode expr.Mode) *Field {
 	}
 	s.fields = append(s.fields, f)
 	return f
+}
+
+func (s *Settings) mayParse(key, text string) bool {
+	if s.Parsed += len(text); s.Parsed > maxParsed {
+		s.Fail(key, "the file's settings that hold expressions come to more than %d KiB; pass long data as input", maxParsed>>10)
+	}
+	return s.err == nil
+}
+
+// checkGateSpelling exists because unknown keys are ignored, and a misspelt gate would be no gate.
+func (s *Settings) checkGateSpelling() {
+	for key := range s.Data.All() {
+		meant := key
+		switch strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(key, "_", ""), "-", "")) {
+		case "requireapproval", "requiresapproval", "requiredapproval":
+			meant = "requireApproval"
+		case "hitlenabled":
+			meant = "hitlEnabled"
+		}
+		if key != meant {
+			s.Fail(key, "did you mean %s?", meant)
+		}
+	}
 }

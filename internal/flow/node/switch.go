@@ -8,9 +8,15 @@ import (
 	"github.com/glovebox/glovebox/internal/flow/expr"
 )
 
+const maxCases = 200
+
 func compileSwitch(s *Settings) *Node {
 	subject := s.Field("expression", "$input.text", expr.ModeExpression)
 	cases := switchCases(s)
+	if len(cases) > maxCases {
+		s.Fail("cases", "there are more than %d", maxCases)
+		return nil
+	}
 	var branches []string
 	for i := range cases {
 		branches = append(branches, "case-"+strconv.Itoa(i))
