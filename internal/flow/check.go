@@ -199,6 +199,10 @@ func checkPolicy(v *vertex, policy sandbox.Policy) (findings []Finding) {
 			findings = append(findings, finding(v, "not_allowed", "the policy does not allow %s; pass --allow %[1]s, or add it to the profile", host))
 		}
 	}
+	// Here the model's data and the request are in one node, out of checkWrite's sight.
+	if v.kind == "agent" && v.Wants.Writes && len(policy.Allow)+len(policy.Secrets) > 0 {
+		findings = append(findings, finding(v, "ungated_write", "its model can call a tool or skill that has the network, with no approval; set requireApproval on that, or allowNetwork to false"))
+	}
 	if len(v.Wants.Packages) > 0 && !policy.Install {
 		findings = append(findings, finding(v, "not_allowed", "it needs packages, and the profile allows no installs"))
 	}

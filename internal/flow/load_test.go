@@ -86,6 +86,8 @@ func TestCheck(t *testing.T) {
 		"a constant write":   {"", []string{code, request("ping", "curl https://pay.test -d x", ""), "calc > ping"}},
 		"gate on arithmetic": {"gate_on_arithmetic", []string{code, "ok approval", "out output", "calc > ok > out"}},
 		"gated code":         {"gate_on_arithmetic ungated_write", []string{strings.Replace(code, "{", `{"requireApproval": true, `, 1), pay(""), "calc > pay"}},
+		"a connected tool":   {"ungated_write", []string{`a agent {"hitlEnabled": true, "runCode": {"allowNetwork": true}}`}},
+		"a gated tool":       {"", []string{`a agent {"runCode": {"allowNetwork": true` + gated + "}}"}},
 		"a click per item":   {"approval_per_item", []string{"l loop", pay(`, "requireApproval": true`), "l:loop > pay > ^l"}},
 		"host not allowed":   {"not_allowed", []string{request("get", "curl https://other.test", "")}},
 		"label's case":       {"unknown_name", []string{"Rows textInput", say("out", "$rows.text"), "Rows > out"}},
