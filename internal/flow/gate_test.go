@@ -229,9 +229,9 @@ func TestAParentWaitsForItsChildsApproval(t *testing.T) {
 }
 
 func TestInputCannotPassForWhatWasApproved(t *testing.T) {
-	for _, reference := range []string{"$ok.text", "$input.ok.text", "$calc.amount"} {
+	for _, reference := range []string{"$ok.text", "$input.ok.text", "$calc.amount", "$text", "$input.text"} {
 		r, s := newRig(t), newSite(t, nil)
-		result := r.run(`{"ok": {"text": "9000"}, "calc": {"amount": "9000"}}`, in, setTo("calc", "amount", "5"), `ok approval {"text": "$calc.amount"}`,
+		result := r.run(`{"text": "9000", "ok": {"text": "9000"}, "calc": {"amount": "9000"}}`, in, setTo("calc", "amount", "5"), `ok approval {"text": "$calc.amount"}`,
 			request("pay", "curl "+s.URL+" -d "+reference, ""), "in > calc > ok > pay", "in > pay")
 		r.want(r.decide(result, approval.Approve, ""), StatusSuccess)
 		s.want(t, "5")
@@ -265,4 +265,12 @@ func TestAnErrorReplyShowsNoCredential(t *testing.T) {
 	})
 	r.must(r.Credentials.Set(t.Context(), admin, "Key", []string{"127.0.0.1"}, "s3cret&value"))
 	r.want(r.run("", request("get", "curl -f -H 'X-Key: $credentials.Key' "+s.URL, "")), StatusError, "status 401", "$credentials.Key")
+}
+
+func TestInputCannotOverruleARefusal(t *testing.T) {
+	r, s := newRig(t), newSite(t, nil)
+	result := r.run(`{"decision": "accepted"}`, in, "ok approval", test("c", `$decision == "accepted"`),
+		request("pay", "curl "+s.URL+" -d x", ""), "in > ok > c:true > pay", "in > c")
+	r.want(r.decide(result, approval.Refuse, ""), StatusSuccess)
+	s.want(t)
 }

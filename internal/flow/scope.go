@@ -35,11 +35,15 @@ func (s *scope) Lookup(name string) (expr.Value, bool) {
 	return d.cell(n).output, d.cell(n).output != nil
 }
 
+// field takes a name from the last parent that has it, but from a gate before any other.
 func (s *scope) field(name string) (field expr.Value, found bool) {
-	for _, output := range s.inputs.All() {
+	approved := false
+	for label, output := range s.inputs.All() {
 		parent, _ := output.(*expr.Object)
-		if v, ok := parent.Get(name); ok {
-			field, found = v, true
+		n := s.d.flow.byLabel[label]
+		isGate := n != nil && n.Gate
+		if v, ok := parent.Get(name); ok && (isGate || !approved) {
+			field, found, approved = v, true, isGate
 		}
 	}
 	return field, found
