@@ -183,7 +183,15 @@ func (w *Workflow) findErrorFlow() error {
 	for _, v := range w.nodes {
 		v.recovers = recovers[v.index]
 	}
-	w.dropEdges(func(e *edge) bool { return e.from.recovers != e.to.recovers })
+	crosses := func(e *edge) bool { return e.from.recovers != e.to.recovers }
+	for _, v := range w.nodes {
+		for _, to := range v.targets(crosses) {
+			if to.kind != "errorHandler" {
+				w.warn(to, "dropped_edge", "it lies behind an errorHandler, so it runs only after a failure and does not wait for %q", v.label)
+			}
+		}
+	}
+	w.dropEdges(crosses)
 	return nil
 }
 

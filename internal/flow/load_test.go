@@ -91,6 +91,7 @@ func TestCheck(t *testing.T) {
 		"a click per item":   {"approval_per_item", []string{"l loop", pay(`, "requireApproval": true`), "l:loop > pay > ^l"}},
 		"host not allowed":   {"not_allowed", []string{request("get", "curl https://other.test", "")}},
 		"label's case":       {"unknown_name", []string{"Rows textInput", say("out", "$rows.text"), "Rows > out"}},
+		"in both flows":      {"dropped_edge", []string{"h errorHandler", "m merge", "out output", "m > out", "h > out"}},
 		"no handle":          {"wiring", []string{"c condition", "out output", "c > out"}},
 	} {
 		var codes []string
