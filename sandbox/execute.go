@@ -59,12 +59,13 @@ func (c *cell) execute(ctx context.Context, req *Request, result *Result) error 
 		c.broken = true
 	}
 	if !outcome.Exited && w.verdict == "" {
-		// gVisor lets the code signal PID 1, and what the code brings on itself is a result.
-		if !req.Policy.ownKernel() || !errors.Is(err, io.EOF) {
+		// On gVisor and Docker the code can end the init. That must be a result,
+		// or the code could keep its output and its connections out of the record.
+		if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, guest.ErrProtocol) {
 			return fmt.Errorf("the sandbox ended before its code did: %w", err)
 		}
 		outcome.Status = 128 + int(syscall.SIGKILL)
-		outcome.Error = &guest.Exception{Type: "SandboxEnded", Message: "the sandbox ended before its code did, as it does when process 1 is signalled"}
+		outcome.Error = &guest.Exception{Type: "SandboxEnded", Message: "the sandbox ended before its code did, as it does when process 1 is killed or its stream is written to"}
 	}
 	result.Stdout, result.Stderr = stdout.String(), stderr.String()
 	result.Truncated = stdout.cut() || stderr.cut()

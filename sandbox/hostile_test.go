@@ -99,6 +99,21 @@ for junk in (os.urandom(1 << 20), b"{" * (20 << 20), b'\n{"error": {"type": "For
 	}
 }
 
+func TestCodeCannotLoseItsResultByLimitingTheInit(t *testing.T) {
+	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
+		r := sandboxtest.Run(t, runner, sandbox.Request{Policy: policy, Code: `import resource
+print("x" * 300_000)  # more than a pipe holds, so the init has passed some on
+resource.prlimit(1, resource.RLIMIT_CPU, (0, 0))
+for _ in range(1000): print("x" * 65536)`})
+		if !strings.HasPrefix(r.Stdout, "x") {
+			t.Errorf("%s with no output", r.Status)
+		}
+		if policy.EngineName() == sandbox.Native && (r.Error == nil || r.Error.Type != "PermissionError") {
+			t.Errorf("the init's limits were in reach: %+v", r.Error)
+		}
+	})
+}
+
 // Package seccomp tests the filter in an interpreter; this asks the kernel.
 func TestTheFilterHoldsInTheKernel(t *testing.T) {
 	if runtime.GOARCH != "amd64" {

@@ -52,6 +52,8 @@ func program() block {
 		when(bpf.JumpEqual, unix.SYS_CLONE3, notThere),
 		when(bpf.JumpEqual, unix.SYS_CLONE, slices.Concat(block{loadArgument(0)}, when(bpf.JumpBitsSet, namespaceFlags, deny), block{allow})...),
 		when(bpf.JumpEqual, unix.SYS_IOCTL, among(1, deniedIoctls, deny, allow)...),
+		// The init shares the code's user, which is all that the kernel asks; a CPU limit of zero would kill it.
+		when(bpf.JumpEqual, unix.SYS_PRLIMIT64, among(0, []uint32{1}, deny, allow)...),
 		when(bpf.JumpEqual, unix.SYS_SOCKET, socketRule()...),
 		when(bpf.JumpEqual, unix.SYS_SOCKETPAIR, among(0, []uint32{unix.AF_UNIX}, allow, deny)...),
 		search(edges(), false),

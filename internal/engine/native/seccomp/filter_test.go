@@ -43,7 +43,7 @@ func verdict(t *testing.T, arch, number uint32, arguments ...uint64) uint32 {
 }
 
 func TestOnlyListedCallsPass(t *testing.T) {
-	withRules := []uint32{unix.SYS_CLONE, unix.SYS_IOCTL, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}
+	withRules := []uint32{unix.SYS_CLONE, unix.SYS_IOCTL, unix.SYS_PRLIMIT64, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}
 	for number := range uint32(1024) {
 		want := deny.Val
 		switch {
@@ -83,6 +83,8 @@ func TestArgumentRulesIgnoreHighBits(t *testing.T) {
 		"new network":   {unix.SYS_CLONE, []uint64{unix.CLONE_NEWNET}, deny},
 		"window size":   {unix.SYS_IOCTL, []uint64{1, unix.TIOCGWINSZ}, allow},
 		"typing":        {unix.SYS_IOCTL, []uint64{1, unix.TIOCSTI}, deny},
+		"own limits":    {unix.SYS_PRLIMIT64, []uint64{0}, allow},
+		"init's limits": {unix.SYS_PRLIMIT64, []uint64{1}, deny},
 		"tcp":           {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_STREAM, 0}, allow},
 		"udp6":          {unix.SYS_SOCKET, []uint64{unix.AF_INET6, unix.SOCK_DGRAM, unix.IPPROTO_UDP}, allow},
 		"sctp":          {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_SCTP}, deny},
