@@ -12,6 +12,7 @@ const [JOBS, REPORTS, DONE] = [60, 61, 62];
 const DONE_MARK = Buffer.from('\0done\0');
 const LARGEST_REPORT = 8 << 20;
 const MODULE_SYNTAX = /import statement|import\.meta|token 'export'|await is only valid/;
+const COPY = '.copy.mjs';
 
 let keep = false;
 let status = 0;
@@ -41,7 +42,7 @@ function fail(error) {
   const known = util.types.isNativeError(error);
   const traceback = util.inspect(error).split('\n')
     .filter((line) => !/\/\.glovebox\/|^\s+at .*\bnode:/.test(line))
-    .join('\n').replace(/(file:\/\/)?(\/workspace|\/home\/sandbox)\//g, '') + '\n';
+    .join('\n').replace(/(file:\/\/)?(\/workspace|\/home\/sandbox)\//g, '').split(COPY).join('') + '\n';
   const message = String(known ? error.message : util.inspect(error)).slice(0, 16384);
   report('error', JSON.stringify({ type: known ? String(error.name) : 'Error', message, traceback: traceback.slice(0, 16384) }));
   process.stderr.write(traceback);
@@ -59,21 +60,35 @@ async function evaluate(file, code, asMain) {
   process.argv = [process.execPath, file];
 
   let compiled;
+  const importModuleDynamically = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
   try {
-    const importModuleDynamically = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
     if (!file.endsWith('.mjs')) compiled = new vm.Script(code, { filename: file, importModuleDynamically });
   } catch (error) {
+    if (error.message === 'Illegal return statement') { // legal in CommonJS, which is a function's body
+      vm.compileFunction(code, [], { filename: file, importModuleDynamically }).call(script.exports);
+      return [undefined, script.exports];
+    }
     if (!MODULE_SYNTAX.test(error.message)) throw error;
   }
   if (compiled) {
     const value = compiled.runInThisContext({ breakOnSigint: keep, displayErrors: false });
     return [value, script.exports];
   }
-  if (!file.endsWith('.mjs')) {
-    file = path.join('/home/sandbox', path.parse(file).name + '.mjs');
-    fs.writeFileSync(file, code);
+  return [undefined, await (file.endsWith('.mjs') ? import(url.pathToFileURL(file)) : importCopy(base + COPY, code))];
+}
+
+// Node takes only an .mjs file for a module, and relative imports need it in the
+// workspace. It is removed once loaded and before it runs, so it is no output.
+async function importCopy(file, code) {
+  const inline = (source) => 'data:text/javascript,' + encodeURIComponent(source);
+  const quote = JSON.stringify;
+  const remove = inline(`import fs from 'node:fs'; fs.rmSync(${quote(file)})`);
+  fs.writeFileSync(file, code);
+  try {
+    return await import(inline(`import ${quote(remove)}; export * from ${quote(url.pathToFileURL(file))}`));
+  } finally {
+    fs.rmSync(file, { force: true });
   }
-  return [undefined, await import(url.pathToFileURL(file))];
 }
 
 async function run(file, params, code) {
@@ -108,6 +123,11 @@ function finish() {
 
 // A full pipe would otherwise queue output in memory, and lose it on exit.
 for (const output of [process.stdout, process.stderr]) output._handle?.setBlocking(true);
+// import() would warn of the loader, which is this harness's choice and not the code's.
+const { emitWarning } = process;
+process.emitWarning = (warning, ...rest) => {
+  if (!String(warning).includes('USE_MAIN_CONTEXT_DEFAULT_LOADER')) emitWarning(warning, ...rest);
+};
 process.on('uncaughtException', (error) => process.listenerCount('uncaughtException') === 1 && fail(error));
 next();
 if (keep) process.on('beforeExit', finish).on('SIGINT', finish);
