@@ -104,6 +104,11 @@ f = open("unclosed", "w"); n = f.write("kept")`},
     print("hi")
     return {"ms": params.items[0].ms, "all": (params, float("nan"))}
 if __name__ == "__main__": print("script")`},
+	{name: "params with spawned children", params: `{}`, value: "[1,4]", code: `import multiprocessing as m
+def square(x): return x*x
+def main(p):
+    with m.get_context("spawn").Pool(1) as pool: return pool.map(square, [1, 2])`},
+	{name: "async main", params: `{}`, code: "async def main(p): return 1", status: sandbox.StatusError, exit: 1, check: failsWith("TypeError", "asyncio.run")},
 	{name: "missing param", params: `{"a": 1}`, code: "def main(p): return p.b", status: sandbox.StatusError, exit: 1, check: failsWith("AttributeError", "available: a")},
 	{name: "no main", params: `{}`, code: "x = 1", status: sandbox.StatusError, exit: 1, check: failsWith("NameError", "main(params)")},
 	{name: "main exits", params: `{}`, code: "def main(p): exit(0)", status: sandbox.StatusError, exit: 1, check: failsWith("SystemExit", "")},

@@ -39,6 +39,9 @@ def call_main(namespace: dict[str, Any], params: bytes, json: ModuleType) -> str
     if not callable(main):
         raise NameError("the code was given params, so it must define main(params)")
     value = main(json.loads(params, object_hook=Params))
+    if type(value).__name__ == "coroutine":
+        value.close()  # or Python warns that it was never awaited
+        raise TypeError("main() is not awaited: define it with def, and call asyncio.run() there")
     try:
         text: str = json.dumps(_plain(value))
     except (TypeError, ValueError, RecursionError) as error:

@@ -122,7 +122,8 @@ def serve() -> NoReturn:
 
 def _run(module: ModuleType, path: str, code: bytes, params: bytes, keep: bool) -> int:
     pid = os.getpid()
-    module.__name__ = "sandboxed" if params else "__main__"
+    # A child that multiprocessing spawns loads the code under this name, and so finds its functions.
+    module.__name__ = "__mp_main__" if params else "__main__"
     sys.modules["__main__"] = sys.modules[module.__name__] = module
     namespace = vars(module)
     namespace.update(__file__=path, __builtins__=sys.modules["builtins"])
