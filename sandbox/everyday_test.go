@@ -116,6 +116,7 @@ def main(p):
 
 	{name: "shell", language: sandbox.Shell, code: "read x\r\nyes $x | head -n 1 > f\r\necho e >/dev/stderr; exit 3\r\n", stdin: "y\n",
 		status: sandbox.StatusError, exit: 3, stderr: "e\n", outputs: map[string]string{"f": "y\n"}},
+	{name: "bash", language: sandbox.Shell, code: "#!/usr/bin/env bash\nset -o pipefail; a=(1 2); echo ${a[1]}", stdout: "2\n"},
 	{name: "node", language: sandbox.Node, files: map[string]string{"lib.js": "exports.n = 21"}, stdin: "in", stdout: "in\nlater\n", shown: "42",
 		code: `const fs = require('fs'); console.log(fs.readFileSync(0, 'utf8')); setTimeout(() => console.log('later'), 1); require('./lib').n * 2`},
 	{name: "node module", language: sandbox.Node, code: "import os from 'os'; console.log(await Promise.resolve(os.EOL.length))", stdout: "1\n"},

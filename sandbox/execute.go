@@ -52,7 +52,7 @@ func (c *cell) execute(ctx context.Context, req *Request, result *Result) error 
 	}
 
 	if errors.Is(err, guest.ErrNoInterpreter) {
-		return &engine.Refusal{Cause: fmt.Sprintf("the image %s has no %s", c.image, req.Language),
+		return &engine.Refusal{Cause: fmt.Sprintf("the image %s has no %s", c.image, req.program()),
 			Fix: "install it with the system's package manager, or name an image that has it with --image"}
 	}
 	if err != nil || w.destroyed || c.session.Lost || job.Interpreter.Harnessed && !outcome.Alive {

@@ -33,12 +33,21 @@ func (req *Request) source() string {
 	return code
 }
 
+// program is what the image must have: the language's own, or bash for a shell script whose #! line names it.
+func (req *Request) program() string {
+	first, _, _ := strings.Cut(strings.TrimPrefix(req.Code, "\uFEFF"), "\n")
+	if req.Language == Shell && strings.HasPrefix(first, "#!") && strings.Contains(first, "bash") {
+		return "bash"
+	}
+	return req.Language
+}
+
 func (c *cell) interpreter(req *Request) guest.Interpreter {
 	switch {
 	case req.Language == Node:
 		return guest.Node()
 	case req.Language == Shell:
-		return guest.Shell(c.codePath(req))
+		return guest.Shell(req.program(), c.codePath(req))
 	case slices.ContainsFunc(slices.Collect(maps.Keys(req.Env)), readAtStart):
 		return guest.FreshPython(c.packages)
 	}

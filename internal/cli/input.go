@@ -92,7 +92,7 @@ func readCode(req *sandbox.Request, name string) error {
 	if name != "-" {
 		req.Name = filepath.Base(name)
 		req.Language = cmp.Or(req.Language, map[string]string{
-			".js": sandbox.Node, ".mjs": sandbox.Node, ".cjs": sandbox.Node, ".sh": sandbox.Shell,
+			".js": sandbox.Node, ".mjs": sandbox.Node, ".cjs": sandbox.Node, ".sh": sandbox.Shell, ".bash": sandbox.Shell,
 		}[strings.ToLower(filepath.Ext(name))])
 	}
 	return nil

@@ -81,5 +81,7 @@ func Node() Interpreter {
 	return Interpreter{name: "node", argv: []string{"node", harness.Path}, Files: []File{harness}, Harnessed: true}
 }
 
-// Shell runs the script that has been put at path.
-func Shell(path string) Interpreter { return Interpreter{name: "sh", argv: []string{"sh", path}} }
+// Shell has a shell run the script that has been put at path.
+func Shell(shell, path string) Interpreter {
+	return Interpreter{name: shell, argv: []string{shell, path}}
+}
