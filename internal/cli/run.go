@@ -16,6 +16,8 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
+const exitInterrupted = 130
+
 var errNoCode = errors.New("nothing to run: give a file, -c CODE, or - for standard input")
 
 type runFlags struct {
@@ -37,7 +39,12 @@ The exit status is the program's own, 124 after a timeout, 137 when out of
 memory, and 125 when Glovebox refused or failed.`,
 		Example: `  glovebox run -c 'print(6*7)'
   glovebox run report.py --file orders.csv --out results`,
-		Args: cobra.MaximumNArgs(1),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return fmt.Errorf("the code takes no arguments, such as %q; give it --file, --env or --params", args[1])
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), a, args) },
 	}
 	flags := cmd.Flags()
@@ -63,7 +70,7 @@ func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
 	if err != nil {
 		return err
 	}
-	req, err := f.request(args, profile.Policy)
+	req, err := f.request(ctx, args, profile.Policy)
 	if err != nil {
 		return err
 	}
@@ -101,7 +108,9 @@ func (f *runFlags) execute(ctx context.Context, s *services, req runs.Request, a
 	return f.report(run, req.Policy.Limits, out)
 }
 
-func (f *runFlags) request(args []string, policy sandbox.Policy) (req sandbox.Request, err error) {
+func (f *runFlags) request(ctx context.Context, args []string, policy sandbox.Policy) (req sandbox.Request, err error) {
+	// Reading a terminal or a pipe heeds no context, and nothing needs cleaning up yet.
+	defer context.AfterFunc(ctx, func() { os.Exit(exitInterrupted) })()
 	req = sandbox.Request{Code: f.code, Language: f.language, NoCache: f.noCache, Policy: policy}
 	if !inBackground() {
 		req.Stdin = os.Stdin
