@@ -99,6 +99,11 @@ f = open("unclosed", "w"); n = f.write("kept")`},
 				t.Errorf("error %+v, stderr %q", e, r.Stderr)
 			}
 		}},
+	{name: "syntax error", code: "def f(:", status: sandbox.StatusError, exit: 1, check: func(t *testing.T, r *sandbox.Result) {
+		if !strings.HasPrefix(r.Stderr, `  File "main.py", line 1`) {
+			t.Errorf("stderr %q", r.Stderr)
+		}
+	}},
 	{name: "params", params: `{"items": [{"ms": 2}], "odd key": 1}`, stdout: "hi\n", value: `{"ms":2,"all":[{"items":[{"ms":2}],"odd key":1},null]}`,
 		code: `def main(params):
     print("hi")
@@ -121,7 +126,7 @@ def main(p):
 		code: `const fs = require('fs'); console.log(fs.readFileSync(0, 'utf8')); setTimeout(() => console.log('later'), 1); require('./lib').n * 2`},
 	{name: "node module", language: sandbox.Node, code: "import os from 'os'; console.log(await Promise.resolve(os.EOL.length))", stdout: "1\n"},
 	{name: "node module with neighbours", language: sandbox.Node, files: map[string]string{"lib.mjs": "export const n = 7"}, stdout: "7\n",
-		code: "import { n } from './lib.mjs'; console.log(n); process.exit()"},
+		code: "import { n } from './lib.mjs'; if (import.meta.url.endsWith(process.argv[1])) console.log(n); process.exit()"},
 	{name: "node module with params", language: sandbox.Node, params: `{"n": 2}`, code: "export const main = (p) => p.n", value: "2"},
 	{name: "node module that throws", language: sandbox.Node, code: "import 'os'\nnull.x", status: sandbox.StatusError, exit: 1, check: failsWith("TypeError", "main.js:2")},
 	{name: "node early return", language: sandbox.Node, code: "console.log(1); if (require('os')) return; console.log(2)", stdout: "1\n"},

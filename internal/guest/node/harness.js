@@ -84,6 +84,7 @@ async function importCopy(file, code) {
   const quote = JSON.stringify;
   const remove = inline(`import fs from 'node:fs'; fs.rmSync(${quote(file)})`);
   fs.writeFileSync(file, code);
+  process.argv[1] = file; // a module compares it with import.meta.url to tell that it is the main one
   try {
     return await import(inline(`import ${quote(remove)}; export * from ${quote(url.pathToFileURL(file))}`));
   } finally {

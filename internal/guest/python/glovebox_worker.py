@@ -173,6 +173,8 @@ def _exit_status(code: object) -> int:
 def _fail(error: BaseException, report: bool) -> None:
     parts = _standard("traceback").format_exception(type(error), error, error.__traceback__)
     parts = [part for part in parts if "/.glovebox/" not in part.partition("\n")[0]]
+    if parts[0].startswith("Traceback") and not any(", in " in part.partition("\n")[0] for part in parts):
+        del parts[0]  # every frame was ours, as for a syntax error
     text = "".join(parts)
     for folder in OWN_FOLDERS:
         text = text.replace(f'File "{folder}', 'File "')
