@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	maxLine = 1 << 20
 
 	// Options that would change the request, and so cannot be ignored.
 	unsupported = " -F --form --form-string -T --upload-file -G --get --url-query -x --proxy --socks5 --unix-socket" +
@@ -46,9 +45,6 @@ type header struct {
 
 // Parse reads a curl line.
 func Parse(line string) (*Template, error) {
-	if len(line) > maxLine {
-		return nil, errors.New("the line is longer than 1 MiB")
-	}
 	words, err := split(line)
 	t := &Template{}
 	for err == nil && len(words) > 0 {

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// MaxDepth is how deeply lists and objects may nest.
-	MaxDepth = 200
+	// maxDepth is how deeply lists and objects may nest.
+	maxDepth = 200
 	// maxDigits bounds an integer, since converting one takes quadratic time.
 	// Python has the same limit.
 	maxDigits = 4300
@@ -72,8 +72,8 @@ func (d *decoder) value(depth int) (Value, error) {
 	case '"':
 		return d.text(), nil
 	case '[', '{':
-		if depth >= MaxDepth {
-			return nil, d.fail(fmt.Sprintf("nested more than %d deep", MaxDepth))
+		if depth >= maxDepth {
+			return nil, d.fail(fmt.Sprintf("nested more than %d deep", maxDepth))
 		}
 		d.pos++
 		if c == '[' {

@@ -131,8 +131,8 @@ func (e *Evaluator) eval(n *node) Value {
 		return e.either(n)
 	}
 	v := e.build(n)
-	if checkSize(Size(v)); depth(v) > MaxDepth {
-		panic(fatal{fmt.Errorf("the expression builds a value nested more than %d deep", MaxDepth)})
+	if checkSize(Size(v)); depth(v) > maxDepth {
+		panic(fatal{fmt.Errorf("the expression builds a value nested more than %d deep", maxDepth)})
 	}
 	return v
 }

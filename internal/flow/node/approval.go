@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/flow/expr"
 )
 
@@ -81,11 +82,11 @@ func approvalQuestion(step *Step, subject *Field) (Question, error) {
 		return listQuestion(step, items), err
 	}
 	text, err := step.Text(subject)
-	return Question{Kind: "text", Summary: step.Label, Action: expr.Encode(text)}, err
+	return Question{Kind: approval.KindText, Summary: step.Label, Action: expr.Encode(text)}, err
 }
 
 func listQuestion(step *Step, items *expr.List) Question {
-	return Question{Kind: "list", Summary: step.Label, Action: expr.Encode(items)}
+	return Question{Kind: approval.KindList, Summary: step.Label, Action: expr.Encode(items)}
 }
 
 // requireApproval gates a node that has no gate of its own. The person sees the
@@ -122,7 +123,7 @@ func requireApproval(n *Node, s *Settings) {
 			values.Set(f.Key, v)
 		}
 		bound := expr.NewObject().Set("settings", s.Data)
-		q := Question{Kind: "step", Summary: fmt.Sprintf("Run %s", step.Label), Action: expr.Encode(values), Bound: expr.Encode(bound)}
+		q := Question{Kind: approval.KindStep, Summary: fmt.Sprintf("Run %s", step.Label), Action: expr.Encode(values), Bound: expr.Encode(bound)}
 		return nil, a.ask(step, q, nil)
 	}
 }

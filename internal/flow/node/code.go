@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/flow/expr"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -131,7 +132,7 @@ func (c *codeNode) bind(ctx context.Context, step *Step, req *sandbox.Request) (
 	if prepared.Status != sandbox.StatusOK {
 		return nil, codeError(prepared)
 	}
-	q := Question{Kind: "code", Summary: "Run the code of " + step.Label}
+	q := Question{Kind: approval.KindCode, Summary: "Run the code of " + step.Label}
 	q.Bound, err = json.Marshal(codeGround{c.requirements, req.Policy, prepared.Sandbox.Image, prepared.Sandbox.Layer})
 	if err != nil || step.Decision != nil && bytes.Equal(step.State, q.Bound) {
 		return out, err

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/glovebox/glovebox/internal/agent"
+	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/flow/expr"
 )
 
@@ -113,7 +114,7 @@ func (c *conversation) hold(draft agent.Draft) error {
 	}
 	draft.Summary = fmt.Sprintf("%.300s", cmp.Or(summary, draft.Summary, "The text of "+c.step.Label))
 	c.Draft = &draft
-	return c.step.Ask(Question{Kind: "text", Summary: draft.Summary, Action: expr.Encode(draft.Text), Expires: c.node.expires}, c.news())
+	return c.step.Ask(Question{Kind: approval.KindText, Summary: draft.Summary, Action: expr.Encode(draft.Text), Expires: c.node.expires}, c.news())
 }
 
 // settle takes the decision on the draft.

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/flow/curl"
 	"github.com/glovebox/glovebox/internal/flow/expr"
 )
@@ -170,11 +171,11 @@ func (h *httpNode) askAbout(ctx context.Context, step *Step, requests []*curl.Re
 	if err := step.checkRequests(ctx, requests); err != nil {
 		return Final(err)
 	}
-	q := Question{Kind: "request", Summary: describe(requests[0])}
+	q := Question{Kind: approval.KindRequest, Summary: describe(requests[0])}
 	if h.forEach == nil {
 		q.Action, err = json.Marshal(requests[0])
 	} else {
-		q.Kind, q.Summary = "requests", step.Label
+		q.Kind, q.Summary = approval.KindRequests, step.Label
 		q.Action, err = json.Marshal(requests)
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/flow/expr"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -37,13 +38,13 @@ func (s *Services) CheckEdit(ctx context.Context, kind string, original, edited 
 		return fmt.Errorf("the edit must be a JSON %s, as the original is", want)
 	}
 	switch kind {
-	case "request", "requests":
-		requests, err := readRequests(edited, kind == "requests")
+	case approval.KindRequest, approval.KindRequests:
+		requests, err := readRequests(edited, kind == approval.KindRequests)
 		if err != nil {
 			return err
 		}
 		return s.checkRequests(ctx, requests)
-	case "code":
+	case approval.KindCode:
 		var action codeAction
 		if err := decodeStrictly(edited, &action); err != nil {
 			return err
@@ -52,8 +53,8 @@ func (s *Services) CheckEdit(ctx context.Context, kind string, original, edited 
 			return errors.New(`the edit lacks "params"`)
 		}
 		return sandbox.Request{Code: action.Code, Params: action.Params, Policy: s.Policy}.Validate()
-	case "step", "interrupted":
-		return sameKeys(before.(*expr.Object), after.(*expr.Object), kind == "interrupted")
+	case approval.KindStep, approval.KindInterrupted:
+		return sameKeys(before.(*expr.Object), after.(*expr.Object), kind == approval.KindInterrupted)
 	}
 	return nil
 }

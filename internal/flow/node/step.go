@@ -165,8 +165,7 @@ func (*Pause) Error() string { return "the step is paused" }
 
 // Question is what a person is asked to decide.
 type Question struct {
-	// Kind says what Action is: "text" (a JSON string), "tool" (the arguments),
-	// "request", "requests", "list", "code", "step" or "interrupted".
+	// Kind says what Action is, as one of approval's kinds.
 	Kind    string
 	Summary string
 	// Action is exactly what will happen, as JSON. An edit replaces it.

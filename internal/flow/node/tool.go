@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"github.com/glovebox/glovebox/internal/agent"
+	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/flow/expr"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -90,7 +91,7 @@ func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.C
 	}
 	c.Bound = bound
 	summary := fmt.Sprintf("%s calls %s", c.step.Label, tool.Name)
-	return c.step.Ask(Question{Kind: "tool", Summary: summary, Action: expr.Encode(call.Arguments), Bound: bound, Expires: c.node.expires}, c.news())
+	return c.step.Ask(Question{Kind: approval.KindTool, Summary: summary, Action: expr.Encode(call.Arguments), Bound: bound, Expires: c.node.expires}, c.news())
 }
 
 // execute relies on the saved state having this call first among the pending.
