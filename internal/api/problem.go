@@ -35,6 +35,9 @@ func (s *Server) problem(err error) error {
 	case errors.As(err, &ready):
 		return err
 	case errors.As(err, &bad):
+		if bad.Field == "limits.timeout" {
+			bad = &sandbox.RequestError{Field: "limits.timeout_ms", Reason: bad.Reason}
+		}
 		return huma.Error422UnprocessableEntity(bad.Error(), &huma.ErrorDetail{Location: bad.Field, Message: bad.Reason})
 	case errors.Is(err, errNoToken), errors.Is(err, token.ErrInvalid):
 		return huma.ErrorWithHeaders(huma.Error401Unauthorized(err.Error()), http.Header{"Www-Authenticate": {"Bearer"}})

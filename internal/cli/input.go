@@ -64,6 +64,9 @@ func readInputs(names []string, limit int64) ([]sandbox.File, error) {
 		case !info.IsDir():
 			err = add(name, base)
 		default:
+			if base == ".." || base == string(filepath.Separator) {
+				base = "." // a folder with no name of its own
+			}
 			err = fs.WalkDir(os.DirFS(name), ".", func(below string, entry fs.DirEntry, err error) error {
 				if err != nil || entry.IsDir() {
 					return err
@@ -72,7 +75,7 @@ func readInputs(names []string, limit int64) ([]sandbox.File, error) {
 					note("left out %s: not a regular file", filepath.Join(name, below))
 					return nil
 				}
-				return add(filepath.Join(name, below), path.Join(strings.TrimPrefix(base, ".."), below))
+				return add(filepath.Join(name, below), path.Join(base, below))
 			})
 		}
 		if err != nil {

@@ -62,6 +62,9 @@ func save(out *os.Root, files []sandbox.File) (failures error) {
 	return failures
 }
 
+// crashes names Linux's signals for which a shell would have printed something.
+var crashes = map[int]string{4: "an illegal instruction", 6: "an abort", 7: "a bus error", 11: "a segmentation fault", 31: "a forbidden system call"}
+
 // explain says on stderr what the code's own output does not: above all which limit it hit, and the flag that raises it.
 func explain(result *sandbox.Result, limits sandbox.Limits) {
 	if result.Status == sandbox.StatusInstallFailed {
@@ -72,6 +75,9 @@ func explain(result *sandbox.Result, limits sandbox.Limits) {
 	}
 	if result.Error != nil && result.Error.Traceback == "" {
 		note("%s", result.Error.Message)
+	}
+	if name := crashes[result.ExitCode-128]; name != "" && result.Status == sandbox.StatusError && result.Stderr == "" {
+		note("the program ended with status %d, which is what %s gives", result.ExitCode, name)
 	}
 	explainReach(result)
 	for _, warning := range result.Warnings {
