@@ -22,6 +22,8 @@ var harnessImports = []string{"json", "traceback", "linecache"}
 type pool struct {
 	offers sync.Map // shelf → chan *cell
 	idle   atomic.Int64
+	// drained says that the latest run found the pool empty.
+	drained atomic.Bool
 }
 
 type shelf struct {
@@ -30,7 +32,10 @@ type shelf struct {
 }
 
 func (p *pool) take(base *footing, req *Request) *cell {
-	if req.Cold || p.idle.Load() == 0 {
+	if req.Cold {
+		return nil
+	}
+	if p.drained.Store(p.idle.Load() == 0); p.drained.Load() {
 		return nil
 	}
 	// Modules that are already imported would miss the request's variables,
@@ -115,7 +120,11 @@ func (r *Runner) offer(ctx context.Context, policy Policy, preload []string, rea
 		return installError(result, err)
 	}
 	defer base.release()
-	c, err := r.start(ctx, base, slices.Concat(harnessImports, preload), req)
+	imports := preload
+	if !r.pool.drained.Load() { // these trade CPU time for latency, which pays only while some is spare
+		imports = slices.Concat(harnessImports, preload)
+	}
+	c, err := r.start(ctx, base, imports, req)
 	if err != nil {
 		return err
 	}
