@@ -29,7 +29,7 @@ func cold(b *bench) error {
 			"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", python, "-c", answer))
 	}
 	if installed("runc") && os.Geteuid() == 0 {
-		if err := runcBundle(b.dir); err != nil {
+		if err := writeBundle(b.dir, map[string]string{"/usr": "/usr"}); err != nil {
 			return err
 		}
 		entrants = append(entrants, b.process("runc (same limits, no filter)", "42",
@@ -39,9 +39,10 @@ func cold(b *bench) error {
 	return err
 }
 
-func runcBundle(dir string) error {
+// writeBundle makes dir an OCI bundle that prints the answer, on read-only binds of the host's folders.
+func writeBundle(dir string, binds map[string]string) error {
 	root := filepath.Join(dir, "rootfs")
-	if err := os.Mkdir(root, 0o755); err != nil {
+	if err := os.MkdirAll(root, 0o755); err != nil {
 		return err
 	}
 	for _, name := range []string{"lib", "lib64"} {
@@ -54,7 +55,6 @@ func runcBundle(dir string) error {
 		Process: &specs.Process{User: specs.User{UID: 65534, GID: 65534}, Cwd: "/", Args: []string{python, "-c", answer}, NoNewPrivileges: true},
 		Mounts: []specs.Mount{
 			{Destination: "/proc", Type: "proc"}, {Destination: "/dev", Type: "tmpfs"}, {Destination: "/tmp", Type: "tmpfs"},
-			{Destination: "/usr", Source: "/usr", Options: []string{"rbind", "ro"}},
 		},
 		Linux: &specs.Linux{
 			Namespaces: []specs.LinuxNamespace{{Type: "pid"}, {Type: "network"}, {Type: "ipc"}, {Type: "uts"}, {Type: "mount"}},
@@ -64,6 +64,9 @@ func runcBundle(dir string) error {
 				Pids:   &specs.LinuxPids{Limit: new(int64(256))},
 			},
 		},
+	}
+	for inside, source := range binds {
+		spec.Mounts = append(spec.Mounts, specs.Mount{Destination: inside, Source: source, Options: []string{"rbind", "ro"}})
 	}
 	text, err := json.Marshal(spec)
 	if err != nil {

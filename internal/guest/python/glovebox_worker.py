@@ -90,7 +90,7 @@ def prepare(packages: str, preload: list[str]) -> None:
     os.cpu_count = lambda: cpus
     for name in preload:
         __import__(name)
-    _evaluate(b"x = [str(1)]; repr(x)", "", {})  # the first use builds types and copies pages
+    _evaluate(b"x = [str(1)]; repr(x)" if preload else b"", "", {})  # the first use builds types and copies pages
     gc.freeze()  # the last collection then visits only what the code made
 
 
