@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,8 +28,9 @@ var soakRuns = flag.Int64("runs", 20_000, "the soak's accepted runs")
 const soakConfiguration = `[record]
 database = %q
 [server]
-max_sandboxes = 3
-queue = 8
+max_sandboxes = 2
+memory_budget = "2g"
+queue = 16
 pool = 2
 [profiles.standard]
 memory = "128m"
@@ -38,11 +40,15 @@ timeout = "20s"
 stdout = "64k"
 `
 
-// fleet is three servers on a PostgreSQL of their own, and what their callers have seen.
+// keeper is the server that holds the kept sandboxes. Callers use those before it,
+// so that its cheap runs do not wait behind the dear ones.
+const keeper = 3
+
+// fleet is four servers on a PostgreSQL of their own, and what their callers have seen.
 type fleet struct {
 	*bench
 	postgres string
-	servers  [3]atomic.Pointer[server]
+	servers  [keeper + 1]atomic.Pointer[server]
 	// started holds the process ID of every server that there has been.
 	started  []int
 	accepted atomic.Int64
@@ -79,7 +85,7 @@ func soak(b *bench) (err error) {
 	if err := f.load(callers); err != nil {
 		return err
 	}
-	fmt.Printf("\n%d runs in %s on three servers\n", f.accepted.Load(), time.Since(began).Round(time.Second))
+	fmt.Printf("\n%d runs in %s on four servers\n", f.accepted.Load(), time.Since(began).Round(time.Second))
 	failures := errors.Join(checkService(callers), f.checkRecord(), f.checkGrowth())
 	stop()
 	return errors.Join(failures, f.checkLeaks(), f.checkChain())
@@ -159,7 +165,14 @@ func (f *fleet) callers() ([]*caller, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.token = strings.TrimSpace(string(token))
+		if c.token = strings.TrimSpace(string(token)); c.kept {
+			c.path = "/v1/sandboxes"
+			status, created := (&caller{path: c.path, token: c.token}).send(f.servers[keeper].Load())
+			if status != http.StatusCreated {
+				return nil, fmt.Errorf("create a kept sandbox: %d %s", status, created.Detail)
+			}
+			c.path += "/" + created.ID + "/runs"
+		}
 	}
 	return callers, nil
 }
