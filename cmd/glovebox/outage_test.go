@@ -35,7 +35,8 @@ func relay(t *testing.T, socket, database string) (cut func()) {
 			if err != nil {
 				return
 			}
-			far, err := net.Dial(pgconn.NetworkAddress(to.Host, to.Port))
+			network, address := pgconn.NetworkAddress(to.Host, to.Port)
+			far, err := net.Dial(network, address)
 			if err != nil {
 				near.Close()
 				continue
