@@ -98,7 +98,7 @@ func (f *askFlags) ask(ctx context.Context, a *app, question string) error {
 	if model.Endpoint, err = modelEndpoint(cfg); err != nil {
 		return err
 	}
-	if q.profile, err = f.resolve(cfg); err != nil {
+	if q.profile, err = f.resolve(a); err != nil {
 		return err
 	}
 	tool, files, err := f.tool(q.profile.Policy)

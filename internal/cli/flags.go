@@ -55,7 +55,11 @@ func (f *policyFlags) register(cmd *cobra.Command) {
 }
 
 // resolve returns the profile with the flags applied, and puts --index-url into the configuration.
-func (f *policyFlags) resolve(cfg *config.Config) (config.Profile, error) {
+func (f *policyFlags) resolve(a *app) (config.Profile, error) {
+	cfg, err := a.config()
+	if err != nil {
+		return config.Profile{}, err
+	}
 	profile, err := cfg.Profile(f.profile)
 	if err != nil {
 		return profile, err
@@ -87,6 +91,20 @@ func (f *policyFlags) resolve(cfg *config.Config) (config.Profile, error) {
 	}
 	policy.Allow, policy.Secrets = append(policy.Allow, f.allow...), append(policy.Secrets, secrets...)
 	return profile, sandbox.Request{Policy: *policy}.Validate()
+}
+
+// resolveForAll is for commands that do many runs, each of which gets the packages of --with and -r.
+func (f *policyFlags) resolveForAll(a *app) (config.Profile, error) {
+	profile, err := f.resolve(a)
+	if err != nil {
+		return profile, err
+	}
+	packages, err := f.requirements()
+	if err != nil {
+		return profile, err
+	}
+	profile.Policy.Packages = append(profile.Policy.Packages, packages...)
+	return profile, sandbox.Request{Policy: profile.Policy}.Validate()
 }
 
 func override[T any](f *policyFlags, flag string, setting *T, value T) {

@@ -125,21 +125,12 @@ func savedFlow(ctx context.Context, a *app, name string) (store.Flow, error) {
 
 // flowPolicy gives the request a policy of its own only if the flags changed the profile's.
 func flowPolicy(a *app, flags *policyFlags, req *flow.Request) error {
-	cfg, err := a.config()
+	profile, err := flags.resolveForAll(a)
 	if err != nil {
 		return err
 	}
-	profile, err := flags.resolve(cfg)
-	if err != nil {
-		return err
-	}
-	packages, err := flags.requirements()
-	if err != nil {
-		return err
-	}
-	profile.Policy.Packages = append(profile.Policy.Packages, packages...)
 	req.Profile = profile.Name
-	plain, err := cfg.Profile(profile.Name)
+	plain, err := a.loaded.Profile(profile.Name)
 	if plain.Policy.Digest() != profile.Policy.Digest() {
 		req.Policy = &profile.Policy
 	}

@@ -30,11 +30,7 @@ Exits 1 if the file cannot run or, with --strict, if there is a warning.`,
 	strict := cmd.Flags().Bool("strict", false, "exit 1 on a warning")
 	policy.register(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		cfg, err := a.config()
-		if err != nil {
-			return err
-		}
-		profile, err := policy.resolve(cfg)
+		profile, err := policy.resolve(a)
 		if err != nil {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -34,27 +33,15 @@ of your files but those under --read, and writes none but under --out.`,
 	cmd.Flags().StringVar(&out, "out", "", "save output files and figures in this `folder`")
 	flags.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := a.config()
+		profile, err := flags.resolveForAll(a)
 		if err != nil {
-			return err
-		}
-		profile, err := flags.resolve(cfg)
-		if err != nil {
-			return err
-		}
-		with, err := flags.requirements()
-		if err != nil {
-			return err
-		}
-		profile.Policy.Packages = slices.Concat(profile.Policy.Packages, with)
-		if err := (sandbox.Request{Policy: profile.Policy}).Validate(); err != nil {
 			return err
 		}
 		options := mcp.Options{NoCache: flags.noCache}
-		if err := shareFolders(&options, read, out, cfg.Home); err != nil {
+		if err := shareFolders(&options, read, out, a.loaded.Home); err != nil {
 			return err
 		}
-		return serveMCP(cmd.Context(), a, cfg.Server, options, profile)
+		return serveMCP(cmd.Context(), a, a.loaded.Server, options, profile)
 	}
 	return cmd
 }

@@ -22,11 +22,7 @@ func probeCommand(a *app) *cobra.Command {
 reach against canaries planted on this host. The exit status is 1 if a check fails.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := a.config()
-			if err != nil {
-				return err
-			}
-			profile, err := flags.resolve(cfg)
+			profile, err := flags.resolve(a)
 			if err != nil {
 				return err
 			}

@@ -62,11 +62,7 @@ memory, and 125 when Glovebox refused or failed.`,
 }
 
 func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
-	cfg, err := a.config()
-	if err != nil {
-		return err
-	}
-	profile, err := f.resolve(cfg)
+	profile, err := f.resolve(a)
 	if err != nil {
 		return err
 	}

@@ -25,15 +25,11 @@ func setupCommand(a *app) *cobra.Command {
 it. Nothing is changed. The exit status is 1 if no sandbox can start.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := a.config()
+			profile, err := flags.resolve(a)
 			if err != nil {
 				return err
 			}
-			profile, err := flags.resolve(cfg)
-			if err != nil {
-				return err
-			}
-			runner := sandbox.New(cfg.Sandbox())
+			runner := sandbox.New(a.loaded.Sandbox())
 			defer runner.Close()
 			result, err := runner.Run(cmd.Context(), sandbox.Request{Language: sandbox.Shell, Code: extrasScript, Policy: profile.Policy})
 			if refusal := (*sandbox.RefusedError)(nil); errors.As(err, &refusal) {
