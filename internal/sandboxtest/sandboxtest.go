@@ -61,7 +61,7 @@ var tried sync.Map // policy digest and what is needed → why it is missing, or
 func Need(t testing.TB, policy sandbox.Policy, modules ...string) {
 	t.Helper()
 	for _, module := range append([]string{"sys"}, modules...) {
-		need(t, policy, "Python module "+module, "import importlib.util as u; raise SystemExit(not u.find_spec('"+module+"'))")
+		need(t, policy, "Python module "+module, "import importlib.util as u; raise SystemExit(not u.find_spec('"+module+"').origin)")
 	}
 }
 
