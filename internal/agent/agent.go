@@ -156,7 +156,7 @@ func (a *Agent) save() error {
 
 func (s *State) size() (n int) {
 	for _, m := range s.Messages {
-		n += len(m.Content) + len(m.Reasoning)
+		n += len(m.Content) + len(m.Reasoning) + len(m.ReasoningContent)
 		for _, c := range m.ToolCalls {
 			n += len(c.ID) + len(c.Function.Name) + len(c.Function.Arguments) + len(c.Extra)
 		}
@@ -172,7 +172,7 @@ func (a *Agent) tool(name string) *Tool {
 }
 
 func (a *Agent) callsIn(s *State, r *reply) []Call {
-	if len(a.Tools) == 0 || slices.Contains(s.Without, partTools) {
+	if len(a.Tools) == 0 || !s.takes(partTools) {
 		r.ToolCalls = nil
 		_, block, opened := strings.Cut(string(r.Content), "```python")
 		if code, _, closed := strings.Cut(block, "\n```"); a.CodeInText && opened && closed {

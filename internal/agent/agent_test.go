@@ -58,6 +58,7 @@ func TestABadModelFailsCleanly(t *testing.T) {
 		"not a chat completion":   {modeltest.Raw("<html>")},
 		`completion: "{\"choices`: {modeltest.Raw(`{"choices": []}`)},
 		"the reply is empty":      {modeltest.Say(" ")},
+		`refused: "I cannot"`:     {modeltest.Raw(`{"choices": [{"message": {"content": null, "refusal": "I cannot"}}]}`)},
 		"larger than 4 MiB":       {modeltest.Say(strings.Repeat("x", 5<<20))},
 		"more than 32 tool calls": {modeltest.Call(slices.Repeat([]any{"run_code", "{}"}, 33)...)},
 		"after 3 turns":           {loop, loop, loop},
@@ -110,6 +111,26 @@ func TestWhatAModelDoesNotTakeIsLeftOut(t *testing.T) {
 	first, last := model.Requests()[0], model.Requests()[4]
 	if first.Temperature == nil || last.Temperature != nil || last.MaxCompletionTokens != 50 || last.Tools != nil || last.Last() != `{"code":"print(1)"}` {
 		t.Errorf("first %+v\nlast %+v", first, last)
+	}
+}
+
+func TestReasoningGivesWayToTools(t *testing.T) {
+	a, model := scripted(t, modeltest.Fail(400, "Function tools with reasoning_effort are not supported for small in /v1/chat/completions. "+
+		"To use function tools, use /v1/responses or set reasoning_effort to 'none'."), modeltest.Say("done"))
+	a.ToolsOptional = true
+	if _, err := a.Run(t.Context(), a.Start("", "q")); err != nil {
+		t.Fatal(err)
+	}
+	if last := model.Requests()[1]; last.ReasoningEffort != "none" || last.Tools == nil {
+		t.Errorf("it was asked again with %+v", last)
+	}
+}
+
+func TestReasoningGoesBackWithItsCalls(t *testing.T) {
+	a, model := scripted(t, modeltest.Raw(`{"choices": [{"message": {"reasoning": "so", "refusal": null,
+		"tool_calls": [{"id": "a", "function": {"name": "run_code", "arguments": "{}"}}]}}]}`), modeltest.Fail(408, "timeout"), modeltest.Say("done"))
+	if _, err := a.Run(t.Context(), a.Start("", "q")); err != nil || model.Requests()[2].Messages[1].Reasoning != "so" {
+		t.Fatal(err, model.Requests())
 	}
 }
 

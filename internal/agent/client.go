@@ -31,7 +31,7 @@ type Endpoint struct {
 	Model, ModelFrom string
 	// Timeout bounds one request. Zero is two minutes.
 	Timeout time.Duration
-	// Retries is how often a request is repeated after a 429, a 5xx or a broken connection.
+	// Retries is how often a request is repeated after a 408, a 429, a 5xx or a broken connection.
 	Retries int
 	// MaxTurns, when set, caps every agent's own limit.
 	MaxTurns int
@@ -97,7 +97,7 @@ func (e *Endpoint) post(ctx context.Context, r *request) (body []byte, attempts 
 // taken for one: repeating it would only multiply the wait.
 func passing(err error) bool {
 	if status, ok := errors.AsType[*statusError](err); ok {
-		return status.status == http.StatusTooManyRequests || status.status >= 500 && !status.lacksTools()
+		return status.status == http.StatusRequestTimeout || status.status == http.StatusTooManyRequests || status.status >= 500 && !status.lacksTools()
 	}
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && op.Op != "dial" || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)

@@ -33,8 +33,10 @@ type message struct {
 	Content    content    `json:"content"`
 	ToolCalls  []toolCall `json:"tool_calls,omitempty"`
 	ToolCallID string     `json:"tool_call_id,omitempty"`
-	// Some servers want their reasoning back with the results of its calls.
-	Reasoning string `json:"reasoning_content,omitempty"`
+	// Some servers want their reasoning back with the results of its calls, under the
+	// name that they gave it. Ollama and vLLM use the first, and an older vLLM the second.
+	Reasoning        content `json:"reasoning,omitempty"`
+	ReasoningContent content `json:"reasoning_content,omitempty"`
 }
 
 type toolCall struct {
@@ -89,7 +91,10 @@ type reply struct {
 func readReply(body []byte) (*reply, error) {
 	var parsed struct {
 		Choices []struct {
-			Message      message
+			Message struct {
+				message
+				Refusal string
+			}
 			FinishReason string `json:"finish_reason"`
 		}
 		Usage Usage
@@ -98,10 +103,12 @@ func readReply(body []byte) (*reply, error) {
 		return nil, fmt.Errorf("the reply is not a chat completion: %.200q", body)
 	}
 	choice := parsed.Choices[0]
-	r := &reply{choice.Message, parsed.Usage, choice.FinishReason == "length"}
+	r := &reply{choice.Message.message, parsed.Usage, choice.FinishReason == "length"}
 	r.Role, r.ToolCallID = "assistant", ""
 	r.usage.Total = cmp.Or(r.usage.Total, r.usage.Prompt+r.usage.Completion)
 	switch {
+	case choice.Message.Refusal != "":
+		return nil, fmt.Errorf("the model refused: %.500q", choice.Message.Refusal)
 	case len(r.ToolCalls) > maxCallsInTurn:
 		return nil, fmt.Errorf("the reply makes more than %d tool calls", maxCallsInTurn)
 	case len(r.ToolCalls) == 0 && strings.TrimSpace(string(r.Content)) == "":

@@ -32,6 +32,7 @@ const (
 	partTemperature = "temperature"
 	partMaxTokens   = "max_tokens"
 	partEffort      = "reasoning_effort"
+	partReasoning   = "reasoning"
 	partFormat      = "response_format"
 	partTools       = "tools"
 )
@@ -116,6 +117,9 @@ func (a *Agent) negotiate(ctx context.Context, s *State, turn *Turn) (*reply, er
 			part = partTemperature
 		case req.MaxTokens != 0 && status.rejects("max_completion_tokens"):
 			part = partMaxTokens
+		// OpenAI's newer models reason by default, and take tools here only once told not to.
+		case req.Tools != nil && s.takes(partReasoning) && status.rejects("reasoning_effort to 'none'"):
+			part = partReasoning
 		case req.ReasoningEffort != "" && status.rejects(partEffort, "thinking"):
 			part = partEffort
 		case req.ResponseFormat != nil && status.rejects(partFormat, "json_schema"):
@@ -132,28 +136,33 @@ func (a *Agent) negotiate(ctx context.Context, s *State, turn *Turn) (*reply, er
 	}
 }
 
+func (s *State) takes(part string) bool { return !slices.Contains(s.Without, part) }
+
 func (a *Agent) request(s *State) *request {
-	takes := func(part string) bool { return !slices.Contains(s.Without, part) }
 	r := &request{Model: s.Model, Messages: s.Messages, MaxCompletionTokens: a.MaxTokens}
-	if takes(partMaxTokens) {
+	if s.takes(partMaxTokens) {
 		r.MaxTokens, r.MaxCompletionTokens = a.MaxTokens, 0
 	}
-	if a.Effort != "" && takes(partEffort) {
-		r.ReasoningEffort = a.Effort
-	} else if takes(partTemperature) {
+	effort := a.Effort
+	if !s.takes(partReasoning) {
+		effort = "none"
+	}
+	if effort != "" && s.takes(partEffort) {
+		r.ReasoningEffort = effort
+	} else if s.takes(partTemperature) {
 		r.Temperature = a.Temperature
 	}
-	if a.JSON && takes(partFormat) {
+	if a.JSON && s.takes(partFormat) {
 		if r.ResponseFormat = (map[string]any{"type": "json_object"}); a.Schema != nil {
 			r.ResponseFormat = map[string]any{"type": "json_schema", "json_schema": map[string]any{"name": "output", "schema": a.Schema}}
 		}
 	}
 	for _, tool := range a.Tools {
-		if takes(partTools) {
+		if s.takes(partTools) {
 			r.Tools = append(r.Tools, offer{"function", tool})
 		}
 	}
-	if !takes(partTools) && a.CodeInText {
+	if !s.takes(partTools) && a.CodeInText {
 		r.Messages = slices.Clone(r.Messages)
 		r.Messages[0].Content += "\n\n" + codeInTextPrompt
 	}

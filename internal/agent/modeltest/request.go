@@ -33,6 +33,7 @@ type Request struct {
 // Message is one message of a request.
 type Message struct {
 	Role, Content string
+	Reasoning     string
 	ToolCallID    string `json:"tool_call_id"`
 	ToolCalls     []struct {
 		ID, Type string
