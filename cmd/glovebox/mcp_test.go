@@ -151,7 +151,9 @@ func mcpGuards(s *site, c apitest.Client) {
 		text, _ := c.Call(status, route, body, append(headers, "Accept", "application/json, text/event-stream")...)
 		return text
 	}
-	send(200, "POST /mcp", ping, "Origin", c.URL)
+	if _, headers := c.Call(200, "POST /mcp", ping, "Origin", c.URL, "Accept", "application/json, text/event-stream"); headers.Get("X-Accel-Buffering") != "no" {
+		s.t.Errorf("a proxy would buffer the stream: %v", headers)
+	}
 	send(403, "POST /mcp", ping, "Origin", "http://elsewhere.invalid")
 	send(401, "POST /mcp", ping, "Authorization", "")
 	send(403, "POST /mcp", ping, "Authorization", "Bearer "+s.run("token", "create", "reviewer", "--role", "review"))
