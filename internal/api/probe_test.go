@@ -9,7 +9,6 @@ import (
 	"github.com/glovebox/glovebox/internal/api/apitest"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
-	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -46,11 +45,20 @@ func TestRunsAreRefusedWhileTheProbeFails(t *testing.T) {
 		t.Error("the probe is reported as passing, or something ran")
 	}
 
+	// A healthy server of the same store has accepted this one, and takes no jobs.
+	queued, err := runs.New(runs.Options{Store: s.store, Runner: door.Runner, Profile: func(name string) (runs.Profile, error) {
+		return s.runs.Profile(runs.System(), name)
+	}}).Start(t.Context(), runs.System(), runs.Request{Request: sandbox.Request{Code: "pass"}, Profile: "small"})
+	must(t, err)
+	if err := s.runs.Resume(t.Context(), queued.ID); err == nil || len(s.List("status=queued")) != 1 {
+		t.Errorf("a queued run was not left for later: %v, %+v", err, s.List(""))
+	}
+
 	door.broken.Store(false)
 	must(t, s.runs.ProbeDue(t.Context(), 0))
 	s.Call(200, "GET /healthz", "")
-	run := apitest.JSON[store.Run](s.Client, 200, "POST /v1/runs", small)
-	if run.Probe == nil || !apitest.JSON[runs.Probed](s.Client, 200, "GET /v1/probe/"+run.Probe.ID, "").OK {
+	run := s.Wait(queued.ID)
+	if run.Status != sandbox.StatusOK || run.Probe == nil || !apitest.JSON[runs.Probed](s.Client, 200, "GET /v1/probe/"+run.Probe.ID, "").OK {
 		t.Errorf("the run does not name the probe that passed: %+v", run.Probe)
 	}
 }

@@ -36,6 +36,10 @@ func (s *services) join(ctx context.Context) error {
 	if err := s.audit.CheckKey(ctx); err != nil {
 		s.log.Warn("this server cannot sign the audit chain's head", "error", err)
 	}
+	return s.announce(ctx)
+}
+
+func (s *services) announce(ctx context.Context) error {
 	if s.config.Server.PeerURL == "" {
 		return nil
 	}

@@ -40,6 +40,9 @@ func (e *Engine) Serve(ctx context.Context) (stop func(context.Context)) {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	e.life, e.slots = life, make(chan struct{}, maxDriven)
 	store.Work(e.Store, maxDriven, func(ctx context.Context, job wakeJob) error {
+		if err := e.Runs.Safe(); err != nil {
+			return err // here its code would be refused, and the run would fail
+		}
 		if err := e.Advance(ctx, job.Run); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}

@@ -86,6 +86,11 @@ func (h *health) note(profile Profile, report probe.Report) {
 	h.verdicts[key] = v
 }
 
+// unsafeError is a refusal that holds on this machine alone, and only until its probe passes.
+type unsafeError struct{ *sandbox.RefusedError }
+
+func (e unsafeError) Unwrap() error { return e.RefusedError }
+
 // refusal says whether a ground has been probed, and why nothing may run on it.
 func (h *health) refusal(g ground) (known bool, err error) {
 	h.mu.Lock()
@@ -95,10 +100,10 @@ func (h *health) refusal(g ground) (known bool, err error) {
 			continue
 		}
 		if known = true; len(v.failing) > 0 {
-			return true, &sandbox.RefusedError{
+			return true, unsafeError{&sandbox.RefusedError{
 				Cause: fmt.Sprintf("the probe of profile %s fails (%s), so nothing runs on its engine and image", key.profile, strings.Join(v.failing, ", ")),
 				Fix:   "GET /v1/probe says what it observed",
-			}
+			}}
 		}
 	}
 	return known, nil

@@ -98,7 +98,8 @@ func (s *Service) RegisterWorkers() {
 }
 
 // Resume does a queued run in this process, unless it has been cancelled or
-// another process has it. An error means that the run may still be queued.
+// another process has it. An error means that the run may still be queued, as it
+// is while this process's probe fails.
 func (s *Service) Resume(ctx context.Context, id string) error {
 	run, err := s.store.Run(ctx, id)
 	if errors.Is(err, store.ErrNotFound) || (err == nil && run.Status != sandbox.StatusQueued) {
@@ -125,7 +126,7 @@ func (s *Service) Resume(ctx context.Context, id string) error {
 	}
 	var refused *sandbox.RefusedError
 	var bad *sandbox.RequestError
-	if errors.As(err, &refused) || errors.As(err, &bad) {
+	if errors.As(err, &refused) && !errors.As(err, new(unsafeError)) || errors.As(err, &bad) {
 		return s.endIf(ctx, id, sandbox.StatusRefused, err.Error(), System(), func(state store.RunState) bool {
 			return state.Status == sandbox.StatusQueued
 		})

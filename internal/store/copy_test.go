@@ -3,6 +3,7 @@ package store_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -101,4 +102,43 @@ func TestJobThatALiveProcessDroppedIsQueuedAgain(t *testing.T) {
 	if state := texts(t, db, "SELECT state FROM river_job")[0]; state != "available" {
 		t.Errorf("it is %s", state)
 	}
+}
+
+func TestJobThatFailsIsLoggedAndDoneAgain(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, s *store.Store) {
+		t.Parallel()
+		ctx, done, failed := t.Context(), make(chan struct{}), false
+		store.Work(s, 1, func(context.Context, greeting) error {
+			if !failed {
+				failed = true
+				return errors.New("not yet")
+			}
+			close(done)
+			return nil
+		})
+		check(t, s.Write(ctx, func(tx *store.Tx) error { return tx.Enqueue(ctx, greeting{}, time.Time{}) }))
+		var log strings.Builder
+		stop, err := s.StartJobs(ctx, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})))
+		check(t, err)
+		<-done
+		if stop(ctx); !strings.Contains(log.String(), "not yet") {
+			t.Errorf("the log is %q", log.String())
+		}
+	})
+}
+
+// The others take a server that is cut off from the database for dead.
+func TestServerThatWasForgottenAnnouncesItselfAgain(t *testing.T) {
+	storetest.EachPlace(t, func(t *testing.T, o store.Options) {
+		s := storetest.Open(t, o)
+		check(t, s.Announce(t.Context(), "http://one"))
+		_, err := storetest.Raw(t, o).Exec("DELETE FROM peers")
+		check(t, err)
+		for range 2 {
+			check(t, s.Announce(t.Context(), "http://one"))
+		}
+		if peers, err := s.Peers(t.Context()); err != nil || len(peers) != 1 {
+			t.Errorf("the peers are %v, %v", peers, err)
+		}
+	})
 }

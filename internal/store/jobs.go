@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -25,6 +26,7 @@ type jobs struct {
 	workers  *river.Workers
 	queues   map[string]river.QueueConfig
 	inserter *river.Client[*sql.Tx]
+	log      *slog.Logger
 	// inHand holds the IDs of the jobs that this process is doing.
 	inHand sync.Map
 }
@@ -32,8 +34,8 @@ type jobs struct {
 // Work registers the function that does jobs of type J, at most atOnce at a
 // time in this process. Call it before StartJobs.
 //
-// A job is done at least once: again after an error, and again if its process
-// dies. So work must check, in the store, what is still to do. It has no time limit.
+// A job is done at least once: again, by any server, after each error, and again if
+// its process dies. So work must check, in the store, what is still to do. It has no time limit.
 func Work[J Job](s *Store, atOnce int, work func(context.Context, J) error) {
 	s.jobs.mu.Lock()
 	defer s.jobs.mu.Unlock()
@@ -42,27 +44,34 @@ func Work[J Job](s *Store, atOnce int, work func(context.Context, J) error) {
 	}
 	var job J
 	s.jobs.queues[job.Kind()] = river.QueueConfig{MaxWorkers: atOnce}
-	river.AddWorker(s.jobs.workers, &worker[J]{work: work, inHand: &s.jobs.inHand})
+	river.AddWorker(s.jobs.workers, &worker[J]{work: work, jobs: &s.jobs})
 }
 
 type worker[J Job] struct {
 	river.WorkerDefaults[J]
-	work   func(context.Context, J) error
-	inHand *sync.Map
+	work func(context.Context, J) error
+	jobs *jobs
 }
 
+// Work snoozes a job that fails. Given the error, River would count an attempt
+// and in the end discard the job, which leaves a run queued or a cron stopped for good.
 func (w *worker[J]) Work(ctx context.Context, job *river.Job[J]) error {
-	w.inHand.Store(job.ID, true)
-	defer w.inHand.Delete(job.ID)
-	return w.work(ctx, job.Args)
+	w.jobs.inHand.Store(job.ID, true)
+	defer w.jobs.inHand.Delete(job.ID)
+	err := w.work(ctx, job.Args)
+	if err == nil {
+		return nil
+	}
+	var past struct{ Snoozes int }
+	_ = json.Unmarshal(job.Metadata, &past) // River's own count, which only sets the pause
+	if past.Snoozes%60 == 0 && ctx.Err() == nil {
+		w.jobs.log.Warn("a job is left for another server, or for later", "kind", job.Kind, "job", string(job.EncodedArgs), "error", err)
+	}
+	return river.JobSnooze(time.Duration(min(past.Snoozes+1, 60)) * time.Second)
 }
 
 // Timeout also keeps River from rescuing a job by its age. RescueJobs goes by its owner.
 func (*worker[J]) Timeout(*river.Job[J]) time.Duration { return -1 }
-
-func (*worker[J]) NextRetry(job *river.Job[J]) time.Time {
-	return time.Now().Add(min(time.Duration(job.Attempt)*time.Second, time.Minute))
-}
 
 // Enqueue adds a job that exists only if the transaction commits. It is done by
 // a server, not before at; the zero time means at once.
@@ -71,7 +80,7 @@ func (t *Tx) Enqueue(ctx context.Context, job Job, at time.Time) error {
 	if err != nil {
 		return err
 	}
-	opts := &river.InsertOpts{Queue: job.Kind(), ScheduledAt: at, MaxAttempts: 100}
+	opts := &river.InsertOpts{Queue: job.Kind(), ScheduledAt: at}
 	if ranked, ok := job.(interface{ Priority() int }); ok {
 		opts.Priority = ranked.Priority()
 	}
@@ -102,6 +111,7 @@ func (s *Store) StartJobs(ctx context.Context, log *slog.Logger) (stop func(cont
 	if s.postgres {
 		poll = 250 * time.Millisecond
 	}
+	s.jobs.log = log
 	client, err := river.NewClient(s.jobDriver(), &river.Config{
 		ID: s.Owner(), Logger: log, Workers: s.jobs.workers, Queues: s.jobs.queues,
 		FetchCooldown: 5 * time.Millisecond, FetchPollInterval: poll,

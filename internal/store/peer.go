@@ -14,18 +14,24 @@ func (r Reader) Peers(ctx context.Context) ([]Peer, error) {
 }
 
 // Announce tells the other servers where this one is, and forgets those that have died.
+// Call it again from time to time: one that was only cut off is forgotten too.
 func (s *Store) Announce(ctx context.Context, url string) error {
 	peers, err := s.Peers(ctx)
 	if err != nil {
 		return err
 	}
 	var dead []string
+	known := false
 	for _, peer := range peers {
 		if alive, err := s.Alive(ctx, peer.Owner); err != nil {
 			return err
 		} else if !alive {
 			dead = append(dead, peer.Owner)
 		}
+		known = known || peer.Owner == s.owner
+	}
+	if known && dead == nil {
+		return nil
 	}
 	return s.Write(ctx, func(tx *Tx) error {
 		for _, owner := range dead {

@@ -1,4 +1,4 @@
--- Where the other servers reach each server. A row outlives its owner until the next one starts.
+-- Where the other servers reach each server. A row outlives its owner until another server notices.
 CREATE TABLE peers (
     owner TEXT PRIMARY KEY,
     url   TEXT NOT NULL

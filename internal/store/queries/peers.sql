@@ -1,5 +1,5 @@
 -- name: add
-INSERT INTO peers (owner, url) VALUES ($1, $2);
+INSERT INTO peers (owner, url) VALUES ($1, $2) ON CONFLICT (owner) DO NOTHING;
 
 -- name: all
 SELECT owner, url FROM peers;
