@@ -10,7 +10,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/chromedp/cdproto/dom"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
 	"github.com/glovebox/glovebox/internal/testenv"
@@ -28,7 +30,7 @@ func newTab(s *site) *tab {
 	t := s.t
 	// chromedp adds --no-sandbox for root alone.
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(t, "chromium")),
-		chromedp.DisableGPU, chromedp.IgnoreCertErrors, chromedp.WindowSize(1280, 900),
+		chromedp.DisableGPU, chromedp.IgnoreCertErrors, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(browserPatience),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Env("LC_ALL=C.UTF-8"), // in the C locale, Chromium cannot attach a file with an accent in its name
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
@@ -96,26 +98,47 @@ func showing(selector, text string) string {
 	return withJSON(`[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && !e.disabled && e.textContent.includes(%s))`, selector, text)
 }
 
-// press clicks with the mouse, so it misses a control that is covered or out of reach.
+// aim returns the middle of the element in window.aimed, and sets window.hit if a click reaches it.
+const aim = `(() => {
+	window.hit = false;
+	window.judge = (event) => (hit = aimed.contains(event.target)) || (event.preventDefault(), event.stopImmediatePropagation());
+	addEventListener("click", judge, true);
+	aimed.scrollIntoView({block: "center", inline: "center"});
+	const [r = new DOMRect()] = aimed.getClientRects();
+	return [r.x + r.width / 2, r.y + r.height / 2];
+})()`
+
+// press clicks with the mouse, so it misses a control that is covered or out of reach. A live
+// page can move between the aim and the click, so a miss is swallowed, and it aims again.
 func (b *tab) press(label string) {
 	b.t.Helper()
-	b.until(`!document.querySelector("main[aria-busy]")`)
-	control := showing("main a, main button, main summary, .account button", label)
-	b.until(control)
-	at := evaluate[[]float64](b, `(e => { e.scrollIntoView({block: "center", inline: "center"}); const r = e.getClientRects()[0]; return [r.x + r.width / 2, r.y + r.height / 2] })(`+control+`)`)
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	control := `!document.querySelector("main[aria-busy]") && ` + showing("main a, main button, main summary, .account button", label)
+	for range 10 {
+		b.until(`window.aimed = ` + control)
+		at := evaluate[[]float64](b, aim)
+		b.do(chromedp.MouseClickXY(at[0], at[1]))
+		if evaluate[bool](b, `removeEventListener("click", judge, true), hit`) {
+			return
+		}
+	}
+	b.t.Fatalf("%q is out of the mouse's reach; the page says:\n%s", label, b.text())
 }
 
 func (b *tab) enter(label, value string) {
 	b.t.Helper()
 	control := showing("label > span", label) + "?.nextSibling"
-	b.until(control)
-	evaluate[any](b, `(e => { e.value = `+withJSON("%s", value)+`; for (const name of ["input", "change"]) e.dispatchEvent(new Event(name, {bubbles: true})); return 0 })(`+control+`)`)
+	b.until(`(e => e && (e.value = ` + withJSON("%s", value) + `, ["input", "change"].map(name => e.dispatchEvent(new Event(name, {bubbles: true})))))(` + control + `)`)
 }
 
 func (b *tab) attach(path string) {
 	b.t.Helper()
-	b.do(chromedp.SetUploadFiles(chromedp.CSS(`input[type=file]`), []string{path}, chromedp.NodeReady))
+	// Not chromedp's own query, whose copy of the document can lag behind a new page.
+	const input = `document.querySelector("input[type=file]")`
+	b.until(input)
+	found, err := chromedp.Call(b.ctx, runtime.Evaluate, runtime.EvaluateParams{Expression: input})
+	b.must(err)
+	_, err = chromedp.Call(b.ctx, dom.SetFileInputFiles, dom.SetFileInputFilesParams{Files: []string{path}, ObjectID: found.Result.ObjectID})
+	b.must(err)
 }
 
 func (b *tab) phone() { b.do(chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile)) }

@@ -136,6 +136,7 @@ func listIsEdited(v visit) {
 	v.enter("Amount", "thirty")
 	v.sees("Amount must be a number")
 	v.enter("Amount", "25")
+	v.until(showing("button", "Approve with these changes")) // so that it does not change colour under axe
 	v.accessible()
 	v.press("Approve with these changes")
 	v.sees("Approved with edits", "Total amount\n35.5")

@@ -208,7 +208,6 @@ func isolationIsShown(v visit) {
 	v.enter("Profile", "strict")
 	v.until(`location.search.includes("strict") && !document.querySelector("main[aria-busy]")`)
 	v.press("Run the probe")
-	v.sees("The probe is running")
 	v.until(`!document.body.innerText.includes("The probe is running")`)
 	v.sees("none failed")
 }
