@@ -5,9 +5,6 @@
 //	runner := sandbox.New(sandbox.Config{})
 //	defer runner.Close()
 //	result, err := runner.Run(ctx, sandbox.Request{Code: "print(6*7)", Policy: sandbox.Standard()})
-//
-// The native engine starts a sandbox by executing the calling program again.
-// Importing this package is all that takes: the child leaves before main.
 package sandbox
 
 import (

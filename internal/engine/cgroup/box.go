@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"time"
@@ -24,10 +23,10 @@ type Box struct {
 	destroy               func() error
 }
 
-// Start makes a group and launches a command in it, as Launch does, with pipes
-// for its standard streams. Should the command end before the init speaks,
-// explain is given what it printed to standard error.
-func Start(limits engine.Limits, freezable bool, explain func(string) error, build func(thread int) *exec.Cmd) (*Box, error) {
+// Start makes a group and starts a process in it, with pipes for its standard
+// streams. Should the process end before the init speaks, explain is given
+// the last line that it printed to standard error.
+func Start(limits engine.Limits, freezable bool, explain func(string) error, start Starter) (*Box, error) {
 	group, err := New(limits, freezable)
 	if err != nil {
 		return nil, err
@@ -42,18 +41,12 @@ func Start(limits engine.Limits, freezable bool, explain func(string) error, bui
 	b.stderr, stderr, failures[2] = os.Pipe()
 	defer closeAll(stdin, stdout, stderr)
 
-	var cmd *exec.Cmd
 	if err = errors.Join(failures[:]...); err == nil {
-		b.exited, err = group.Launch(func(thread int) *exec.Cmd {
-			cmd = build(thread)
-			cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
-			return cmd
-		})
+		b.process, b.exited, err = group.launch(start, [...]*os.File{stdin, stdout, stderr})
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Destroy())
 	}
-	b.process = cmd.Process
 	return b, nil
 }
 

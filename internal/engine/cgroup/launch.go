@@ -12,29 +12,51 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Launch starts a command inside the group: it is never outside, even for an
-// instant. The channel closes once the command has been waited for.
-//
-// The kernel kills the command when the thread that started it ends, so that
-// thread is set aside for as long as it runs. Its id, which build is given, is
-// therefore unique among running commands.
-func (g *Group) Launch(build func(thread int) *exec.Cmd) (<-chan struct{}, error) {
-	started, exited := make(chan error), make(chan struct{})
-	go offMainThread(func() {
-		defer close(exited)
-		cmd := build(unix.Gettid())
+// Place is where a Starter must start its process.
+type Place struct {
+	// Streams are standard input, output and error.
+	Streams [3]*os.File
+	// Cgroup is the descriptor of the v2 group to clone into. On v1 it is -1,
+	// and the calling thread is in the group.
+	Cgroup int
+	// Thread is the calling thread's id. That thread is set aside for as long
+	// as the process runs, so no other running process has been given the same.
+	Thread int
+}
+
+// Starter starts a process that the kernel kills when the calling thread ends.
+type Starter func(Place) (*os.Process, error)
+
+// Command is the Starter of a program.
+func Command(cmd *exec.Cmd) Starter {
+	return func(at Place) (*os.Process, error) {
 		if cmd.SysProcAttr == nil {
 			cmd.SysProcAttr = &syscall.SysProcAttr{}
 		}
 		cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
-		err := g.start(cmd)
+		cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = at.Cgroup >= 0, at.Cgroup
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = at.Streams[0], at.Streams[1], at.Streams[2]
+		err := cmd.Start()
+		return cmd.Process, err
+	}
+}
+
+// launch starts a process inside the group: it is never outside, even for an
+// instant. The channel closes once the process has been waited for.
+func (g *Group) launch(start Starter, streams [3]*os.File) (process *os.Process, _ <-chan struct{}, _ error) {
+	started, exited := make(chan error), make(chan struct{})
+	go offMainThread(func() {
+		defer close(exited)
+		own, err := g.start(start, Place{Streams: streams, Cgroup: -1, Thread: unix.Gettid()})
+		process = own
 		started <- err
-		g.home.swept.Do(g.home.sweep) // while the command boots
-		if err == nil {
-			_ = cmd.Wait() // the caller reads cmd.ProcessState
+		g.home.swept.Do(g.home.sweep) // while the process boots
+		if own != nil {
+			_, _ = own.Wait()
 		}
 	})
-	return exited, <-started
+	err := <-started
+	return process, exited, err
 }
 
 // offMainThread runs f on a thread that ends with it. On v1 the main thread's
@@ -54,33 +76,29 @@ func offMainThread(f func()) {
 	<-elsewhere
 }
 
-func (g *Group) start(cmd *exec.Cmd) error {
+// start may return a process beside an error.
+func (g *Group) start(start Starter, at Place) (process *os.Process, err error) {
 	if g.home.unified {
-		fd, err := unix.Open(g.dirs["memory"], unix.O_PATH|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return err
+		if at.Cgroup, err = unix.Open(g.dirs["memory"], unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
+			return nil, err
 		}
-		defer unix.Close(fd)
-		cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, fd
-		return cmd.Start()
+		defer unix.Close(at.Cgroup)
+		return start(at)
 	}
 
 	// v1 cannot clone into a group, and moving a process waits 10 to 30 ms for
 	// a global lock. A thread that moves itself does not, so this one steps
 	// in, forks, and steps out.
-	var err error
 	for _, dir := range g.dirs {
 		err = errors.Join(err, write(dir+"/tasks", "0"))
 	}
 	if err == nil {
-		err = cmd.Start()
+		process, err = start(at)
 	}
 	for controller := range g.dirs {
 		if leaving := write(g.home.dirs[controller]+"/tasks", "0"); leaving != nil && err == nil {
-			_ = cmd.Process.Kill()
-			_ = cmd.Wait()
 			err = g.home.refuse(leaving)
 		}
 	}
-	return err
+	return process, err
 }

@@ -77,7 +77,7 @@ func (r *runsc) Start(_ context.Context, spec engine.Spec) (engine.Box, error) {
 	limits := spec.Limits
 	limits.Processes = HostProcesses(limits.Processes)
 	explain := func(said string) error { return b.explain(spec, said) }
-	b.Box, err = cgroup.Start(limits, spec.Freezable, explain, func(int) *exec.Cmd { return r.command(bundle) })
+	b.Box, err = cgroup.Start(limits, spec.Freezable, explain, cgroup.Command(r.command(bundle)))
 	if err != nil {
 		return nil, errors.Join(err, b.removeBundle())
 	}

@@ -1,8 +1,8 @@
 //go:build linux
 
 // Package native confines a sandbox with the Linux kernel's own means. This
-// file makes the cgroup and the namespaces; package child does the rest from
-// inside them, and package seccomp lists the system calls.
+// file makes the cgroup and the plan; package child makes the namespaces and
+// builds the sandbox inside them, and package seccomp lists the system calls.
 package native
 
 import (
@@ -11,13 +11,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path"
 	"slices"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/cgroup"
@@ -27,9 +24,6 @@ import (
 
 // Engine is the native engine. Its zero value is ready.
 type Engine struct{}
-
-const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
-	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
 // firstID starts the host ids of root's sandboxes: above what useradd hands
 // out as subordinate ids, and above systemd's container range. A thread id,
@@ -42,48 +36,18 @@ func (Engine) Start(_ context.Context, spec engine.Spec) (engine.Box, error) {
 	if err != nil {
 		return nil, err
 	}
-	return launch(spec, plan)
-}
-
-func launch(spec engine.Spec, plan *child.Plan) (engine.Box, error) {
-	planIn, planOut, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer planOut.Close()
-	box, err := cgroup.Start(spec.Limits, spec.Freezable, explain(spec), func(thread int) *exec.Cmd {
-		return &exec.Cmd{
-			// The code cannot reach this binary to overwrite it (CVE-2019-5736): none runs until the child has become the init.
-			Path: "/proc/self/exe", Args: []string{"glovebox-sandbox"},
-			Env: []string{child.Marker, "GOMAXPROCS=1"}, // which spares the runtime threads and reading cgroup files
-
-			ExtraFiles: []*os.File{planIn}, SysProcAttr: attributes(thread),
+	box, err := cgroup.Start(spec.Limits, spec.Freezable, explain(spec), func(at cgroup.Place) (*os.Process, error) {
+		if plan.User, plan.Group = os.Geteuid(), os.Getegid(); plan.User == 0 {
+			plan.User, plan.Group = firstID+at.Thread, firstID+at.Thread
 		}
+		return child.Start(plan, at.Streams, at.Cgroup)
 	})
-	planIn.Close()
 	if errno := syscall.Errno(0); errors.As(err, &errno) {
 		return nil, refuseNamespaces(errno)
 	} else if err != nil {
 		return nil, err
 	}
-	_, _ = planOut.Write(plan.Encode()) // if the child has died, the stream says so
 	return box, nil
-}
-
-func attributes(thread int) *syscall.SysProcAttr {
-	user, group, root := os.Geteuid(), os.Getegid(), os.Geteuid() == 0
-	if root {
-		user, group = firstID+thread, firstID+thread
-	}
-	return &syscall.SysProcAttr{
-		Cloneflags:                 namespaces,
-		UidMappings:                []syscall.SysProcIDMap{{ContainerID: child.ID, HostID: user, Size: 1}},
-		GidMappings:                []syscall.SysProcIDMap{{ContainerID: child.ID, HostID: group, Size: 1}},
-		GidMappingsEnableSetgroups: root,
-		Setsid:                     true, // away from the caller's terminal
-		// What the child needs, in its own namespaces, until it drops them.
-		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_RESOURCE, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SETPCAP},
-	}
 }
 
 func makePlan(spec engine.Spec) (*child.Plan, error) {
@@ -105,9 +69,8 @@ func makePlan(spec engine.Spec) (*child.Plan, error) {
 	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=755", spec.Limits.Scratch, spec.Limits.Scratch/4096+1024)
 	writable := []string{engine.Tmp, engine.Workspace, engine.Home, engine.Shm}
 	plan := &child.Plan{
-		Binds: pairs(binds), Links: pairs(links), Files: pairs(spec.Image.Files),
-		Scratch: append([]string{options}, writable...), Hostname: []string{engine.Hostname},
-		Filter: []string{filter}, Argv: spec.Argv, Env: spec.Env,
+		Binds: binds, Links: links, Files: spec.Image.Files, Scratch: writable, ScratchOptions: options,
+		Hostname: engine.Hostname, Filter: filter, Argv: spec.Argv, Env: spec.Env,
 	}
 
 	folders := map[string]bool{}
@@ -134,11 +97,4 @@ func makePlan(spec engine.Spec) (*child.Plan, error) {
 		}
 	}
 	return plan, nil
-}
-
-func pairs(entries map[string]string) (flat []string) {
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		flat = append(flat, key, entries[key])
-	}
-	return flat
 }

@@ -3,7 +3,6 @@
 package native
 
 import (
-	"go/build"
 	"slices"
 	"strings"
 	"testing"
@@ -14,16 +13,6 @@ import (
 )
 
 func TestContract(t *testing.T) { enginetest.Run(t, Engine{}, image.System()) }
-
-func TestTheChildImportsAlmostNothing(t *testing.T) {
-	pkg, err := build.ImportDir("child", 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if want := []string{"syscall", "unsafe"}; !slices.Equal(pkg.Imports, want) {
-		t.Errorf("package child imports %v; with more than %v, every sandbox waits for other packages' initialisers", pkg.Imports, want)
-	}
-}
 
 func TestAdviceNamesTheFixForEachHost(t *testing.T) {
 	ready := host{binary: "/opt/my tools/glove*box", kernel: "6.8.0-31-generic", uid: 1000, python: true,

@@ -34,6 +34,8 @@ func refuseNamespaces(errno syscall.Errno) error {
 	switch {
 	case errno == syscall.EAGAIN || errno == syscall.ENOMEM || errno == syscall.EMFILE || errno == syscall.ENFILE:
 		return fmt.Errorf("starting a sandbox: %w", errno)
+	case errno == syscall.ENOSYS || errno == syscall.EINVAL && !idsAreShort():
+		cause = fmt.Sprintf("this kernel, or a system call filter around Glovebox, does not offer clone3 with namespaces (%v)", errno)
 	case errno == syscall.ENOSPC:
 		cause = "this host allows no more user namespaces (user.max_user_namespaces)"
 	case appArmorRestricts():
@@ -47,16 +49,20 @@ func refuseNamespaces(errno syscall.Errno) error {
 // explain turns the child's last words into a refusal, where they have a known cause.
 func explain(spec engine.Spec) func(string) error {
 	return func(said string) error {
-		denied := strings.HasSuffix(said, syscall.EPERM.Error()) || strings.HasSuffix(said, syscall.EACCES.Error())
+		step, errno := child.Failure(said)
+		if errno != 0 {
+			said = step + ": " + errno.Error()
+		}
+		denied := errno == syscall.EPERM || errno == syscall.EACCES
 		switch {
-		case strings.HasPrefix(said, child.NoProgram):
+		case step == child.NoProgram:
 			return &engine.Refusal{Cause: fmt.Sprintf("the image %s has no %s, which every sandbox needs", spec.Image.Name, spec.Argv[0]),
 				Fix: "install it with the system's package manager, or name an image that has it with --image"}
 		case denied && appArmorRestricts():
 			return refuseNamespaces(syscall.EPERM)
 		case denied:
 			return &engine.Refusal{Cause: "this host denied a step of building the sandbox (" + said + ")", Fix: seeSetup}
-		case strings.HasSuffix(said, syscall.ENOSYS.Error()):
+		case errno == syscall.ENOSYS:
 			return &engine.Refusal{Cause: "this kernel lacks a call that the sandbox needs (" + said + ")", Fix: "use Linux 5.12 or later, or --engine docker"}
 		}
 		return fmt.Errorf("the sandbox did not start: %s", said)

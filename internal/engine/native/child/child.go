@@ -3,139 +3,114 @@
 package child
 
 import (
-	"syscall"
+	"math"
+	"os"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
-
-// ID is the one user and group that the parent maps into the namespace.
-const ID = 1000
-
-// Failed is the child's exit status. It first prints "step: error" to stderr.
-const Failed = 125
 
 // NoProgram is the step that fails when the image lacks the init's interpreter.
 const NoProgram = "find the interpreter"
 
-func init() {
-	// A sandbox is the first process of its namespace. Go runs init functions
-	// on the main thread, which matters: credentials, Landlock and the filter
-	// are set for this thread alone, and its exec ends the others.
-	if env := syscall.Environ(); len(env) > 0 && env[0] == Marker && syscall.Getpid() == 1 {
-		confine(readPlan())
-	}
-}
+// mappedFD follows the standard streams. A byte arrives on it once ID is mapped.
+const mappedFD = 3
 
-func confine(plan *Plan) {
+func (s *script) confine(plan *Plan, descriptors [mappedFD + 1]uintptr) {
+	s.leaveSupervisor(descriptors)
 	// Without this, mounts that the host makes later would appear in the sandbox.
-	must("make mounts private", syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""))
+	s.mount("make mounts private", "", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	// Sources are opened first: below a private home, only the caller's own user can reach them.
-	binds, devices := openBinds(plan.Binds), openDevices()
-	becomeUser()
-	buildRoot(plan, binds, devices)
+	trees := append(s.openDevices(), s.openBinds(plan.Binds)...)
+	s.becomeUser()
+	s.buildRoot(plan, trees)
 	// A nested user namespace would give the code capabilities again (CVE-2022-0492, and most kernel exploits).
-	writeFile("proc/sys/user/max_user_namespaces", "0", 0)
-	guardProc()
-	enterRoot()
-	must("set the host name", syscall.Sethostname([]byte(plan.Hostname[0])))
-	raiseLoopback()
-	limitResources()
-	dropCapabilities()
-	must("set no_new_privs", prctl(prSetNoNewPrivs, 1, 0))
-	restrictFiles(plan.Scratch[1:])
-	// Not even what our own parent inherited by mistake gets in (CVE-2024-21626).
-	must("close descriptors", call(sysCloseRange, 3, ^uintptr(0), closeRangeCloexec))
-	filterCalls(plan.Filter[0])
+	s.writeFile("proc/sys/user/max_user_namespaces", "0", 0)
+	s.guardProc()
+	s.enterRoot()
+	s.call("set the host name", unix.SYS_SETHOSTNAME, plan.Hostname, len(plan.Hostname))
+	s.raiseLoopback()
+	s.limitResources()
+	s.dropCapabilities()
+	s.call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	s.restrictFiles(plan.Scratch)
+	s.call("close descriptors", unix.SYS_CLOSE_RANGE, 3, uint32(math.MaxUint32))
+	s.call("load the system call filter", unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, &unix.SockFprog{
+		Len: uint16(len(plan.Filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(plan.Filter))),
+	})
 
+	// Until one of these succeeds the child holds a copy of the supervisor's memory, and is alone in its namespaces.
+	argv, env := s.list(plan.Argv), s.list(plan.Env)
 	for _, program := range plan.Programs {
-		if err := syscall.Exec(program, plan.Argv, plan.Env); err != syscall.ENOENT && err != syscall.EACCES { //nolint:errorlint // a bare errno
-			must("start "+program, err)
-		}
+		s.call("start "+program, unix.SYS_EXECVE, program, argv, env).unless(unix.ENOENT, unix.EACCES)
 	}
-	must(NoProgram, syscall.ENOENT)
+	s.call(NoProgram, unix.SYS_EXECVE, "", argv, env)
 }
 
-func readPlan() *Plan {
-	data := make([]byte, 0, 32<<10)
-	for {
-		data = append(data, 0)[:len(data)]
-		n, err := syscall.Read(PlanFD, data[len(data):cap(data)])
-		must("read the plan", err)
-		if n == 0 {
-			return decode(string(data))
-		}
-		data = data[:len(data)+n]
+// leaveSupervisor gives up what a fork hands down and an exec would keep.
+func (s *script) leaveSupervisor(descriptors [mappedFD + 1]uintptr) {
+	// By way of copies, since one of them may have the number that another is to get.
+	var copies []*step
+	for _, fd := range descriptors {
+		copies = append(copies, s.call("copy a stream", unix.SYS_FCNTL, fd, unix.F_DUPFD, len(descriptors)))
 	}
+	for number, fd := range copies {
+		s.call("number a stream", unix.SYS_DUP3, fd, number)
+	}
+	// Not even what the supervisor inherited by mistake gets in (CVE-2024-21626).
+	s.call("close the supervisor's descriptors", unix.SYS_CLOSE_RANGE, len(descriptors), uint32(math.MaxUint32))
+	s.call("leave the caller's terminal", unix.SYS_SETSID)
+
+	const signals = 64
+	zeros := new([4]uint64) // both the default action and the empty set
+	for signal := 1; signal <= signals; signal++ {
+		s.call("reset a signal", unix.SYS_RT_SIGACTION, signal, zeros, 0, signals/8).unless(unix.EINVAL) // KILL and STOP
+	}
+	s.call("unblock signals", unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, zeros, 0, signals/8)
 }
 
 // becomeUser leaves the caller's identity, which for root is the host's root.
 // Capabilities survive the change, because no id is root in this namespace.
-func becomeUser() {
-	if syscall.Getuid() != ID { // a plain user is mapped to it already, and may not drop groups
-		must("drop groups", call(syscall.SYS_SETGROUPS, 0, 0))
+func (s *script) becomeUser() {
+	s.call("wait for the id map", unix.SYS_READ, mappedFD, new(byte), 1) // without one, the next steps fail
+	if os.Geteuid() == 0 {                                               // a plain user may not
+		s.call("drop groups", unix.SYS_SETGROUPS, 0, 0)
 	}
-	must("set the group", call(syscall.SYS_SETRESGID, ID, ID, ID))
-	must("set the user", call(syscall.SYS_SETRESUID, ID, ID, ID))
-	must("tie life to the supervisor's", prctl(syscall.PR_SET_PDEATHSIG, uintptr(syscall.SIGKILL), 0)) // a new user clears it
-	syscall.Umask(0o022)
+	s.call("set the group", unix.SYS_SETRESGID, ID, ID, ID)
+	s.call("set the user", unix.SYS_SETRESUID, ID, ID, ID)
+	// A new user would clear this. Should the supervisor be dead already, the init finds its stream closed.
+	s.call("tie life to the supervisor's", unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, unix.SIGKILL)
+	s.call("set the umask", unix.SYS_UMASK, 0o022)
 }
 
-func raiseLoopback() {
-	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_DGRAM|syscall.SOCK_CLOEXEC, 0)
-	must("open a socket", err)
-	request := struct {
-		name  [16]byte
+func (s *script) raiseLoopback() {
+	socket := s.call("open a socket", unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM)
+	s.call("bring loopback up", unix.SYS_IOCTL, socket, unix.SIOCSIFFLAGS, &struct {
+		name  [unix.IFNAMSIZ]byte
 		flags uint16
 		_     [22]byte
-	}{name: [16]byte{'l', 'o'}, flags: syscall.IFF_UP}
-	_, _, errno := syscall.RawSyscall(syscall.SYS_IOCTL, uintptr(socket), syscall.SIOCSIFFLAGS, uintptr(unsafe.Pointer(&request)))
-	must("bring loopback up", result(errno))
+	}{name: [unix.IFNAMSIZ]byte{'l', 'o'}, flags: unix.IFF_UP})
 }
 
 // limitResources covers what cgroups do not count.
-func limitResources() {
-	for _, limit := range []struct {
-		resource int
-		most     uint64
-	}{
-		{syscall.RLIMIT_CORE, 0},
-		{syscall.RLIMIT_NOFILE, 4096},
-		{rlimitSigpending, 4096},
-		{rlimitNice, 0},
-		{rlimitRtprio, 0},
+func (s *script) limitResources() {
+	for resource, most := range map[int]uint64{
+		unix.RLIMIT_CORE: 0, unix.RLIMIT_NOFILE: 4096, unix.RLIMIT_SIGPENDING: 4096, unix.RLIMIT_NICE: 0, unix.RLIMIT_RTPRIO: 0,
 	} {
-		var now syscall.Rlimit
-		must("read a resource limit", syscall.Getrlimit(limit.resource, &now))
-		most := min(limit.most, now.Max)
-		must("set a resource limit", syscall.Setrlimit(limit.resource, &syscall.Rlimit{Cur: most, Max: most}))
+		var ours unix.Rlimit
+		s.fail(unix.Getrlimit(resource, &ours))
+		most = min(most, ours.Max)
+		s.call("set a resource limit", unix.SYS_PRLIMIT64, 0, resource, &unix.Rlimit{Cur: most, Max: most})
 	}
 }
 
-// dropCapabilities empties all five sets. The ambient one goes with the permitted.
-func dropCapabilities() {
-	for capability := uintptr(0); ; capability++ {
-		err := prctl(syscall.PR_CAPBSET_DROP, capability, 0)
-		if err == syscall.EINVAL && capability > 0 { //nolint:errorlint // past the last one that this kernel knows
-			break
+// dropCapabilities empties all five sets. A new user namespace starts with no ambient ones.
+func (s *script) dropCapabilities() {
+	for capability := range 64 {
+		drop := s.call("drop the bounding set", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+		if capability > unix.CAP_CHECKPOINT_RESTORE { // the last one that every supported kernel knows
+			drop.unless(unix.EINVAL)
 		}
-		must("drop the bounding set", err)
 	}
-	header, none := [2]uint32{capabilityVersion3}, [6]uint32{}
-	_, _, errno := syscall.RawSyscall(syscall.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)), 0)
-	must("drop capabilities", result(errno))
-}
-
-func filterCalls(filter string) {
-	program := syscall.SockFprog{
-		Len:    uint16(len(filter) / syscall.SizeofSockFilter),
-		Filter: (*syscall.SockFilter)(unsafe.Pointer(unsafe.SliceData([]byte(filter)))),
-	}
-	_, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_SECCOMP, seccompModeFilter, uintptr(unsafe.Pointer(&program)))
-	must("load the system call filter", result(errno))
-}
-
-func must(step string, err error) {
-	if err != nil {
-		_, _ = syscall.Write(2, []byte(step+": "+err.Error()+"\n"))
-		syscall.Exit(Failed)
-	}
+	s.call("drop capabilities", unix.SYS_CAPSET, &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, new([2]unix.CapUserData))
 }

@@ -3,73 +3,45 @@
 package child
 
 import (
-	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
-
-// Landlock's rights, with the version that brought each later one.
-const (
-	accessExecute   = 1 << 0
-	accessWriteFile = 1 << 1
-	accessReadFile  = 1 << 2
-	accessReadDir   = 1 << 3
-	accessMakeChar  = 1 << 6
-	accessMakeBlock = 1 << 11
-	accessVersion1  = 1<<13 - 1
-	accessRefer     = 1 << 13 // 2
-	accessTruncate  = 1 << 14 // 3
-	accessIoctlDev  = 1 << 15 // 5
-
-	scopeAbstractSockets = 1 << 0 // 6
-	scopeSignals         = 1 << 1 // 6
-)
-
-// LandlockVersion returns the kernel's Landlock ABI, or 0 without one.
-func LandlockVersion() int {
-	version, _, errno := syscall.RawSyscall(sysLandlockCreateRuleset, 0, 0, 1)
-	if errno != 0 {
-		return 0
-	}
-	return int(version)
-}
 
 // restrictFiles repeats what the mounts say, by another mechanism: read below
 // the new root, write in scratch. The probe reports whether it is in force.
-func restrictFiles(writable []string) {
-	version := LandlockVersion()
+func (s *script) restrictFiles(writable []string) {
+	version, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	// Version 1 forbids every move between folders, which ordinary programs need.
-	if version < 2 {
+	if errno != 0 || version < 2 {
 		return
 	}
-	ruleset := struct{ files, network, scopes uint64 }{files: accessVersion1 | accessRefer}
+	handled := &unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER<<1 - 1} // all the rights of version 2
 	if version >= 3 {
-		ruleset.files |= accessTruncate
+		handled.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_TRUNCATE
 	}
 	if version >= 5 {
-		ruleset.files |= accessIoctlDev
+		handled.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
 	}
 	if version >= 6 {
-		ruleset.scopes = scopeAbstractSockets | scopeSignals
+		handled.Scoped = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL
 	}
-	fd, _, errno := syscall.RawSyscall(sysLandlockCreateRuleset, uintptr(unsafe.Pointer(&ruleset)), unsafe.Sizeof(ruleset), 0)
-	must("make a Landlock ruleset", result(errno))
+	ruleset := s.call("make a Landlock ruleset", unix.SYS_LANDLOCK_CREATE_RULESET, handled, unsafe.Sizeof(*handled))
 
 	allow := func(path string, access uint64) {
-		parent, err := syscall.Open(path, oPath|syscall.O_CLOEXEC, 0)
-		must("open "+path, err)
-		rule := struct {
+		rule := &struct {
 			access uint64
-			parent int32
-		}{access & ruleset.files, int32(parent)}
-		_, _, errno := syscall.RawSyscall6(sysLandlockAddRule, fd, landlockRulePathBeneath, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
-		must("add a Landlock rule for "+path, result(errno))
+			parent uintptr // the kernel reads the low half, which comes first on amd64 and arm64
+		}{access: access & handled.Handled_access_fs}
+		s.open(path, unix.O_PATH).result = &rule.parent
+		s.call("add a Landlock rule for "+path, unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, rule)
 	}
-	allow("/", accessExecute|accessReadFile|accessReadDir)
+	allow("/", unix.LANDLOCK_ACCESS_FS_EXECUTE|unix.LANDLOCK_ACCESS_FS_READ_FILE|unix.LANDLOCK_ACCESS_FS_READ_DIR)
 	for _, path := range [...]string{"/proc", "/dev/null", "/dev/zero", "/dev/full"} {
-		allow(path, accessWriteFile|accessTruncate)
+		allow(path, unix.LANDLOCK_ACCESS_FS_WRITE_FILE|unix.LANDLOCK_ACCESS_FS_TRUNCATE)
 	}
 	for _, path := range writable {
-		allow(path, ^uint64(accessMakeChar|accessMakeBlock|accessIoctlDev))
+		allow(path, ^uint64(unix.LANDLOCK_ACCESS_FS_MAKE_CHAR|unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK|unix.LANDLOCK_ACCESS_FS_IOCTL_DEV))
 	}
-	must("enter the Landlock domain", call(sysLandlockRestrictSelf, fd, 0))
+	s.call("enter the Landlock domain", unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset)
 }

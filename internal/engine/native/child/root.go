@@ -3,126 +3,130 @@
 package child
 
 import (
-	"syscall"
-	"unsafe"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
 )
 
 // stage is where the new root is put together. Any folder that every host has
 // would do: the mount is private to this namespace.
 const stage = "/dev"
 
-var deviceNames = [...]string{"null", "zero", "full", "random", "urandom"}
-
-// mount is a copy of a host's tree that is not attached anywhere yet.
-type mount struct {
-	path string
-	fd   uintptr
+// tree is a copy of a host's mounts that is not attached anywhere yet.
+type tree struct {
+	path   string
+	fd     *step
+	folder bool
 }
 
-func openBinds(pairs []string) (mounts []mount) {
-	for i := 0; i < len(pairs); i += 2 {
-		mounts = append(mounts, mount{pairs[i], openTree(pairs[i+1], mountAttrReadOnly|mountAttrNoSuid|mountAttrNoDev)})
+func (s *script) openBinds(binds map[string]string) (trees []tree) {
+	for _, path := range slices.Sorted(maps.Keys(binds)) {
+		info, err := os.Stat(binds[path]) // if it is gone, opening it says so
+		fd := s.openTree(binds[path], unix.MOUNT_ATTR_NODEV)
+		trees = append(trees, tree{path, fd, err == nil && info.IsDir()})
 	}
-	return mounts
+	return trees
 }
 
-func openDevices() (mounts []mount) {
-	for _, name := range deviceNames {
-		mounts = append(mounts, mount{"/dev/" + name, openTree("/dev/"+name, mountAttrReadOnly|mountAttrNoSuid|mountAttrNoExec)})
+func (s *script) openDevices() (trees []tree) {
+	for _, path := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"} {
+		trees = append(trees, tree{path: path, fd: s.openTree(path, unix.MOUNT_ATTR_NOEXEC)})
 	}
-	return mounts
+	return trees
 }
 
 // openTree sets the attributes on every mount below the source too, which a
 // read-only remount would miss.
-func openTree(source string, attributes uint64) uintptr {
-	fd, _, errno := syscall.RawSyscall(sysOpenTree, atCWD, uintptr(unsafe.Pointer(text(source))), openTreeClone|atRecursive|syscall.O_CLOEXEC)
-	must("open "+source, result(errno))
-	attr := [4]uint64{attributes}
-	_, _, errno = syscall.RawSyscall6(sysMountSetattr, fd, uintptr(unsafe.Pointer(text(""))), atEmptyPath|atRecursive,
-		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
-	must("make "+source+" read-only", result(errno))
+func (s *script) openTree(source string, attributes uint64) *step {
+	fd := s.call("open "+source, unix.SYS_OPEN_TREE, unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.AT_RECURSIVE)
+	s.call("make "+source+" read-only", unix.SYS_MOUNT_SETATTR, fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
+		&unix.MountAttr{Attr_set: attributes | unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID}, unix.MOUNT_ATTR_SIZE_VER0)
 	return fd
 }
 
 // attach follows no link: the target is a file or folder that it has just made.
-func (m mount) attach() {
-	var info syscall.Stat_t
-	must("inspect the source of "+m.path, syscall.Fstat(int(m.fd), &info))
-	if info.Mode&syscall.S_IFMT == syscall.S_IFDIR {
-		mkdir("." + m.path)
+func (s *script) attach(t tree) {
+	if t.folder {
+		s.mkdir("." + t.path)
 	} else {
-		must("make "+m.path, syscall.Mknod("."+m.path, syscall.S_IFREG|0o444, 0))
+		s.call("make "+t.path, unix.SYS_MKNODAT, unix.AT_FDCWD, "."+t.path, unix.S_IFREG|0o444)
 	}
-	_, _, errno := syscall.RawSyscall6(sysMoveMount, m.fd, uintptr(unsafe.Pointer(text(""))), atCWD,
-		uintptr(unsafe.Pointer(text("."+m.path))), moveMountFromEmptyPath, 0)
-	must("mount "+m.path, result(errno))
+	s.call("mount "+t.path, unix.SYS_MOVE_MOUNT, t.fd, "", unix.AT_FDCWD, "."+t.path, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
 // buildRoot leaves the new root as the working folder.
-func buildRoot(plan *Plan, binds, devices []mount) {
-	must("mount the root", syscall.Mount("root", stage, "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV, "mode=755"))
-	must("enter the root", syscall.Chdir(stage))
+func (s *script) buildRoot(plan *Plan, trees []tree) {
+	s.mount("mount the root", "root", stage, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
+	s.call("enter the root", unix.SYS_CHDIR, stage)
 	for _, folder := range plan.Folders {
-		mkdir("." + folder)
+		s.mkdir("." + folder)
 	}
-	for i := 0; i < len(plan.Files); i += 2 {
-		writeFile("."+plan.Files[i], plan.Files[i+1], syscall.O_CREAT|syscall.O_EXCL)
+	for path, content := range plan.Files {
+		s.writeFile("."+path, content, unix.O_CREAT|unix.O_EXCL)
 	}
-	mountScratch(plan.Scratch[0], plan.Scratch[1:])
-	must("mount /proc", syscall.Mount("proc", "proc", "proc", syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC, ""))
-	for _, m := range append(devices, binds...) {
-		m.attach()
+	s.mountScratch(plan.ScratchOptions, plan.Scratch)
+	s.mount("mount /proc", "proc", "proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
+	for _, t := range trees {
+		s.attach(t)
 	}
 	// Links come last. An image chooses their targets, and until the pivot an
 	// absolute one would lead to the host's files.
-	for i := 0; i < len(plan.Links); i += 2 {
-		must("link "+plan.Links[i], syscall.Symlink(plan.Links[i+1], "."+plan.Links[i]))
+	for _, path := range slices.Sorted(maps.Keys(plan.Links)) {
+		s.call("link "+path, unix.SYS_SYMLINKAT, plan.Links[path], unix.AT_FDCWD, "."+path)
 	}
 }
 
 // mountScratch gives each folder a part of one tmpfs, so that one limit covers
 // them all. The first is bound last, and so hides the top of that tmpfs.
-func mountScratch(options string, folders []string) {
+func (s *script) mountScratch(options string, folders []string) {
 	top := "." + folders[0]
-	must("mount scratch", syscall.Mount("scratch", top, "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV, options))
-	for i := len(folders) - 1; i >= 0; i-- {
-		part := top + "/" + string(rune('0'+i))
-		mkdir(part)
-		must("mount "+folders[i], syscall.Mount(part, "."+folders[i], "", syscall.MS_BIND, ""))
+	s.mount("mount scratch", "scratch", top, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options)
+	for i, folder := range slices.Backward(folders) {
+		part := fmt.Sprint(top, "/", i)
+		s.mkdir(part)
+		s.mount("mount "+folder, part, "."+folder, "", unix.MS_BIND, "")
 	}
 }
 
 // guardProc hides what tells of the host, and makes the kernel's settings read-only.
-func guardProc() {
+func (s *script) guardProc() {
 	for _, name := range [...]string{"cmdline", "keys", "key-users", "kallsyms", "modules", "config.gz", "interrupts", "sched_debug", "timer_list"} {
-		if err := syscall.Mount("dev/null", "proc/"+name, "", syscall.MS_BIND, ""); err != syscall.ENOENT { //nolint:errorlint // a bare errno
-			must("hide /proc/"+name, err)
-		}
+		s.mount("hide /proc/"+name, "dev/null", "proc/"+name, "", unix.MS_BIND, "").unless(unix.ENOENT)
 	}
-	must("bind /proc/sys", syscall.Mount("proc/sys", "proc/sys", "", syscall.MS_BIND, ""))
-	remountReadOnly("proc/sys", syscall.MS_NOEXEC)
+	s.mount("bind /proc/sys", "proc/sys", "proc/sys", "", unix.MS_BIND, "")
+	s.remountReadOnly("proc/sys", unix.MS_NOEXEC)
 }
 
 // enterRoot pivots rather than chroots, so that the host's tree is not merely out of sight but gone.
-func enterRoot() {
-	must("pivot the root", syscall.PivotRoot(".", "."))
-	must("detach the host's root", syscall.Unmount(".", syscall.MNT_DETACH))
-	must("enter /", syscall.Chdir("/"))
-	remountReadOnly("/", 0)
+func (s *script) enterRoot() {
+	s.call("pivot the root", unix.SYS_PIVOT_ROOT, ".", ".")
+	s.call("detach the host's root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
+	s.call("enter /", unix.SYS_CHDIR, "/")
+	s.remountReadOnly("/", 0)
 }
 
-func remountReadOnly(path string, flags uintptr) {
-	flags |= syscall.MS_REMOUNT | syscall.MS_BIND | syscall.MS_RDONLY | syscall.MS_NOSUID | syscall.MS_NODEV
-	must("make "+path+" read-only", syscall.Mount("", path, "", flags, ""))
+func (s *script) remountReadOnly(path string, flags int) {
+	flags |= unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV
+	s.mount("make "+path+" read-only", "", path, "", flags, "")
 }
 
-func mkdir(path string) { must("make "+path, syscall.Mkdir(path, 0o755)) }
+func (s *script) mount(name, source, target, kind string, flags int, options string) *step {
+	return s.call(name, unix.SYS_MOUNT, source, target, kind, flags, options)
+}
 
-func writeFile(path, content string, flags int) {
-	fd, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CLOEXEC|flags, 0o444)
-	must("open "+path, err)
-	_, err = syscall.Write(fd, []byte(content))
-	must("write "+path, err)
-	must("close "+path, syscall.Close(fd))
+func (s *script) mkdir(path string) {
+	s.call("make "+path, unix.SYS_MKDIRAT, unix.AT_FDCWD, path, 0o755)
+}
+
+func (s *script) open(path string, flags int) *step {
+	return s.call("open "+path, unix.SYS_OPENAT, unix.AT_FDCWD, path, flags, 0o444)
+}
+
+func (s *script) writeFile(path, content string, flags int) {
+	fd := s.open(path, unix.O_WRONLY|flags)
+	s.call("write "+path, unix.SYS_WRITE, fd, []byte(content), len(content))
+	s.call("close "+path, unix.SYS_CLOSE, fd)
 }

@@ -108,12 +108,12 @@ func search(flips []uint32, below bool) block {
 }
 
 // Filter returns the program as an array of struct sock_filter.
-func Filter() (string, error) {
+func Filter() ([]byte, error) {
 	raw, err := bpf.Assemble(program())
 	var data []byte
 	for _, instruction := range raw {
 		data = append(binary.NativeEndian.AppendUint16(data, instruction.Op), instruction.Jt, instruction.Jf)
 		data = binary.NativeEndian.AppendUint32(data, instruction.K)
 	}
-	return string(data), err
+	return data, err
 }

@@ -19,7 +19,7 @@ func verdict(t *testing.T, arch, number uint32, arguments ...uint64) uint32 {
 		t.Fatal(err)
 	}
 	var instructions []bpf.Instruction
-	for b := range slices.Chunk([]byte(filter), 8) {
+	for b := range slices.Chunk(filter, 8) {
 		raw := bpf.RawInstruction{Op: binary.NativeEndian.Uint16(b), Jt: b[2], Jf: b[3], K: binary.NativeEndian.Uint32(b[4:])}
 		instructions = append(instructions, raw.Disassemble())
 	}
