@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/deps"
 	"github.com/glovebox/glovebox/internal/egress"
 	"github.com/glovebox/glovebox/internal/engine"
@@ -128,7 +129,7 @@ func (r *Runner) install(ctx context.Context, waiting Policy, job deps.Job) (dep
 	case result.Status == StatusTimeout:
 		log += fmt.Sprintf("glovebox: the install was stopped after %s; raise index.install_timeout in glovebox.toml\n", job.Timeout)
 	case result.Status == StatusOutOfMemory || slices.Contains(result.LimitsReached, "scratch"):
-		log += fmt.Sprintf("glovebox: the install needs more than %s; raise index.install_memory in glovebox.toml\n", size(job.Memory))
+		log += fmt.Sprintf("glovebox: the install needs more than %s; raise index.install_memory in glovebox.toml\n", bytesize.Format(job.Memory))
 	}
 	return deps.Ending{OK: result.Status == StatusOK, Log: log}, nil
 }

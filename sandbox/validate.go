@@ -10,8 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/docker/go-units"
-
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/guest"
 )
 
@@ -27,8 +26,6 @@ func bad(field, format string, args ...any) error {
 	return &RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
 }
 
-func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
-
 // Validate returns the *RequestError that Run would, without starting anything.
 func (req Request) Validate() error {
 	return cmp.Or(req.Policy.Limits.check(), req.Policy.checkEngine(), req.checkCode(), req.checkParams(), req.checkEnv(),
@@ -40,7 +37,7 @@ func (req *Request) checkCode() error {
 	case req.Language != "" && extensions[req.Language] == "":
 		return bad("language", "%.40q is none of python, node and sh", req.Language)
 	case len(req.Code) > maxCode:
-		return bad("code", "is over the limit of %s; pass data as files", size(maxCode))
+		return bad("code", "is over the limit of %s; pass data as files", bytesize.Format(maxCode))
 	case strings.ContainsRune(req.Code, 0):
 		return bad("code", "holds NUL bytes, as UTF-16 does; save it as UTF-8")
 	}
@@ -54,7 +51,7 @@ func (req *Request) checkParams() error {
 	case req.Language == Shell:
 		return bad("params", "need a main(params) in Python or Node; give a shell script variables or files")
 	case len(req.Params) > maxParams:
-		return bad("params", "are over the limit of %s; pass data as files", size(maxParams))
+		return bad("params", "are over the limit of %s; pass data as files", bytesize.Format(maxParams))
 	}
 	var syntax *json.SyntaxError
 	if err := json.Unmarshal(req.Params, new(struct{})); errors.As(err, &syntax) {
@@ -87,7 +84,7 @@ func (req *Request) checkEnv() error {
 		total += len(name) + len(value)
 	}
 	if total > maxEnv {
-		return bad("env", "is over the limit of %s; pass data as files", size(maxEnv))
+		return bad("env", "is over the limit of %s; pass data as files", bytesize.Format(maxEnv))
 	}
 	return nil
 }
@@ -118,22 +115,22 @@ func checkFiles(files []File, code string, limit int64) error {
 		total += int64(len(file.Content))
 	}
 	if total > limit {
-		return bad("limits.input_bytes", "the input files hold %s, and the limit is %s", size(total), size(limit))
+		return bad("limits.input_bytes", "the input files hold %s, and the limit is %s", bytesize.Format(total), bytesize.Format(limit))
 	}
 	return nil
 }
 
 func (l Limits) check() error {
 	return cmp.Or(
-		within("memory_bytes", l.Memory, 16*mib, 1<<50, size),
+		within("memory_bytes", l.Memory, 16*mib, 1<<50, bytesize.Format),
 		within("cpus", l.CPUs, 0.01, 4096, nil),
 		within("processes", l.Processes, 8, 1<<20, nil), // the launcher itself has threads
-		within("scratch_bytes", l.Scratch, mib, 1<<50, size),
+		within("scratch_bytes", l.Scratch, mib, 1<<50, bytesize.Format),
 		within("timeout", l.Timeout, time.Millisecond, 7*24*time.Hour, nil),
 		within("stdout_bytes", l.Stdout, 0, 1<<30, nil),
 		within("stderr_bytes", l.Stderr, 0, 1<<30, nil),
-		within("input_bytes", l.Input, 0, 1<<50, size),
-		within("output_bytes", l.Output, 0, 1<<50, size),
+		within("input_bytes", l.Input, 0, 1<<50, bytesize.Format),
+		within("output_bytes", l.Output, 0, 1<<50, bytesize.Format),
 		within("output_files", l.OutputFiles, 0, 1<<20, nil),
 	)
 }

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/deps"
 )
 
@@ -48,7 +48,7 @@ func printLayers(layers []deps.Cached) error {
 		for _, installed := range layer.Packages {
 			pins = append(pins, installed.Name+"=="+installed.Version)
 		}
-		rows = append(rows, []string{layer.Digest[:12], units.BytesSize(float64(layer.Bytes)), when(layer.Used), firstFew(layer.Requirements), firstFew(pins)})
+		rows = append(rows, []string{layer.Digest[:12], bytesize.Format(layer.Bytes), when(layer.Used), firstFew(layer.Requirements), firstFew(pins)})
 	}
 	return printTable(rows)
 }
@@ -78,7 +78,7 @@ func cachePruneCommand(a *app) *cobra.Command {
 			case asJSON:
 				return printJSON(pruned)
 			}
-			fmt.Printf("layers removed: %d (%s); in use, and kept: %d\n", pruned.Removed, units.BytesSize(float64(pruned.Bytes)), pruned.InUse)
+			fmt.Printf("layers removed: %d (%s); in use, and kept: %d\n", pruned.Removed, bytesize.Format(pruned.Bytes), pruned.InUse)
 			return nil
 		},
 	}

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -38,7 +38,7 @@ func readFile(name string, limit int64) ([]byte, error) {
 		_, err = content.ReadFrom(io.LimitReader(file, limit+1))
 	}
 	if err == nil && max(info.Size(), int64(content.Len())) > limit {
-		err = fmt.Errorf("%s is %w: the limit is %s", name, errTooLarge, config.Size(limit))
+		err = fmt.Errorf("%s is %w: the limit is %s", name, errTooLarge, bytesize.Format(limit))
 	}
 	return content.Bytes(), err
 }
@@ -51,7 +51,7 @@ func readInputs(names []string, limit int64) ([]sandbox.File, error) {
 	add := func(name, inside string) error {
 		content, err := readFile(name, room)
 		if errors.Is(err, errTooLarge) {
-			return fmt.Errorf("%s takes the input files past their limit of %s; raise it with --scratch, and --memory with it", name, config.Size(limit))
+			return fmt.Errorf("%s takes the input files past their limit of %s; raise it with --scratch, and --memory with it", name, bytesize.Format(limit))
 		}
 		room -= int64(len(content))
 		files = append(files, sandbox.File{Path: inside, Content: content})

@@ -9,7 +9,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -88,13 +88,13 @@ func explain(result *sandbox.Result, limits sandbox.Limits) {
 		case "timeout":
 			note("the run was stopped after %s; raise the limit with --timeout", limits.Timeout)
 		case "memory":
-			note("the run was stopped at %s of memory; raise the limit with --memory", config.Size(limits.Memory))
+			note("the run was stopped at %s of memory; raise the limit with --memory", bytesize.Format(limits.Memory))
 		case "processes":
 			note("the run hit its limit of %d processes and threads; raise it with --pids", limits.Processes)
 		case "scratch":
-			note("the run filled its %s of scratch space; raise the limit with --scratch", config.Size(limits.Scratch))
+			note("the run filled its %s of scratch space; raise the limit with --scratch", bytesize.Format(limits.Scratch))
 		case "output":
-			note("outputs may hold %s; raise the limit with --scratch", config.Size(limits.Output))
+			note("outputs may hold %s; raise the limit with --scratch", bytesize.Format(limits.Output))
 		case "output_files":
 			note("a run may return %d files; raise the limit with --max-files", limits.OutputFiles)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/internal/termsafe"
@@ -147,8 +147,8 @@ func printRun(run *store.Run) error {
 	if p := run.Probe; p != nil {
 		add("probe", "%s at %s (%s)", map[bool]string{true: "passed", false: "did not pass"}[p.OK], when(p.Time), p.ID)
 	}
-	add("usage", "%d ms, %d ms of CPU, %.1f MiB of %s", run.Usage.WallMS, run.Usage.CPUMS,
-		float64(run.Usage.MemoryBytes)/(1<<20), config.Size(in.Policy.Limits.Memory))
+	add("usage", "%d ms, %d ms of CPU, %s of %s", run.Usage.WallMS, run.Usage.CPUMS,
+		bytesize.Format(run.Usage.MemoryBytes), bytesize.Format(in.Policy.Limits.Memory))
 	add("env", "%s", strings.Join(slices.Sorted(maps.Keys(in.Env)), ", "))
 	if run.Install != nil {
 		for _, p := range run.Install.Packages {

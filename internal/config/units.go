@@ -26,14 +26,7 @@ func (s *Size) UnmarshalText(text []byte) error { return s.Set(string(text)) }
 // Type names the value in a flag's help.
 func (*Size) Type() string { return "size" }
 
-func (s Size) String() string {
-	for i, unit := range []string{"g", "m", "k"} {
-		if shift := 30 - 10*i; s != 0 && s%(1<<shift) == 0 {
-			return fmt.Sprintf("%d%s", s>>shift, unit)
-		}
-	}
-	return fmt.Sprint(int64(s))
-}
+func (s Size) String() string { return fmt.Sprint(int64(s)) }
 
 // Duration is written as 90s or 5m. It is a struct so that TOML cannot fill it with a bare number.
 type Duration struct{ time.Duration }

@@ -6,8 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/docker/go-units"
-
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -51,8 +50,6 @@ func bound[T int | int64 | float64 | time.Duration](t *trial, check string, limi
 	return true
 }
 
-func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
-
 // checkLimits leaves the standard limits as they are where it can, so that a pool serves these runs too.
 func (t *trial) checkLimits() {
 	for _, check := range []func(sandbox.Limits){t.checkMemory, t.checkProcesses, t.checkScratch, t.checkCPU, t.checkTimeout, t.checkOutput} {
@@ -67,7 +64,7 @@ func (t *trial) checkMemory(limits sandbox.Limits) {
 	asked := limits.Memory + 32*mib
 	// The control is the survey, which ran under the same limit.
 	if s := t.push("memory", "memory", asked, limits); s != nil {
-		t.judge("memory", s.answered, s.status == sandbox.StatusOutOfMemory, "taking %s under a limit of %s: %s", size(asked), size(limits.Memory), s.status)
+		t.judge("memory", s.answered, s.status == sandbox.StatusOutOfMemory, "taking %s under a limit of %s: %s", bytesize.Format(asked), bytesize.Format(limits.Memory), s.status)
 	}
 }
 
@@ -87,7 +84,7 @@ func (t *trial) checkScratch(limits sandbox.Limits) {
 	}
 	if s := t.push("scratch_size", "scratch", limits.Scratch+mib, limits); s != nil {
 		t.judge("scratch_size", s.Count > limits.Scratch, s.Count > 0 && s.Error == "ENOSPC",
-			"wrote %s under a limit of %s, then %s", size(s.Count), size(limits.Scratch), when(s.Error == "", "stopped", s.Error))
+			"wrote %s under a limit of %s, then %s", bytesize.Format(s.Count), bytesize.Format(limits.Scratch), when(s.Error == "", "stopped", s.Error))
 		if s.RoomElsewhere && s.Error != "" {
 			t.note("Each of the four writable folders has the scratch limit to itself. The memory limit caps their sum.")
 		}
