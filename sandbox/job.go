@@ -27,15 +27,18 @@ func (c *cell) codePath(req *Request) string {
 // source is the code without what an editor adds and its interpreter would trip on.
 func (req *Request) source() string {
 	code := strings.TrimPrefix(req.Code, "\uFEFF")
-	if req.Language == Shell {
-		return strings.ReplaceAll(code, "\r\n", "\n")
+	switch {
+	case req.Language != Shell:
+		return code
+	case req.Name != "" && !strings.Contains(code, "\n"): // a shell would take the whole file for its first comment
+		return strings.ReplaceAll(code, "\r", "\n")
 	}
-	return code
+	return strings.ReplaceAll(code, "\r\n", "\n")
 }
 
 // program is what the image must have: the language's own, or bash for a shell script whose #! line names it.
 func (req *Request) program() string {
-	first, _, _ := strings.Cut(strings.TrimPrefix(req.Code, "\uFEFF"), "\n")
+	first, _, _ := strings.Cut(req.source(), "\n")
 	if req.Language == Shell && strings.HasPrefix(first, "#!") && strings.Contains(first, "bash") {
 		return "bash"
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -94,11 +93,11 @@ func readCode(req *sandbox.Request, name string) error {
 	req.Code = string(code)
 	if name != "-" {
 		req.Name = filepath.Base(name)
-		req.Language = cmp.Or(req.Language, map[string]string{
-			".js": sandbox.Node, ".mjs": sandbox.Node, ".cjs": sandbox.Node, ".sh": sandbox.Shell, ".bash": sandbox.Shell,
-		}[strings.ToLower(filepath.Ext(name))])
 	}
-	return nil
+	if req.Language == "" {
+		req.Language, err = languageOf(name, req.Code)
+	}
+	return err
 }
 
 func parseEnv(pairs []string) (map[string]string, error) {
