@@ -52,7 +52,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if methods := w.Header().Get("Allow"); methods != "" {
 			advice = "that path takes " + methods
 		}
-		s.Fail(answer, huma.NewError(verdict.status, fmt.Sprintf("there is no route %s %.200s; %s", r.Method, r.URL.Path, advice)))
+		w.Header().Del("Location") // it would redirect a path such as //x before it finds that there is no /x
+		s.Fail(answer, huma.NewError(max(verdict.status, http.StatusNotFound), fmt.Sprintf("there is no route %s %.200s; %s", r.Method, r.URL.Path, advice)))
 	default:
 		s.mux.ServeHTTP(answer, r)
 	}

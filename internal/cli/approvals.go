@@ -76,7 +76,7 @@ func approvalsListCommand(a *app) *cobra.Command {
 func approvalsShowCommand(a *app) *cobra.Command {
 	var asJSON, editable bool
 	cmd := &cobra.Command{
-		Use: "show ID", Short: "Show exactly what will happen, and the data that led here", Args: cobra.ExactArgs(1),
+		Use: "show ID", Short: "Show exactly what will happen, and the data that led here", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			shown, err := s.findApproval(ctx, args[0])
 			switch {
@@ -131,7 +131,7 @@ func (s *services) findApproval(ctx context.Context, id string) (*approval.Appro
 
 func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Command {
 	d, edit := approval.Decision{Verdict: verdict}, editFlags{}
-	cmd := &cobra.Command{Use: string(verdict) + " ID", Short: short, Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: string(verdict) + " ID", Short: short, Args: exactly(1)}
 	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
 		asked, err := s.findApproval(ctx, args[0])
 		if err == nil && verdict == approval.Edit {
@@ -158,6 +158,8 @@ func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Comman
 	return cmd
 }
 
+var errNoEdit = errors.New("the edit is empty: give the new action with --text or --file; `glovebox approvals show ID --action` prints the present one")
+
 type editFlags struct{ text, file, code string }
 
 func (f *editFlags) register(cmd *cobra.Command) {
@@ -176,11 +178,13 @@ func (f *editFlags) read(cmd *cobra.Command, a *approval.Approval) (json.RawMess
 	content, name := []byte(f.text), cmp.Or(f.file, f.code, "-")
 	if !cmd.Flags().Changed("text") {
 		if f.file+f.code == "" && isTerminal(os.Stdin) {
-			return nil, errors.New("give the new action with --text or --file; `glovebox approvals show ID --action` prints the present one")
+			return nil, errNoEdit
 		}
 		var err error
 		if content, err = readFile(name, approval.MaxAction); err != nil {
 			return nil, fmt.Errorf("read the edit: %w", err)
+		} else if len(content) == 0 { // a forgotten flag must not approve an empty text
+			return nil, errNoEdit
 		}
 	}
 	if !utf8.Valid(content) || strings.ContainsRune(string(content), 0) {

@@ -20,7 +20,7 @@ func (s *services) credentials() *credential.Vault { return credential.New(s.sto
 func credentialCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "credential", Short: "Store the secrets that workflows send, each bound to its hosts"}
 	cmd.AddCommand(credentialSetCommand(a), credentialListCommand(a), &cobra.Command{
-		Use: "remove NAME", Short: "Delete a credential", Args: cobra.ExactArgs(1),
+		Use: "remove NAME", Short: "Delete a credential", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			return s.credentials().Remove(ctx, runs.Local("cli"), args[0])
 		}),

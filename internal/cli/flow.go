@@ -60,27 +60,36 @@ func flowRunCommand(a *app) *cobra.Command {
 		Long: `Run a workflow file, or the saved workflow of that name, and print its outputs.
 Exits 0 on success, 1 on an error or a refusal, and 3 when it waits for a person.`,
 		Example: `  glovebox flow run refunds.json --allow 127.0.0.1:8099 --input '{"text": "hello"}'`,
-		Args:    cobra.ExactArgs(1),
+		Args:    func(cmd *cobra.Command, args []string) error { return failFlow(exactly(1)(cmd, args), asJSON) },
 	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return failFlow(explainFlag(cmd, err), asJSON) })
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&input, "input", "", "the run's input: `JSON`, @FILE, or - for standard input")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the run and its trace as one JSON document")
 	policy.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		id, err := startFlow(cmd.Context(), a, &policy, args[0], input)
-		if err == nil {
-			defer a.wired.pruneIfDue(cmd.Context())
-			return followFlow(cmd.Context(), a.wired, id, asJSON)
+		if err != nil {
+			return failFlow(err, asJSON)
 		}
-		note("%s", strings.Replace(inFlagWords(err), "input: ", "--input: ", 1))
-		if asJSON {
-			_ = printJSON(map[string]any{ // the exit status says the same
-				"id": "", "status": flow.StatusError, "outputs": map[string]string{"error": err.Error()}, "nodes": []any{}, "warnings": []any{},
-			})
-		}
-		return exitCode(exitFlowFailed)
+		defer a.wired.pruneIfDue(cmd.Context())
+		return followFlow(cmd.Context(), a.wired, id, asJSON)
 	}
 	return cmd
+}
+
+// failFlow reports what kept a run from starting, if anything did, as a failed run.
+func failFlow(err error, asJSON bool) error {
+	if err == nil {
+		return nil
+	}
+	note("%s", inFlagWords(err))
+	if asJSON {
+		_ = printJSON(map[string]any{ // the exit status says the same
+			"id": "", "status": flow.StatusError, "outputs": map[string]string{"error": err.Error()}, "nodes": []any{}, "warnings": []any{},
+		})
+	}
+	return exitCode(exitFlowFailed)
 }
 
 func startFlow(ctx context.Context, a *app, flags *policyFlags, path, input string) (id string, err error) {
@@ -178,7 +187,7 @@ func flowResumeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume ID",
 		Short: "Go on with a run whose process has ended, as a server would",
-		Args:  cobra.ExactArgs(1),
+		Args:  exactly(1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the run and its trace as one JSON document")
 	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
@@ -194,7 +203,7 @@ func flowCancelCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "cancel ID",
 		Short: "End a run, and withdraw its approvals",
-		Args:  cobra.ExactArgs(1),
+		Args:  exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			return s.flows.Cancel(ctx, runs.Local("cli"), args[0])
 		}),

@@ -23,7 +23,7 @@ func flowCheckCommand(a *app) *cobra.Command {
 		Long: `Validate a workflow without running it, list the hosts, packages, credentials and
 models that it wants, and warn where a gate is missing or wasted.
 Exits 1 if the file cannot run or, with --strict, if there is a warning.`,
-		Args: cobra.ExactArgs(1),
+		Args: exactly(1),
 	}
 	cmd.Flags().SortFlags = false
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
@@ -81,7 +81,7 @@ func flowAddCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add FILE",
 		Short: "Save a workflow, or its next version, for HTTP, cron and execute nodes to start",
-		Args:  cobra.ExactArgs(1),
+		Args:  exactly(1),
 	}
 	name := cmd.Flags().String("name", "", "the `name` to save it under (default: the one in the file, or else the file's)")
 	profile := cmd.Flags().String("profile", "", "the `name` of the profile that it runs under")
@@ -119,7 +119,7 @@ func flowRemoveCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove NAME",
 		Short: "Forget a saved workflow and stop its schedule; open runs go on",
-		Args:  cobra.ExactArgs(1),
+		Args:  exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			return s.flows.Remove(ctx, runs.Local("cli"), args[0])
 		}),

@@ -21,7 +21,7 @@ func flowShowCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show ID",
 		Short: "Show a run's trace: each step's input, output, time, model calls, sandbox runs and decisions",
-		Args:  cobra.ExactArgs(1),
+		Args:  exactly(1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document, with values in full")
 	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {

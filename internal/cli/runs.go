@@ -22,7 +22,7 @@ import (
 func runsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "runs", Short: "List, show, compare and replay recorded runs"}
 	cmd.AddCommand(runsListCommand(a), runsShowCommand(a), runsDiffCommand(a), runsReplayCommand(a), &cobra.Command{
-		Use: "cancel ID", Short: "Cancel a run, whichever process has it", Args: cobra.ExactArgs(1),
+		Use: "cancel ID", Short: "Cancel a run, whichever process has it", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			return s.runs.Cancel(ctx, runs.Local("cli"), args[0])
 		}),
@@ -101,7 +101,7 @@ func runsShowCommand(a *app) *cobra.Command {
 	var asJSON bool
 	var folder string
 	cmd := &cobra.Command{
-		Use: "show ID", Short: "Show a run's record", Args: cobra.ExactArgs(1),
+		Use: "show ID", Short: "Show a run's record", Args: exactly(1),
 		RunE: withRuns(a, func(ctx context.Context, s *services, found []*store.Run) error {
 			run := found[0]
 			if folder != "" {
@@ -188,7 +188,7 @@ func printBlock(heading, text string) {
 func runsDiffCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "diff A B", Short: "Show what differs between two runs: code, inputs, policy, image, packages and outcome", Args: cobra.ExactArgs(2),
+		Use: "diff A B", Short: "Show what differs between two runs: code, inputs, policy, image, packages and outcome", Args: exactly(2),
 		RunE: withRuns(a, func(_ context.Context, _ *services, found []*store.Run) error {
 			d := runs.Diff(found[0], found[1])
 			if asJSON {
@@ -222,7 +222,7 @@ func describeChanges(changes []runs.Change, none string) string {
 func runsReplayCommand(a *app) *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
-		Use: "replay ID", Short: "Run a run again, with the same inputs, policy and package versions", Args: cobra.ExactArgs(1),
+		Use: "replay ID", Short: "Run a run again, with the same inputs, policy and package versions", Args: exactly(1),
 		RunE: withRuns(a, func(ctx context.Context, s *services, found []*store.Run) error {
 			was := found[0]
 			req, err := s.runs.Replay(ctx, was, os.Getenv)

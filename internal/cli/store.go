@@ -22,7 +22,7 @@ func storeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "store", Short: "Back the store up, restore it, or move it to PostgreSQL"}
 	var resume bool
 	restoring := &cobra.Command{
-		Use: "restore FILE", Short: "Verify a backup, and copy it into an empty store", Args: cobra.ExactArgs(1),
+		Use: "restore FILE", Short: "Verify a backup, and copy it into an empty store", Args: exactly(1),
 		Long: `Verify a backup, and copy it into an empty store. Runs and workflow runs that were
 open in the backup are canceled, since they may have been carried out after it.`,
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
@@ -34,7 +34,7 @@ open in the backup are canceled, since they may have been carried out after it.`
 	}
 	restoring.Flags().BoolVar(&resume, "resume", false, "keep open work; only if nothing has run since the backup")
 	cmd.AddCommand(restoring, &cobra.Command{
-		Use: "backup FILE", Short: "Copy the store to a new file, while servers run", Args: cobra.ExactArgs(1),
+		Use: "backup FILE", Short: "Copy the store to a new file, while servers run", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			if err := s.backUp(ctx, args[0]); err != nil {
 				return fmt.Errorf("back up to %s: %w", args[0], err)

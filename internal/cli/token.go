@@ -18,7 +18,7 @@ import (
 func tokenCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "token", Short: "Create, list and revoke the server's tokens"}
 	cmd.AddCommand(tokenCreateCommand(a), tokenLinkCommand(a), tokenListCommand(a), &cobra.Command{
-		Use: "revoke NAME", Short: "End a token, at once and on every server", Args: cobra.ExactArgs(1),
+		Use: "revoke NAME", Short: "End a token, at once and on every server", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			return token.Revoke(ctx, s.store, runs.Local("cli"), args[0])
 		}),
@@ -37,7 +37,7 @@ func tokenCreateCommand(a *app) *cobra.Command {
   run     starts runs, and sees only its own
   review  sees every run and decides approvals, and starts nothing
   admin   does both`,
-		Args: cobra.ExactArgs(1),
+		Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			if role == "" {
 				return errors.New("create token: choose --role run, review or admin")

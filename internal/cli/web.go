@@ -23,7 +23,7 @@ func tokenLinkCommand(a *app) *cobra.Command {
 	var life time.Duration
 	var address string
 	cmd := &cobra.Command{
-		Use: "link NAME", Short: "Print a link that signs one browser in as a token", Args: cobra.ExactArgs(1),
+		Use: "link NAME", Short: "Print a link that signs one browser in as a token", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
 			if life <= 0 || life > token.SessionLife {
 				return errors.New("--expires must be a time of up to 168h, such as 15m")

@@ -43,6 +43,17 @@ func (w *Workflow) warn(v *vertex, code, format string, args ...any) {
 	w.findings = append(w.findings, finding(v, code, format, args...))
 }
 
+// droppedEdges are the findings that every run repeats, since one mistyped id can take a node out from behind its gate.
+func (w *Workflow) droppedEdges() []string {
+	texts := []string{}
+	for _, f := range w.findings {
+		if f.Code == "dropped_edge" && len(texts) < maxWarnings {
+			texts = append(texts, cmp.Or(f.Node, "the file")+": "+f.Message)
+		}
+	}
+	return texts
+}
+
 // Check reports on a workflow, as it would run under a policy. It runs nothing.
 func (w *Workflow) Check(policy sandbox.Policy) Report {
 	r := Report{[]string{}, []string{}, []string{}, []string{}, []string{}, append([]Finding{}, w.findings...)}

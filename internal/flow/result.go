@@ -90,7 +90,7 @@ func (e *Engine) Get(ctx context.Context, caller store.Caller, id string) (*Resu
 	if f := r.failure; f != nil && head.Status == StatusError {
 		result.Error = &Failure{r.flow.nodes[f.Node].label, f.Text, f.HTTPStatus}
 	}
-	result.Outputs, result.Nodes, result.Warnings = expr.Encode(outputs), t.steps(r.flow), append([]string{}, r.warnings...)
+	result.Outputs, result.Nodes, result.Warnings = expr.Encode(outputs), t.steps(r.flow), append(r.flow.droppedEdges(), r.warnings...)
 	return result, nil
 }
 

@@ -173,6 +173,8 @@ func codeError(result *sandbox.Result) error {
 		cause = cmp.Or(result.Error.Traceback, result.Error.Type+": "+result.Error.Message)
 	}
 	cause, _ = sandbox.Cut(strings.TrimSpace(cause), maxTraceback)
-	printed, _ := sandbox.Cut(result.Stdout, maxTraceback)
-	return errors.New(strings.TrimSpace(cause + "\n" + printed))
+	if printed, _ := sandbox.Cut(strings.TrimSpace(result.Stdout), maxTraceback); printed != "" {
+		cause += "\nThe code had printed:\n" + printed
+	}
+	return errors.New(cause)
 }
