@@ -4,19 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/rogpeppe/go-internal/diff"
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
-	"github.com/glovebox/glovebox/internal/termsafe"
 )
 
 func runsCommand(a *app) *cobra.Command {
@@ -95,128 +89,6 @@ func runsListCommand(a *app) *cobra.Command {
 	flags.IntVar(&filter.Limit, "limit", 50, "list at most `N` runs")
 	flags.BoolVar(&asJSON, "json", false, "print them as one JSON array")
 	return cmd
-}
-
-func runsShowCommand(a *app) *cobra.Command {
-	var asJSON bool
-	var folder string
-	cmd := &cobra.Command{
-		Use: "show ID", Short: "Show a run's record", Args: exactly(1),
-		RunE: withRuns(a, func(ctx context.Context, s *services, found []*store.Run) error {
-			run := found[0]
-			if folder != "" {
-				out, err := openOut(folder)
-				if err != nil {
-					return err
-				}
-				defer out.Close()
-				if err := s.runs.LoadFiles(ctx, run.Files); err != nil {
-					return err
-				}
-				if err := save(out, outputs(&run.Result)); err != nil {
-					return err
-				}
-			}
-			if asJSON {
-				return printJSON(run)
-			}
-			return printRun(run)
-		}),
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print it as one JSON document")
-	cmd.Flags().StringVar(&folder, "out", "", "save its output files and figures in this `folder`")
-	return cmd
-}
-
-func printRun(run *store.Run) error {
-	var rows [][]string
-	add := func(label, format string, args ...any) {
-		if text := fmt.Sprintf(format, args...); text != "" {
-			rows = append(rows, []string{label, text})
-		}
-	}
-	in := run.Request
-	add("run", "%s", run.ID)
-	add("status", "%s, exit code %d", run.Status, run.ExitCode)
-	add("caller", "%s, by %s", run.Caller, run.Caller.Entrance)
-	add("created", "%s", when(run.CreatedAt))
-	add("parent", "%s", run.Parent)
-	add("approval", "%s", run.Approval)
-	add("profile", "%s, policy %s", run.Profile, run.Sandbox.Policy)
-	add("sandbox", "engine %s, image %s", run.Sandbox.Engine, run.Sandbox.Image)
-	if p := run.Probe; p != nil {
-		add("probe", "%s at %s (%s)", map[bool]string{true: "passed", false: "did not pass"}[p.OK], when(p.Time), p.ID)
-	}
-	add("usage", "%d ms, %d ms of CPU, %s of %s", run.Usage.WallMS, run.Usage.CPUMS,
-		bytesize.Format(run.Usage.MemoryBytes), bytesize.Format(in.Policy.Limits.Memory))
-	add("env", "%s", strings.Join(slices.Sorted(maps.Keys(in.Env)), ", "))
-	if run.Install != nil {
-		for _, p := range run.Install.Packages {
-			add("package", "%s %s", p.Name, p.Version)
-		}
-	}
-	for _, f := range run.Inputs() {
-		add("input", "%s, %d bytes, sha256:%s", f.Path, f.Size, f.SHA256)
-	}
-	for _, f := range run.Files {
-		add("output", "%s, %d bytes, sha256:%s", f.Path, f.Size, f.SHA256)
-	}
-	for _, c := range run.Network {
-		add("network", "%s %s:%d", map[bool]string{true: "allowed", false: "denied"}[c.Allowed], c.Host, c.Port)
-	}
-	for _, warning := range run.Warnings {
-		add("warning", "%s", warning)
-	}
-	err := printTable(rows)
-	printBlock(cmp.Or(in.Name, in.Language), in.Code)
-	printBlock("params", string(in.Params))
-	printBlock("stdout", run.Stdout)
-	printBlock("stderr", run.Stderr)
-	if value := string(run.Value); value != "null" {
-		printBlock("result", value)
-	}
-	return err
-}
-
-// printBlock indents untrusted text under a heading, so that it cannot pass for a part of the record.
-func printBlock(heading, text string) {
-	if text != "" {
-		fmt.Printf("\n%s:\n  %s\n", termsafe.Line(heading), strings.ReplaceAll(termsafe.Text(strings.TrimSuffix(text, "\n")), "\n", "\n  "))
-	}
-}
-
-func runsDiffCommand(a *app) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use: "diff A B", Short: "Show what differs between two runs: code, inputs, policy, image, packages and outcome", Args: exactly(2),
-		RunE: withRuns(a, func(_ context.Context, _ *services, found []*store.Run) error {
-			d := runs.Diff(found[0], found[1])
-			if asJSON {
-				return printJSON(d)
-			}
-			printBlock("Given", describeChanges(d.Given, "the same code, inputs, policy, image and packages"))
-			printBlock("Outcome", describeChanges(d.Outcome, "the same"))
-			return nil
-		}),
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the differences as one JSON document")
-	return cmd
-}
-
-func describeChanges(changes []runs.Change, none string) string {
-	var text strings.Builder
-	for _, c := range changes {
-		if !strings.Contains(c.A+c.B, "\n") {
-			fmt.Fprintf(&text, "%s: %s -> %s\n", termsafe.Line(c.Field), cmp.Or(c.A, "(none)"), cmp.Or(c.B, "(none)"))
-			continue
-		}
-		_, hunks, _ := strings.Cut(string(diff.Diff("a", []byte(c.A), "b", []byte(c.B))), "+++ b\n")
-		fmt.Fprintf(&text, "%s:\n", termsafe.Line(c.Field))
-		for line := range strings.Lines(hunks) {
-			text.WriteString("  " + line)
-		}
-	}
-	return cmp.Or(text.String(), none)
 }
 
 func runsReplayCommand(a *app) *cobra.Command {

@@ -3,15 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
-	"net/url"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -141,97 +136,6 @@ func (s *services) handler() *api.Server {
 	})))
 	web.Mount(server, web.Options{PublicURL: s.config.Server.PublicURL, Profiles: s.config.ProfileNames()})
 	return server
-}
-
-// listen returns the listener and its URL, which is the public one unless that is set.
-func listen(settings *config.Server) (listener net.Listener, address string, err error) {
-	if err := settings.Check(); err != nil {
-		return nil, "", err
-	}
-	if u, err := url.Parse(settings.PublicURL); settings.PublicURL != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
-		return nil, "", errors.New("--public-url must be an http or https URL, such as https://glovebox.example.com")
-	}
-	if settings.Listen == "" { // which would mean every interface
-		return nil, "", errors.New("--listen needs an address, such as 127.0.0.1:8750")
-	}
-	if listener, err = net.Listen("tcp", settings.Listen); err != nil {
-		return nil, "", fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	host := reachable(listener.Addr().(*net.TCPAddr))
-	address = "http://" + host
-	if settings.TLSCert != "" {
-		certificate, err := tls.LoadX509KeyPair(settings.TLSCert, settings.TLSKey)
-		if err != nil {
-			listener.Close()
-			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
-		}
-		address = "https://" + host
-		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}})
-	} else if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && !strings.HasPrefix(settings.PublicURL, "https:") {
-		note("%s is not loopback, and tokens will cross the network unencrypted; use --tls-cert or a TLS proxy", settings.Listen)
-	}
-	settings.PublicURL = strings.TrimSuffix(cmp.Or(settings.PublicURL, address), "/")
-	return listener, address, nil
-}
-
-// reachable is a listener's address as a link can have it. Browsers refuse the one that means every interface.
-func reachable(address *net.TCPAddr) string {
-	if address.IP.IsUnspecified() {
-		address = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: address.Port}
-	}
-	return address.String()
-}
-
-// welcome says where the server is and, until there is a token, how to get in.
-func (s *services) welcome(ctx context.Context, address string) error {
-	tokens, err := s.store.Tokens(ctx)
-	if err != nil {
-		return err
-	}
-	if err := notePublicURL(s.config); err != nil {
-		return err
-	}
-	s.log.Info("listening", "url", address, "listen", s.config.Server.Listen, "pool", s.config.Server.Pool)
-	if len(tokens) == 0 {
-		fmt.Fprintf(os.Stderr, `
-There is no token yet, and nothing gets in without one. In another terminal:
-
-  TOKEN=$(glovebox token create me --role admin)
-  curl -H "Authorization: Bearer $TOKEN" -d '{"code": "print(6*7)"}' %s/v1/runs
-
-`, s.config.Server.PublicURL)
-		return s.printFirstLink(ctx)
-	}
-	return nil
-}
-
-// pruneInterval is how often retention is applied, by a server or after a run.
-const pruneInterval = time.Minute
-
-// startChores starts what a server does on a timer. One that fails is tried again on its next turn.
-func (s *services) startChores(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var all sync.WaitGroup
-	every := func(interval time.Duration, name string, chore func(context.Context) error) {
-		all.Go(func() {
-			for ctx.Err() == nil {
-				if err := chore(ctx); err != nil && ctx.Err() == nil {
-					s.log.Error(name, "error", err)
-				}
-				select {
-				case <-time.After(interval):
-				case <-ctx.Done():
-				}
-			}
-		})
-	}
-	every(2*time.Second, "recover runs", s.runs.Recover)
-	every(2*time.Second, "recover jobs", s.store.RescueJobs)
-	every(10*time.Second, "announce this server", s.announce)
-	interval := s.config.Server.ProbeInterval.Duration
-	every(min(interval, 10*time.Second), "probe", func(ctx context.Context) error { return s.runs.ProbeDue(ctx, interval) })
-	every(pruneInterval, "apply retention", func(ctx context.Context) error { _, err := s.prune(ctx); return err })
-	return func() { cancel(); all.Wait() }
 }
 
 // drain takes no more work, gives what is in hand its time, and interrupts the rest.

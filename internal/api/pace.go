@@ -1,0 +1,95 @@
+package api
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"golang.org/x/sync/semaphore"
+)
+
+// pacedBody bounds the time and the memory that a request's body takes. Its
+// errors are problems, fit to answer with.
+type pacedBody struct {
+	io.ReadCloser
+	control    *http.ResponseController
+	budget     *semaphore.Weighted
+	start      time.Time
+	read, held int64
+	err        error
+}
+
+func (b *pacedBody) Read(p []byte) (int, error) {
+	if b.err != nil { // a deadline set after the end would cancel the request
+		return 0, b.err
+	}
+	if b.start.IsZero() {
+		b.start = time.Now()
+	}
+	// However much has come, the next byte may not take for ever.
+	allowed := min(patience+time.Duration(b.read/minRate)*time.Second, time.Since(b.start)+3*patience)
+	_ = b.control.SetReadDeadline(b.start.Add(allowed)) // every real connection supports it
+	n, err := b.ReadCloser.Read(p)
+	b.read += int64(n)
+	var large *http.MaxBytesError
+	switch more := b.read - smallBody - b.held; {
+	case more > 0 && !b.budget.TryAcquire(more):
+		n, err = 0, later(http.StatusServiceUnavailable, "too many large uploads are under way; try again shortly", 2)
+	case more > 0:
+		b.held += more
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		_ = b.control.SetReadDeadline(time.Time{})
+	case errors.As(err, &large):
+		err = tooLarge(large.Limit)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = huma.NewError(http.StatusRequestTimeout, "body: it came too slowly")
+	}
+	b.err = err
+	return n, err
+}
+
+// pacedWriter gives each write a deadline, and none to the silence between them.
+type pacedWriter struct {
+	http.ResponseWriter
+	control *http.ResponseController
+	status  int
+}
+
+func (w *pacedWriter) allow(size int) {
+	_ = w.control.SetWriteDeadline(time.Now().Add(patience + time.Duration(size/minRate)*time.Second))
+}
+
+func (w *pacedWriter) rest() { _ = w.control.SetWriteDeadline(time.Time{}) }
+
+func (w *pacedWriter) WriteHeader(status int) {
+	w.status = status
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *pacedWriter) Write(p []byte) (total int, err error) {
+	defer w.rest()
+	for piece := range slices.Chunk(p, 256<<10) {
+		w.allow(len(piece))
+		n, err := w.ResponseWriter.Write(piece)
+		if total += n; err != nil {
+			return total, err
+		}
+	}
+	return total, nil
+}
+
+func (w *pacedWriter) Flush() { _ = w.FlushError() }
+
+func (w *pacedWriter) FlushError() error {
+	defer w.rest()
+	w.allow(0)
+	return w.control.Flush()
+}
+
+func (w *pacedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
