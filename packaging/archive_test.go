@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/testenv"
@@ -40,5 +41,19 @@ func TestArchivesHoldTheProgramAndItsFiles(t *testing.T) {
 	top := filepath.Join(r.out, "glovebox_1.2.3_linux_arm64")
 	if text, _ := os.ReadFile(filepath.Join(top, "docs/run.md")); string(text) != "text" || exec.Command(filepath.Join(top, "glovebox")).Run() != nil {
 		t.Errorf("the tarball's program does not run, or its manual is %q", text)
+	}
+}
+
+func TestPackagesHoldWhatTheReadmeNames(t *testing.T) {
+	t.Chdir("..")
+	files := map[string][]byte{}
+	if err := addManual(files); err != nil {
+		t.Fatal(err)
+	}
+	named := regexp.MustCompile(`\b(docs|examples)/[\w/-]+\.\w+`).FindAllString(string(files["README.md"]), -1)
+	for _, name := range append(named, "README.md", "glovebox.toml") {
+		if files[name] == nil {
+			t.Errorf("%s is left out", name)
+		}
 	}
 }

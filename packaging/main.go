@@ -14,8 +14,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 )
+
+var systems = []string{"linux", "darwin", "windows"}
 
 // entry is a file of a package.
 type entry struct {
@@ -68,7 +71,7 @@ func (r *release) make() (err error) {
 	}
 	var made []string
 	for _, arch := range []string{"amd64", "arm64"} {
-		for _, system := range []string{"linux", "darwin", "windows"} {
+		for _, system := range systems {
 			name, err := r.archive(system, arch, shared)
 			if err != nil {
 				return err
@@ -119,13 +122,57 @@ func (r *release) sharedFiles() (map[string][]byte, error) {
 			return nil, fmt.Errorf("make the completions for %s: %w", shell, err)
 		}
 	}
-	pages, _ := filepath.Glob("docs/*.md") // the pattern is sound
-	for _, path := range append(pages, "README.md", "LICENSE", "packaging/glovebox.toml") {
-		if files[strings.TrimPrefix(path, "packaging/")], err = os.ReadFile(path); err != nil {
-			return nil, err
+	if files["NOTICES"], err = notices(); err != nil {
+		return nil, err
+	}
+	return files, addManual(files)
+}
+
+// addManual adds the README, and all that it links to or runs.
+func addManual(files map[string][]byte) (err error) {
+	for _, pattern := range []string{"README.md", "ARCHITECTURE.md", "LICENSE", "packaging/glovebox.toml", "docs/*.*", "examples/*.*", "examples/latency/*.*"} {
+		paths, _ := filepath.Glob(pattern) // the patterns are sound
+		for _, path := range paths {
+			if files[strings.TrimPrefix(filepath.ToSlash(path), "packaging/")], err = os.ReadFile(path); err != nil {
+				return err
+			}
 		}
 	}
-	return files, nil
+	return nil
+}
+
+// notices gathers the licences of the modules that are linked in, which ask to go with a binary.
+func notices() (all []byte, err error) {
+	var modules []string
+	for _, system := range systems {
+		list := exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}}@{{.Version}} {{.Dir}}{{end}}{{end}}", "./cmd/glovebox")
+		list.Env, list.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system), os.Stderr
+		out, err := list.Output()
+		if err != nil {
+			return nil, fmt.Errorf("list the modules for %s: %w", system, err)
+		}
+		modules = slices.AppendSeq(modules, strings.Lines(string(out)))
+	}
+	slices.Sort(modules)
+	for _, line := range slices.Compact(modules) {
+		module, folder, _ := strings.Cut(strings.TrimSpace(line), " ")
+		licences, _ := filepath.Glob(filepath.Join(folder, "LICEN[CS]E*"))
+		for _, name := range []string{"NOTICE*", "COPYING*"} {
+			more, _ := filepath.Glob(filepath.Join(folder, name))
+			licences = append(licences, more...)
+		}
+		if len(licences) == 0 {
+			return nil, fmt.Errorf("module %s has no licence file", module)
+		}
+		for _, path := range licences {
+			text, err := os.ReadFile(path)
+			if err != nil {
+				return nil, err
+			}
+			all = fmt.Appendf(all, "==== %s: %s\n\n%s\n", module, filepath.Base(path), text)
+		}
+	}
+	return all, nil
 }
 
 func (r *release) writeSums(names []string) error {
