@@ -136,7 +136,8 @@ func listIsEdited(v visit) {
 	v.enter("Amount", "thirty")
 	v.sees("Amount must be a number")
 	v.enter("Amount", "25")
-	v.until(showing("button", "Approve with these changes")) // so that it does not change colour under axe
+	v.until(showing("button", "Approve with these changes"))                             // so that it does not change colour under axe
+	v.until(`document.querySelector("del").textContent === '{"account":2,"amount":20}'`) // and not as a change into item 3
 	v.accessible()
 	v.press("Approve with these changes")
 	v.sees("Approved with edits", "Total amount\n35.5")

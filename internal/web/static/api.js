@@ -28,7 +28,8 @@ async function request(path, { json, ...options } = {}) {
     announce("reachable", false);
     throw new Problem(0, `The server could not be reached (${error.message}).`);
   });
-  announce("reachable", response.status !== 502 && response.status !== 504);
+  // A read gets 503 only while the database is away. A write can get it for want of room.
+  announce("reachable", ![502, 504].includes(response.status) && (response.status !== 503 || "method" in options));
   if (response.ok) return response;
   if (response.status === 401 && !path.endsWith("web/session")) announce("signedout");
   const problem = await response.json().catch(() => ({}));

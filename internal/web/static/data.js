@@ -47,7 +47,7 @@ export function data(value, depth = 0) {
 
 function record(value, depth) {
   const list = h("dl.record");
-  const nested = (member) => (typeof member === "string" ? member.trim().includes("\n") : sizeOf(member) > 0);
+  const nested = (member) => (typeof member === "string" ? member.length > 200 || member.trim().includes("\n") : sizeOf(member) > 0);
   const row = ([name, member]) => h(nested(member) ? "div.nested" : "div", h("dt", name), h("dd", data(member, depth + 1)));
   return [list, paged(list, Object.entries(value), row, 25, "fields")];
 }

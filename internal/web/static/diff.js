@@ -45,7 +45,9 @@ function rowsOf(runs) {
   return runs.flatMap(([sign, lines], n) => {
     if (sign !== " ") {
       const [otherSign, others] = runs[sign === "-" ? n + 1 : n - 1] ?? [];
-      return lines.map((text, i) => ({ sign, text, other: otherSign === " " ? undefined : others?.[i] }));
+      // With a line dropped or added too, pairing by position would mark words against the wrong line.
+      const paired = otherSign !== " " && others?.length === lines.length;
+      return lines.map((text, i) => ({ sign, text, other: paired ? others[i] : undefined }));
     }
     const rows = lines.map((text) => ({ sign, text }));
     const before = n > 0 ? CONTEXT : 0, skipped = rows.length - before - (n < runs.length - 1 ? CONTEXT : 0);
@@ -61,7 +63,8 @@ function row({ sign, text, other, skipped }) {
 }
 
 export function diff(before, after) {
-  const lines = (text) => (text ? text.split("\n") : []);
+  const ended = [before, after].every((text) => !text || text.endsWith("\n"));
+  const lines = (text) => (text ? text.split("\n").slice(0, ended ? -1 : undefined) : []);
   const block = h("div.code.diff");
   return [block, paged(block, rowsOf(compare(lines(before), lines(after), MAX_CELLS)), row, 300, "lines")];
 }

@@ -83,7 +83,14 @@ export function drawGraph(graph, onSelect) {
   const notes = graph.nodes.filter(({ type }) => type === "sticky").map((node) => note(node, boxes.get(node.id)));
   const canvas = h("div.canvas", { style: pixels({ x: 0, y: 0, width, height }) }, notes, wires, labels, [...nodes.values()]);
   const element = h("div.graph", { role: "group", "aria-label": "The workflow's graph" }, canvas);
-  new ResizeObserver(() => requestAnimationFrame(() => (canvas.style.zoom = clamp((element.offsetWidth - 4) / width, SMALLEST_SCALE, 1)))).observe(element);
+  let selected;
+  // A narrow screen shows only part of the graph, which should be the part with the chosen node.
+  function fit() {
+    canvas.style.zoom = clamp((element.offsetWidth - 4) / width, SMALLEST_SCALE, 1);
+    nodes.get(selected)?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+  let fitted; // a phone changes the height as it scrolls, and must not be scrolled back
+  new ResizeObserver(() => fitted !== (fitted = element.offsetWidth) && requestAnimationFrame(fit)).observe(element);
 
   function light(steps) {
     const latest = new Map(steps.map((step) => [step.node_id, step]));
@@ -95,13 +102,11 @@ export function drawGraph(graph, onSelect) {
     }
     for (const edge of edges) edge.path.classList.toggle("taken", ran(edge.source) && ran(edge.target));
   }
-  let selected;
   function select(chosen) {
     if (chosen === selected) return;
     selected = chosen;
     nodes.forEach((node, id) => node.setAttribute("aria-pressed", id === chosen));
-    // A narrow screen shows only part of the graph. The frame comes after the page has been attached.
-    requestAnimationFrame(() => nodes.get(chosen)?.scrollIntoView({ block: "nearest", inline: "nearest" }));
+    requestAnimationFrame(fit); // by then the page has been attached
   }
   return { element, light, select };
 }

@@ -47,7 +47,7 @@ function files(run) {
 
 export function installView({ tool, cached, log, packages, changes, network }, failed) {
   return [
-    h("p", packages?.map((p) => `${p.name} ${p.version}`).join(", "), h("span.muted", cached ? " (from the cache)" : ` (${tool})`)),
+    packages?.length > 0 && h("p", packages.map((p) => `${p.name} ${p.version}`).join(", "), h("span.muted", cached ? " (from the cache)" : ` (${tool})`)),
     changes?.length > 0 && notice("wait", "Changed since these requirements were last resolved: ", changes.map((c) => `${c.name} ${c.from ?? "absent"} → ${c.to ?? "absent"}`).join(", ")),
     log && fold("Install log", () => h("pre", log), failed),
     network?.length > 0 && fold("The installer's connections", () => connectionTable(network)),

@@ -8,7 +8,11 @@ import { finalAction, showAction } from "./action.js";
 import { editor } from "./editor.js";
 import { origin } from "./inbox.js";
 
-const DEAD_LINKS = { 403: "This link is wrong", 409: "This link has been used", 410: "This link has expired" };
+const DEAD_LINKS = {
+  403: ["This link is wrong", "It opens no approval"],
+  409: ["This link has been used", "There is nothing left to decide"],
+  410: ["This link has expired", "Nobody decided in time"],
+};
 
 export async function reviewPage({ id, query, me, signal }) {
   const path = url`web/reviews/${id}`, page = h("div");
@@ -28,8 +32,9 @@ export async function reviewPage({ id, query, me, signal }) {
   function deadLink(error) {
     if (!query.has("key") || !DEAD_LINKS[error.status]) throw error;
     shown = null;
-    fill(page, h("div.narrow", heading(DEAD_LINKS[error.status]),
-      empty(error.message, link(url`approvals/${id}`, me ? `Open it as ${me.name}` : "Sign in to see it"))));
+    const [title, meaning] = DEAD_LINKS[error.status];
+    fill(page, h("div.narrow", heading(title),
+      empty(meaning, error.message, ". ", link(url`approvals/${id}`, me ? `Open it as ${me.name}` : "Sign in to see it"))));
   }
   const open = () => shown?.status === "pending";
 
