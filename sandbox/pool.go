@@ -14,6 +14,9 @@ const freshFor = 10 * time.Minute
 // headStart lets a short run finish before its place is filled again: forking this process slows all of it.
 const headStart = 25 * time.Millisecond
 
+// busyFor is how long the host counts as busy after a run has found the pool empty.
+const busyFor = 2 * time.Second
+
 // harnessImports are what results, displays and errors would import on first use.
 var harnessImports = []string{"json", "traceback", "linecache"}
 
@@ -22,8 +25,8 @@ var harnessImports = []string{"json", "traceback", "linecache"}
 type pool struct {
 	offers sync.Map // shelf → chan *cell
 	idle   atomic.Int64
-	// drained says that the latest run found the pool empty.
-	drained atomic.Bool
+	// drained is when a run last found the pool empty.
+	drained atomic.Pointer[time.Time]
 }
 
 type shelf struct {
@@ -35,7 +38,8 @@ func (p *pool) take(base *footing, req *Request) *cell {
 	if req.Cold {
 		return nil
 	}
-	if p.drained.Store(p.idle.Load() == 0); p.drained.Load() {
+	if p.idle.Load() == 0 {
+		p.drained.Store(new(time.Now()))
 		return nil
 	}
 	// Modules that are already imported would miss the request's variables,
@@ -121,7 +125,8 @@ func (r *Runner) offer(ctx context.Context, policy Policy, preload []string, rea
 	}
 	defer base.release()
 	imports := preload
-	if !r.pool.drained.Load() { // these trade CPU time for latency, which pays only while some is spare
+	// These trade CPU time for latency, which pays only while some is spare.
+	if drained := r.pool.drained.Load(); drained == nil || time.Since(*drained) > busyFor {
 		imports = slices.Concat(harnessImports, preload)
 	}
 	c, err := r.start(ctx, base, imports, req)
