@@ -5,9 +5,9 @@
 package guest
 
 import (
+	"crypto/sha256"
 	"embed"
-	"hash/crc32"
-	"strconv"
+	"fmt"
 	"strings"
 	"sync"
 
@@ -47,9 +47,9 @@ var sources = sync.OnceValue(func() string {
 })
 
 // Version changes with the init's source, and so names its bytecode.
-func Version() string {
-	return strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(sources()))), 16)
-}
+var Version = sync.OnceValue(func() string {
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(sources())))
+})
 
 // Interpreter says how a job's code is started.
 type Interpreter struct {

@@ -14,6 +14,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/glovebox/glovebox/internal/engine"
@@ -50,8 +51,10 @@ func (Engine) Start(_ context.Context, spec engine.Spec) (engine.Box, error) {
 	return box, nil
 }
 
+var assembledFilter = sync.OnceValues(seccomp.Filter)
+
 func makePlan(spec engine.Spec) (*child.Plan, error) {
-	filter, err := seccomp.Filter()
+	filter, err := assembledFilter()
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,10 @@ if cached.startswith(version):
     codes = marshal.loads(cached[len(version) :])
 else:
     files = [file.split("\n", 1) for file in sources.decode().split("\0")]
-    codes = [compile(text, path, "exec") for path, text in files]
+    # The flag does what this import asks for, without reading a module at every start.
+    future = "from __future__ import annotations"
+    flag = __import__("__future__").annotations.compiler_flag
+    codes = [compile(text.replace(future, ""), path, "exec", flag) for path, text in files]
     fresh = version + marshal.dumps(codes)
 for code in codes:
     name = os.path.basename(code.co_filename)[:-3]
