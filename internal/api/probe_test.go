@@ -2,13 +2,18 @@ package api_test
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/api/apitest"
+	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/flow"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
+	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/store/storetest"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -54,11 +59,33 @@ func TestRunsAreRefusedWhileTheProbeFails(t *testing.T) {
 		t.Errorf("a queued run was not left for later: %v, %+v", err, s.List(""))
 	}
 
+	flowStatus := workflowLeftForLater(t, s.runs)
+
 	door.broken.Store(false)
 	must(t, s.runs.ProbeDue(t.Context(), 0))
 	s.Call(200, "GET /healthz", "")
+	apitest.Until(t, "the workflow", func() bool { return flowStatus() == flow.StatusSuccess })
 	run := s.Wait(queued.ID)
 	if run.Status != sandbox.StatusOK || run.Probe == nil || !apitest.JSON[runs.Probed](s.Client, 200, "GET /v1/probe/"+run.Probe.ID, "").OK {
 		t.Errorf("the run does not name the probe that passed: %+v", run.Probe)
 	}
+}
+
+// workflowLeftForLater returns once a server on these runs has taken a workflow's job and put it back.
+func workflowLeftForLater(t *testing.T, service *runs.Service) (status func() string) {
+	ctx, place := t.Context(), store.Options{Home: t.TempDir()}
+	s, db := storetest.Open(t, place), storetest.Raw(t, place)
+	engine := flow.New(flow.Options{Store: s, Runs: service, Approvals: approval.New(approval.Options{Store: s})})
+	workflow, err := flow.Load([]byte(`{"nodes": [{"id": "a", "type": "textInput", "data": {"label": "a"}}], "edges": []}`))
+	must(t, err)
+	id, err := engine.Start(ctx, runs.System(), flow.Request{Workflow: workflow})
+	must(t, err)
+	stopFlows := engine.Serve(ctx) // which queues the run, since nobody drives it
+	stopJobs, err := s.StartJobs(ctx, slog.New(slog.DiscardHandler))
+	must(t, err)
+	t.Cleanup(func() { stopJobs(context.Background()); stopFlows(context.Background()) })
+	apitest.Until(t, "the workflow's job to be put back", func() bool {
+		return db.QueryRow("SELECT 1 FROM river_job WHERE metadata ->> 'snoozes' > 0").Scan(new(int)) == nil
+	})
+	return func() string { head, _ := s.FlowRun(ctx, id); return head.Status }
 }
