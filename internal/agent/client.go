@@ -37,17 +37,17 @@ type Endpoint struct {
 	MaxTurns int
 }
 
-// ErrNotConfigured is wrapped by errors that only the operator can fix.
-var ErrNotConfigured = errors.New("no model is set up")
+// errNotConfigured is wrapped by errors that only the operator can fix.
+var errNotConfigured = errors.New("no model is set up")
 
 func (e *Endpoint) address() (*url.URL, error) {
 	if e.URL == "" {
 		return nil, fmt.Errorf("%w: set GLOVEBOX_MODEL_URL (such as http://127.0.0.1:11434/v1), GLOVEBOX_MODEL and, if the server wants one, "+
-			"GLOVEBOX_MODEL_KEY; or url, name and key under [model] in glovebox.toml", ErrNotConfigured)
+			"GLOVEBOX_MODEL_KEY; or url, name and key under [model] in glovebox.toml", errNotConfigured)
 	}
 	u, err := url.Parse(e.URL)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("%w: GLOVEBOX_MODEL_URL, or url under [model], must be like http://127.0.0.1:11434/v1", ErrNotConfigured)
+		return nil, fmt.Errorf("%w: GLOVEBOX_MODEL_URL, or url under [model], must be like http://127.0.0.1:11434/v1", errNotConfigured)
 	}
 	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/chat/completions") + "/chat/completions"
 	return u, nil

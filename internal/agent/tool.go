@@ -76,21 +76,22 @@ func (t *Tool) Answer(r *sandbox.Result) (expr.Value, error) {
 	case sandbox.StatusCanceled:
 		return nil, fmt.Errorf("run the tool %s: %w", t.Name, context.Canceled)
 	case sandbox.StatusInstallFailed:
-		return nil, fmt.Errorf("install the packages of the tool %s: %s", t.Name, cutError(cmp.Or(r.Install, &sandbox.Install{}).Log))
+		return nil, fmt.Errorf("install the packages of the tool %s: %s", t.Name, CutError(cmp.Or(r.Install, &sandbox.Install{}).Log))
 	}
 	return nil, fmt.Errorf("run the tool %s: run %s is %s", t.Name, r.ID, r.Status)
 }
 
 // Failure tells the model that its call went wrong.
-func Failure(err error) *expr.Object { return expr.NewObject().Set("error", cutError(err.Error())) }
+func Failure(err error) *expr.Object { return expr.NewObject().Set("error", CutError(err.Error())) }
 
-// cut and cutError bring text down to the strict profile's sizes, whatever the run's.
-func cut(text string) string {
+// Cut brings text for a model down to the strict profile's size, whatever the run's.
+func Cut(text string) string {
 	text, _ = sandbox.Cut(text, sandbox.Strict().Limits.Stdout)
 	return text
 }
 
-func cutError(text string) string {
+// CutError is Cut at the smaller size of stderr.
+func CutError(text string) string {
 	text, _ = sandbox.Cut(text, sandbox.Strict().Limits.Stderr)
 	return text
 }
@@ -171,7 +172,7 @@ func Printed(r *sandbox.Result) string {
 
 func describeRun(r *sandbox.Result) expr.Value {
 	out := expr.NewObject().Set("status", string(r.Status)).Set("exit_code", r.ExitCode).
-		Set("stdout", cut(Printed(r))).Set("stderr", cutError(r.Stderr))
+		Set("stdout", Cut(Printed(r))).Set("stderr", CutError(r.Stderr))
 	if len(r.Files) > 0 {
 		out.Set("files", fileList(r.Files))
 	}
@@ -193,7 +194,7 @@ func Python(name, description string, parameters json.RawMessage, code string) *
 			if v, ok := small(r.Value); ok {
 				return v
 			}
-			return cut(string(r.Value))
+			return Cut(string(r.Value))
 		},
 	}
 }

@@ -47,7 +47,7 @@ func (a *Agent) consult(ctx context.Context, s *State) (*reply, error) {
 		return nil, err
 	}
 	if s.Model = cmp.Or(a.Endpoint.Model, asked); s.Model == "" {
-		return nil, fmt.Errorf("%w: set GLOVEBOX_MODEL, or name under [model] in glovebox.toml", ErrNotConfigured)
+		return nil, fmt.Errorf("%w: set GLOVEBOX_MODEL, or name under [model] in glovebox.toml", errNotConfigured)
 	}
 	turn := Turn{Model: s.Model}
 	if asked != "" && asked != s.Model {
@@ -86,7 +86,7 @@ func (a *Agent) observe(ctx context.Context, s *State, turn *Turn) (*reply, erro
 	}
 	span.SetAttributes(attribute.Int64("gen_ai.usage.input_tokens", r.usage.Prompt), attribute.Int64("gen_ai.usage.output_tokens", r.usage.Completion))
 	s.Usage = Usage{s.Usage.Prompt + r.usage.Prompt, s.Usage.Completion + r.usage.Completion, s.Usage.Total + r.usage.Total}
-	turn.Usage, turn.Text = r.usage, cut(string(r.Content))
+	turn.Usage, turn.Text = r.usage, Cut(string(r.Content))
 	for _, c := range r.ToolCalls {
 		turn.Calls = append(turn.Calls, fmt.Sprintf("%.64s", c.Function.Name))
 	}

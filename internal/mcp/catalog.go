@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/docker/go-units"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/glovebox/glovebox/internal/bytesize"
+	"github.com/glovebox/glovebox/sandbox"
 )
 
 type tool struct {
@@ -56,7 +58,7 @@ func (t *tools) describeRun() string {
 		"Run code in an isolated sandbox and get what it prints, the value of its last expression, and its figures (plt.show() or a saved PNG).",
 		"It starts in /workspace, which holds `files`. New files there are its outputs. " + t.describeOutputs(),
 		fmt.Sprintf("Limits: %g seconds, %s of memory, %g CPU, %d processes, %s of disk (which counts as memory). Text past %d bytes is cut, so print summaries.",
-			limits.Timeout.Seconds(), size(limits.Memory), limits.CPUs, limits.Processes, size(limits.Scratch), modelLimits().Stdout),
+			limits.Timeout.Seconds(), bytesize.Format(limits.Memory), limits.CPUs, limits.Processes, bytesize.Format(limits.Scratch), sandbox.Strict().Limits.Stdout),
 	}
 	hosts := slices.Clone(policy.Allow)
 	for _, secret := range policy.Secrets {
@@ -90,8 +92,6 @@ func (t *tools) describeOutputs() string {
 	}
 	return "get_file shows them."
 }
-
-func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
 
 type schema struct {
 	Type        string            `json:"type"`

@@ -16,6 +16,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/glovebox/glovebox/internal/agent"
 	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
@@ -148,5 +149,5 @@ func (t *tools) failure(err error) *sdk.CallToolResult {
 		t.Log.Error("tool call failed", "error", err)
 		return &sdk.CallToolResult{IsError: true, Content: text("Glovebox failed, and the fault is not in the call; its log has the cause")}
 	}
-	return &sdk.CallToolResult{IsError: true, Content: text(cutShort(err.Error()))}
+	return &sdk.CallToolResult{IsError: true, Content: text(agent.CutError(err.Error()))}
 }

@@ -14,6 +14,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/glovebox/glovebox/internal/agent"
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -25,18 +26,6 @@ const (
 	maxImageSide = 8000
 	maxListed    = 100
 )
-
-func modelLimits() sandbox.Limits { return sandbox.Strict().Limits }
-
-func cut(text string) string {
-	text, _ = sandbox.Cut(text, modelLimits().Stdout)
-	return text
-}
-
-func cutShort(text string) string {
-	text, _ = sandbox.Cut(text, modelLimits().Stderr)
-	return text
-}
 
 // text makes a block of each part that is not empty.
 func text(parts ...string) (content []sdk.Content) {
@@ -60,21 +49,21 @@ func (t *tools) render(run *store.Run) *sdk.CallToolResult {
 	if run.Open() {
 		return &sdk.CallToolResult{Content: text(t.describePending(run))}
 	}
-	content := text(cut(agent.Printed(&run.Result)), section("stderr", cutShort(run.Stderr)))
+	content := text(agent.Cut(agent.Printed(&run.Result)), section("stderr", agent.CutError(run.Stderr)))
 	if run.Status == sandbox.StatusInstallFailed && run.Install != nil {
-		content = append(content, text(section("installer", cutShort(run.Install.Log)))...)
+		content = append(content, text(section("installer", agent.CutError(run.Install.Log)))...)
 	}
 	images, more := figures(&run.Result)
 	notes := append([]string{t.describeEnd(run)}, run.Warnings...)
 	if more {
-		notes = append(notes, fmt.Sprintf("Some images are not shown: the most is %d, of %s and %d pixels a side each.", maxImages, size(maxImageSize), maxImageSide))
+		notes = append(notes, fmt.Sprintf("Some images are not shown: the most is %d, of %s and %d pixels a side each.", maxImages, bytesize.Format(maxImageSize), maxImageSide))
 	}
 	for _, c := range run.Network {
 		if !c.Allowed {
 			notes = append(notes, fmt.Sprintf("The connection to %s:%d was denied.", c.Host, c.Port))
 		}
 	}
-	content = slices.Concat(content, images, text(section("files", cutShort(listing(run.Files))), cutShort(t.deliver(run)), cutShort(strings.Join(notes, "\n"))))
+	content = slices.Concat(content, images, text(section("files", agent.CutError(listing(run.Files))), agent.CutError(t.deliver(run)), agent.CutError(strings.Join(notes, "\n"))))
 	return &sdk.CallToolResult{Content: content, IsError: run.Status != sandbox.StatusOK}
 }
 
@@ -102,9 +91,9 @@ func (t *tools) describeEnd(run *store.Run) string {
 	}
 	for _, reached := range run.LimitsReached {
 		end += "\nIt hit the limit of " + map[string]string{
-			"timeout": fmt.Sprintf("%g seconds", limits.Timeout.Seconds()), "memory": size(limits.Memory) + " of memory",
-			"processes": fmt.Sprint(limits.Processes, " processes"), "scratch": size(limits.Scratch) + " of disk",
-			"output": size(limits.Output) + " of output files", "output_files": fmt.Sprint(limits.OutputFiles, " output files"),
+			"timeout": fmt.Sprintf("%g seconds", limits.Timeout.Seconds()), "memory": bytesize.Format(limits.Memory) + " of memory",
+			"processes": fmt.Sprint(limits.Processes, " processes"), "scratch": bytesize.Format(limits.Scratch) + " of disk",
+			"output": bytesize.Format(limits.Output) + " of output files", "output_files": fmt.Sprint(limits.OutputFiles, " output files"),
 		}[reached] + "."
 	}
 	if run.Status == sandbox.StatusError && len(run.Request.Files) > 0 {
@@ -171,5 +160,5 @@ func listing(files []sandbox.File) string {
 	if len(files) > maxListed {
 		lines = append(lines, "and more")
 	}
-	return cut(strings.Join(lines, "\n"))
+	return agent.Cut(strings.Join(lines, "\n"))
 }

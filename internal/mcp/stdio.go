@@ -15,6 +15,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/glovebox/glovebox/internal/agent"
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
@@ -134,11 +136,11 @@ func parse(text []byte) (_ jsonrpc.Message, refusal []byte) {
 		if json.Unmarshal(text, &id) != nil || (json.Unmarshal(id.ID, new(string)) != nil && json.Unmarshal(id.ID, new(float64)) != nil) {
 			id.ID = nil
 		}
-		answer, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": id.ID, "error": jsonrpc.Error{Code: code, Message: cutShort(why)}})
+		answer, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": id.ID, "error": jsonrpc.Error{Code: code, Message: agent.CutError(why)}})
 		return nil, answer
 	}
 	if len(text) > maxMessage {
-		return refuse(jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is over the limit of %s", size(maxMessage)))
+		return refuse(jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is over the limit of %s", bytesize.Format(maxMessage)))
 	} else if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
 		return refuse(jsonrpc.CodeParseError, "the message is not JSON: "+err.Error())
 	} else if err := jsonshape.Check("the message", text, ""); err != nil {

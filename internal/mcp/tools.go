@@ -10,6 +10,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/glovebox/glovebox/internal/agent"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
@@ -112,7 +113,7 @@ func (t *tools) getFile(ctx context.Context, in *arguments) (*sdk.CallToolResult
 	if len(file.Content) == 0 || !utf8.Valid(file.Content) || slices.Contains(file.Content, 0) {
 		return &sdk.CallToolResult{Content: text(fmt.Sprintf("%s has %d bytes, and is neither text nor an image small enough to show.", file.Path, file.Size))}, nil
 	}
-	return &sdk.CallToolResult{Content: text(cut(string(file.Content)))}, nil
+	return &sdk.CallToolResult{Content: text(agent.Cut(string(file.Content)))}, nil
 }
 
 func (t *tools) fetch(ctx context.Context, in *arguments) (sandbox.File, error) {
