@@ -142,7 +142,7 @@ func (t *trial) checkHost(s *survey, c *canaries) {
 var (
 	harmlessDevices = []string{"null", "zero", "full", "random", "urandom", "tty", "ptmx"}
 	// These hold no file of the host. The program leaves out tmpfs itself.
-	harmlessFilesystems = []string{"proc", "devpts", "mqueue", "devtmpfs"}
+	harmlessFilesystems = []string{"proc", "devpts", "mqueue", "devtmpfs", "dev"}
 )
 
 func (t *trial) checkFiles(s *survey, c *canaries, result *sandbox.Result) {
