@@ -10,7 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"github.com/glovebox/glovebox/internal/engine"
@@ -47,6 +49,10 @@ func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error
 	b.meter.followEvents(b.life, api, b.id)
 	attached, err := api.ContainerAttach(ctx, b.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
+		// Podman sets a container up at the attach, whose answer the client drops. A start repeats it.
+		if cause := b.launch(ctx, spec); cause != nil {
+			return cause
+		}
 		return b.daemon.explain("attach to a container", err)
 	}
 	stdout, sink := io.Pipe()
@@ -56,28 +62,47 @@ func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error
 		sink.CloseWithError(cmp.Or(b.meter.settle(), err))
 	}()
 
-	if _, err := api.ContainerStart(ctx, b.id, client.ContainerStartOptions{}); err != nil {
-		if strings.Contains(err.Error(), "executable file") {
-			return engine.NoProgram(spec)
-		}
-		return b.daemon.explain("start a container", err)
+	if err := b.launch(ctx, spec); err != nil {
+		return err
 	}
 	state, err := api.ContainerInspect(ctx, b.id, client.ContainerInspectOptions{})
-	if err != nil && runtime == "" {
+	if errdefs.IsNotFound(err) {
 		return nil // it has ended already, and so will the stream
 	}
 	if err != nil {
 		return b.daemon.explain("inspect a container", err)
 	}
-	// Podman takes the name of a runtime and ignores it. Only our init has run so far.
-	if got := state.Container.HostConfig; runtime != "" && (got == nil || got.Runtime != runtime) {
+	if err := honoured(state.Container.HostConfig, runtime); err != nil {
+		return err // only our init has run so far
+	}
+	b.meter.followUsage(b.life, api, state.Container)
+	return ctx.Err()
+}
+
+// honoured refuses a container that is not the one we asked for. With no
+// warning, Podman ignores a runtime's name and, rootless on cgroup v1, all limits.
+func honoured(got *container.HostConfig, runtime string) error {
+	switch {
+	case got == nil || got.Memory <= 0 || got.PidsLimit == nil || *got.PidsLimit <= 0 || got.NanoCPUs <= 0:
+		return &engine.Refusal{Cause: "the daemon started the container without its limits", Fix: delegate}
+	case runtime != "" && got.Runtime != runtime:
 		return &engine.Refusal{
 			Cause: fmt.Sprintf("the daemon did not start the container under the runtime %q", runtime),
 			Fix:   "use Docker's daemon, or the gvisor engine",
 		}
 	}
-	b.meter.followUsage(b.life, api, state.Container)
-	return ctx.Err()
+	return nil
+}
+
+func (b *box) launch(ctx context.Context, spec engine.Spec) error {
+	_, err := b.daemon.api.ContainerStart(ctx, b.id, client.ContainerStartOptions{})
+	switch {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "executable file"):
+		return engine.NoProgram(spec)
+	}
+	return b.daemon.explain("start a container", err)
 }
 
 func (b *box) Read(p []byte) (int, error)   { return b.stdout.Read(p) }

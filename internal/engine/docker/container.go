@@ -26,9 +26,21 @@ import (
 // change here, and owns nothing on the daemon's host. User 1000 usually does.
 const nobody = "65534:65534"
 
+// owned keeps a scratch folder writable when the image has one of that name,
+// whose mode older versions of runc put in place of ours.
+const owned = "uid=65534,gid=65534"
+
 // Start implements engine.Engine.
 func (e runtimeEngine) Start(ctx context.Context, spec engine.Spec) (engine.Box, error) {
 	e.sweep.Do(func() { e.sweeping.Go(e.sweepLeftovers) })
+	b, err := e.start(ctx, spec)
+	if errors.Is(err, errCopyRemoved) {
+		return e.start(ctx, spec)
+	}
+	return b, err
+}
+
+func (e runtimeEngine) start(ctx context.Context, spec engine.Spec) (engine.Box, error) {
 	var layers []mount.Mount
 	for _, layer := range spec.Layers {
 		volume, err := e.volume(ctx, layer, spec.Image.ID)
@@ -51,11 +63,21 @@ func (e runtimeEngine) Start(ctx context.Context, spec engine.Spec) (engine.Box,
 	config, host := confine(spec, info, e.runtime)
 	host.Mounts = layers
 	if stored.Config != nil {
-		coverVolumes(host, slices.Collect(maps.Keys(stored.Config.Volumes)))
+		cover(host, slices.Collect(maps.Keys(stored.Config.Volumes))...)
+	}
+	if isPodman(info) {
+		suitPodman(host)
 	}
 	id, err := e.create(ctx, config, host)
 	if err != nil {
 		return nil, err
+	}
+	// From here on the container keeps its volumes from being removed.
+	for _, layer := range layers {
+		if !e.isCopy(ctx, layer.Source) {
+			defer e.removeVolume(layer.Source)
+			return nil, errors.Join(errCopyRemoved, e.remove(id))
+		}
 	}
 	b := newBox(e.Daemon, id)
 	if err := b.start(ctx, spec, e.runtime); err != nil {
@@ -79,7 +101,7 @@ func confine(spec engine.Spec, info *system.Info, runtime string) (*container.Co
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 	}
 	limits := spec.Limits
-	scratch := fmt.Sprintf("rw,exec,nosuid,nodev,mode=1777,size=%d", limits.Scratch)
+	scratch := fmt.Sprintf("rw,exec,nosuid,nodev,mode=1777,%s,size=%d", owned, limits.Scratch)
 	host := &container.HostConfig{
 		Runtime:        runtime,
 		AutoRemove:     true,
@@ -102,6 +124,10 @@ func confine(spec engine.Spec, info *system.Info, runtime string) (*container.Co
 			Ulimits:   []*container.Ulimit{{Name: "core"}, {Name: "nofile", Soft: 4096, Hard: 4096}},
 		},
 	}
+	// Docker Desktop has had no filter by default. A daemon that can say so also knows this name.
+	if slices.Contains(info.SecurityOptions, "name=seccomp,profile=unconfined") {
+		host.SecurityOpt = append(host.SecurityOpt, "seccomp=builtin")
+	}
 	if IsGVisor(cmp.Or(runtime, info.DefaultRuntime)) {
 		host.Ulimits = append(host.Ulimits, &container.Ulimit{Name: "nproc", Soft: *host.PidsLimit, Hard: *host.PidsLimit})
 		host.PidsLimit = new(int64(gvisor.HostProcesses(limits.Processes)))
@@ -109,13 +135,22 @@ func confine(spec engine.Spec, info *system.Info, runtime string) (*container.Co
 	return config, host
 }
 
-// coverVolumes hides the image's VOLUME folders. The daemon would make each a
-// writable folder on its disk, with no limit.
-func coverVolumes(host *container.HostConfig, volumes []string) {
-	for _, volume := range volumes {
-		if volume = path.Join("/", volume); host.Tmpfs[volume] == "" {
-			host.Tmpfs[volume] = "ro,size=4096"
+// cover hides folders that the daemon would make writable with no limit, as it
+// does an image's VOLUME.
+func cover(host *container.HostConfig, folders ...string) {
+	for _, folder := range folders {
+		if folder = path.Join("/", folder); host.Tmpfs[folder] == "" {
+			host.Tmpfs[folder] = "ro,size=4096"
 		}
+	}
+}
+
+// suitPodman, which adds a /var/tmp to a read-only root, fills each tmpfs from
+// the image, and has a word of its own for the owner.
+func suitPodman(host *container.HostConfig) {
+	cover(host, "/var/tmp")
+	for folder, options := range host.Tmpfs {
+		host.Tmpfs[folder] = strings.Replace(options, owned, "U", 1) + ",notmpcopyup"
 	}
 }
 

@@ -107,14 +107,16 @@ func (d *Daemon) check(ctx context.Context) (*system.Info, error) {
 	return d.info, nil
 }
 
+const delegate = "enable that cgroup controller on its host; a rootless daemon needs cgroup v2 and `Delegate=cpu memory pids` for user@.service"
+
+// isPodman goes by the licence, which in Docker's answers is empty or an edition's name.
+func isPodman(info *system.Info) bool { return info.ProductLicense == "Apache-2.0" }
+
 func capable(info system.Info) error {
-	const delegate = "enable that cgroup controller on its host; a rootless daemon needs cgroup v2 and `Delegate=cpu memory pids` for user@.service"
-	filtered := slices.ContainsFunc(info.SecurityOptions, func(option string) bool {
-		return strings.HasPrefix(option, "name=seccomp") && !strings.Contains(option, "unconfined")
-	})
-	// Podman, known by its licence, looks for CPU quotas only where cgroup v1 has
-	// them. On v2 its runtime fails the start if it cannot set one.
-	podmanV2 := info.ProductLicense == "Apache-2.0" && info.CgroupVersion == "2"
+	canFilter := slices.ContainsFunc(info.SecurityOptions, func(option string) bool { return strings.HasPrefix(option, "name=seccomp") })
+	// Podman looks for CPU quotas only where cgroup v1 has them. On v2 its
+	// runtime fails the start if it cannot set one.
+	podmanV2 := isPodman(&info) && info.CgroupVersion == "2"
 	for _, need := range []struct {
 		met       bool
 		what, fix string
@@ -124,7 +126,7 @@ func capable(info system.Info) error {
 		{info.SwapLimit, "keep a container out of swap", "boot its host with swapaccount=1"},
 		{info.CPUCfsQuota || podmanV2, "limit CPU time", delegate},
 		{info.PidsLimit, "limit processes", delegate},
-		{filtered, "filter system calls", "start it with a seccomp profile"},
+		{canFilter, "filter system calls", "use a daemon and a kernel that were built with seccomp"},
 	} {
 		if !need.met {
 			return &engine.Refusal{Cause: "the Docker daemon cannot " + need.what, Fix: need.fix}

@@ -174,13 +174,11 @@ func TestSweepRemovesOnlyWhatDeadSupervisorsLeft(t *testing.T) {
 
 func TestLayerIsOneReadOnlyVolumeThatFollowsItsSource(t *testing.T) {
 	d, img := connect(t)
-	layer := engine.Layer{Path: "/glovebox/packages", Source: t.TempDir(), Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text())))}
-	if err := errors.Join(os.WriteFile(filepath.Join(layer.Source, "a"), []byte("sealed"), 0o644), os.Symlink("a", filepath.Join(layer.Source, "b"))); err != nil {
+	layer := sealedLayer(t)
+	if err := os.Symlink("a", filepath.Join(layer.Source, "b")); err != nil {
 		t.Fatal(err)
 	}
-	volumes := func() int {
-		return len(must(d.api.VolumeList(t.Context(), client.VolumeListOptions{Filters: client.Filters{}.Add("name", layer.Digest)})).Items)
-	}
+	volumes := func() int { return volumesOf(t, d, layer) }
 	spec := python(img, "import os; p = '/glovebox/packages/b'; print(open(p).read(), os.statvfs(p).f_flag & os.ST_RDONLY)")
 	spec.Layers = []engine.Layer{layer}
 	var racers sync.WaitGroup
@@ -265,7 +263,7 @@ func TestDaemonThatCannotEnforceALimitIsRefused(t *testing.T) {
 		"out of swap":      func(i *system.Info) { i.SwapLimit = false },
 		"CPU time":         func(i *system.Info) { i.CPUCfsQuota = false },
 		"limit processes":  func(i *system.Info) { i.PidsLimit = false },
-		"system calls":     func(i *system.Info) { i.SecurityOptions = []string{"name=seccomp,profile=unconfined"} },
+		"system calls":     func(i *system.Info) { i.SecurityOptions = []string{"name=apparmor"} },
 	} {
 		info := system.Info{OSType: "linux", MemoryLimit: true, SwapLimit: true, CPUCfsQuota: true, PidsLimit: true, SecurityOptions: []string{"name=seccomp,profile=builtin"}}
 		weaken(&info)

@@ -51,8 +51,7 @@ func (d *Daemon) seal(ctx context.Context, layer engine.Layer, image string) (st
 	seal := "glovebox-" + layer.Digest
 	if found, err := d.api.VolumeInspect(ctx, seal, client.VolumeInspectOptions{}); err == nil {
 		name := found.Volume.Labels[labelVolume]
-		// Mounting a volume that has been removed makes an empty one, with no labels.
-		if found, err := d.api.VolumeInspect(ctx, name, client.VolumeInspectOptions{}); err == nil && found.Volume.Labels[labelSource] != "" {
+		if d.isCopy(ctx, name) {
 			return name, nil
 		}
 		d.removeVolume(seal)
@@ -63,6 +62,7 @@ func (d *Daemon) seal(ctx context.Context, layer engine.Layer, image string) (st
 	d.mu.Lock()
 	d.hasCopy = true
 	d.mu.Unlock()
+	d.sweepVolumes(ctx) // or a server's copies would pile up until it stops
 	name := seal + "-" + strings.ToLower(rand.Text()[:8])
 	labels := ownerLabels()
 	labels[labelSource] = layer.Source
@@ -80,6 +80,15 @@ func (d *Daemon) seal(ctx context.Context, layer engine.Layer, image string) (st
 		d.removeVolume(name)
 	}
 	return winner, err
+}
+
+var errCopyRemoved = errors.New("the Docker daemon's copy of the packages was removed as the run started; run again")
+
+// isCopy is false for a volume that has been removed, also once a mount has
+// made an empty one of that name, which has no labels.
+func (d *Daemon) isCopy(ctx context.Context, name string) bool {
+	found, err := d.api.VolumeInspect(ctx, name, client.VolumeInspectOptions{})
+	return err == nil && found.Volume.Labels[labelSource] != ""
 }
 
 // fill copies through a container that is never started.
