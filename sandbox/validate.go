@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 )
 
 const (
@@ -60,19 +61,10 @@ func (req *Request) checkParams() error {
 	if !bytes.HasPrefix(bytes.TrimSpace(req.Params), []byte("{")) {
 		return bad("params", `must be a JSON object, such as {"n": 1}`)
 	}
-	tokens := json.NewDecoder(bytes.NewReader(req.Params))
-	for depth := 0; depth <= maxParamsDepth; {
-		switch token, err := tokens.Token(); {
-		case errors.As(err, new(*json.UnmarshalTypeError)): // a number too large for Go, which Python takes
-		case err != nil:
-			return nil
-		case token == json.Delim('{') || token == json.Delim('['):
-			depth++
-		case token == json.Delim('}') || token == json.Delim(']'):
-			depth--
-		}
+	if jsonshape.Deeper(req.Params, maxParamsDepth) {
+		return bad("params", "are nested more than %d deep", maxParamsDepth)
 	}
-	return bad("params", "are nested more than %d deep", maxParamsDepth)
+	return nil
 }
 
 func (req *Request) checkEnv() error {

@@ -19,8 +19,8 @@ import (
 // decodeJSON reads one strict JSON document, and names the field of whatever is wrong with it.
 func decodeJSON(field string, text []byte, into any) error {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	if err := jsonshape.Check(field, text, "params"); err != nil {
-		return err
+	if excess, found := errors.AsType[*jsonshape.Excess](jsonshape.Check(field, text, "params")); found {
+		return (*sandbox.RequestError)(excess)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+
+	"github.com/glovebox/glovebox/internal/jsonshape"
 )
 
 // Section is a part of an action, laid out for a person. Both fields are
@@ -93,26 +95,10 @@ func (m member) outline() string {
 // Indent is a JSON value as a person would write it.
 func Indent(value json.RawMessage) string {
 	var out bytes.Buffer
-	if tooDeep(value) || json.Indent(&out, value, "", "  ") != nil {
+	if jsonshape.Deeper(value, maxIndent) || json.Indent(&out, value, "", "  ") != nil {
 		return unescape(value)
 	}
 	return unescape(out.Bytes())
-}
-
-func tooDeep(value json.RawMessage) bool {
-	decoder := json.NewDecoder(bytes.NewReader(value))
-	decoder.UseNumber()
-	for depth := 0; depth <= maxIndent; {
-		switch token, err := decoder.Token(); {
-		case err != nil:
-			return false
-		case token == json.Delim('['), token == json.Delim('{'):
-			depth++
-		case token == json.Delim(']'), token == json.Delim('}'):
-			depth--
-		}
-	}
-	return true
 }
 
 // unescape undoes what Go's encoder does for the sake of HTML.

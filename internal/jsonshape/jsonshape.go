@@ -1,10 +1,10 @@
 // Package jsonshape bounds what a JSON document will cost, before it is decoded.
+// What is malformed it leaves to the decoder.
 package jsonshape
 
 import (
 	"fmt"
-
-	"github.com/glovebox/glovebox/sandbox"
+	"iter"
 )
 
 const (
@@ -14,40 +14,71 @@ const (
 	MaxItems = 40_000
 )
 
-// Check refuses a field's JSON if it is too deep or has too many items. What is
-// malformed it leaves to the decoder. Opaque, when set, names the field or the
-// member of it that is never decoded, and whose items therefore do not count.
+// Excess names the field or member that is too deep or too long.
+type Excess struct{ Field, Reason string }
+
+func (e *Excess) Error() string { return e.Field + ": " + e.Reason }
+
+// Check returns an *Excess if a field's JSON is too deep or has too many items. Opaque, when set,
+// names the field or the member of it that is never decoded, and whose items therefore do not count.
 func Check(field string, text []byte, opaque string) error {
-	depth, items, member := 0, 0, []byte(field)
-	var lastString []byte
-	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '"':
-			start := i + 1
-			for i++; i < len(text) && text[i] != '"'; i++ {
-				if text[i] == '\\' {
-					i++
-				}
-			}
-			lastString = text[start:min(i, len(text), start+100)]
-		case ':':
-			if depth == 1 && field != opaque {
-				member = lastString
-			}
-		case ',':
-			if opaque == "" || string(member) != opaque {
-				items++
-			}
-		case '[', '{':
-			depth++
-		case ']', '}':
-			depth--
+	items, member := 0, []byte(field)
+	for m := range marks(text) {
+		switch {
+		case m.char == ':' && m.depth == 1 && field != opaque:
+			member = m.lastString[:min(len(m.lastString), 100)]
+		case m.char == ',' && (opaque == "" || string(member) != opaque):
+			items++
 		}
-		if depth > maxDepth {
-			return &sandbox.RequestError{Field: string(member), Reason: fmt.Sprintf("is nested more than %d deep", maxDepth)}
+		if m.depth > maxDepth {
+			return &Excess{string(member), fmt.Sprintf("is nested more than %d deep", maxDepth)}
 		} else if items > MaxItems {
-			return &sandbox.RequestError{Field: string(member), Reason: fmt.Sprintf("has more than %d items", MaxItems)}
+			return &Excess{string(member), fmt.Sprintf("has more than %d items", MaxItems)}
 		}
 	}
 	return nil
+}
+
+// Deeper reports whether text nests more than levels deep.
+func Deeper(text []byte, levels int) bool {
+	for m := range marks(text) {
+		if m.depth > levels {
+			return true
+		}
+	}
+	return false
+}
+
+// mark is a colon, a comma or an opening bracket, outside any string.
+type mark struct {
+	char       byte
+	depth      int
+	lastString []byte
+}
+
+func marks(text []byte) iter.Seq[mark] {
+	return func(yield func(mark) bool) {
+		var m mark
+		for i := 0; i < len(text); i++ {
+			switch m.char = text[i]; m.char {
+			case '"':
+				start := i + 1
+				for i++; i < len(text) && text[i] != '"'; i++ {
+					if text[i] == '\\' {
+						i++
+					}
+				}
+				m.lastString = text[start:min(i, len(text))]
+			case ']', '}':
+				m.depth--
+			case '[', '{':
+				m.depth++
+				fallthrough
+			case ':', ',':
+				if !yield(m) {
+					return
+				}
+			}
+		}
+	}
 }
