@@ -10,15 +10,6 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 )
 
-// A client gets patience to begin with, and then has to keep up minRate on
-// average. A fixed timeout would be too short for a file or too long for a stall.
-const (
-	patience = 10 * time.Second
-	minRate  = 32 << 10 // bytes a second
-	// smallBody is how much of each body is read without a share of the upload budget.
-	smallBody = 1 << 20
-)
-
 // HTTPServer returns a server for s, which times slow clients out.
 func (s *Server) HTTPServer() *http.Server {
 	// ReadTimeout covers the headers and a body that no handler reads.

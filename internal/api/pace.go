@@ -12,6 +12,15 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
+// A client gets patience to begin with, and then has to keep up minRate on
+// average. A fixed timeout would be too short for a file or too long for a stall.
+const (
+	patience = 10 * time.Second
+	minRate  = 32 << 10 // bytes a second
+	// smallBody is how much of each body is read without a share of the upload budget.
+	smallBody = 1 << 20
+)
+
 // pacedBody bounds the time and the memory that a request's body takes. Its
 // errors are problems, fit to answer with.
 type pacedBody struct {

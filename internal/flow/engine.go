@@ -13,10 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/trace"
-
 	"github.com/glovebox/glovebox/internal/agent"
 	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/credential"
@@ -24,6 +20,7 @@ import (
 	"github.com/glovebox/glovebox/internal/flow/expr"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -100,7 +97,7 @@ func (e *Engine) Start(ctx context.Context, caller store.Caller, req Request) (s
 	if err != nil {
 		return "", err
 	}
-	o := origin{Caller: caller, Profile: profile.Name, Policy: req.Policy, NoCache: req.NoCache, Trace: traceContext(ctx)}
+	o := origin{Caller: caller, Profile: profile.Name, Policy: req.Policy, NoCache: req.NoCache, Trace: telemetry.Traceparent(ctx)}
 	body, err := decodeBody(req.Body)
 	if err == nil {
 		o.Request, err = encodeRequest(req.Headers, req.Query, body)
@@ -258,10 +255,3 @@ func (e *Engine) abandon(ctx context.Context, tx *store.Tx, id string, actor sto
 }
 
 // Spans carry names and states. Inputs and outputs can hold anything, so they stay in the store.
-func tracer() trace.Tracer { return otel.Tracer("glovebox") }
-
-func traceContext(ctx context.Context) propagation.MapCarrier {
-	carrier := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(ctx, carrier)
-	return carrier
-}

@@ -11,6 +11,7 @@ import (
 	"github.com/glovebox/glovebox/internal/flow/node"
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
 const (
@@ -79,7 +80,7 @@ func (d *driver) startChild(ctx context.Context, step *node.Step, id, workflow s
 		return store.FlowRun{}, err
 	}
 	o := d.origin
-	o.Depth, o.Detached, o.Vars, o.Trace = o.Depth+1, !wait, nil, traceContext(ctx)
+	o.Depth, o.Detached, o.Vars, o.Trace = o.Depth+1, !wait, nil, telemetry.Traceparent(ctx)
 	o.Gated, o.Reviewed = step.Gated, step.Reviewed
 	if o.Request, err = encodeRequest(nil, nil, body); err != nil {
 		return store.FlowRun{}, err

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/glovebox/glovebox/internal/runs"
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
 // Follow takes a run as far as it goes without a person: it drives the run, or
@@ -91,7 +91,7 @@ func (e *Engine) driveClaimed(ctx context.Context, id string) error {
 	} else if err != nil {
 		return err
 	}
-	ctx, span := tracer().Start(propagation.TraceContext{}.Extract(ctx, r.origin.Trace), "flow.run", trace.WithAttributes(
+	ctx, span := telemetry.Tracer().Start(telemetry.WithTraceparent(ctx, r.origin.Trace), "flow.run", trace.WithAttributes(
 		attribute.String("glovebox.flow.run.id", id), attribute.String("glovebox.flow.name", head.Flow)))
 	defer span.End()
 	d := &driver{Engine: e, run: r, woken: true, running: map[*vertex]context.CancelFunc{}, changed: make(chan struct{}, 1)}

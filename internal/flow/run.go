@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"go.opentelemetry.io/otel/propagation"
-
 	"github.com/glovebox/glovebox/internal/flow/expr"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/sandbox"
@@ -29,10 +27,10 @@ type origin struct {
 	Profile string       `json:"profile"`
 	// Policy is set if the operator's flags changed the profile's. Otherwise the
 	// profile is read on each resume, so that tightening it reaches open runs.
-	Policy  *sandbox.Policy        `json:"policy,omitempty"`
-	NoCache bool                   `json:"no_cache,omitempty"`
-	Request json.RawMessage        `json:"request"`
-	Trace   propagation.MapCarrier `json:"trace,omitempty"`
+	Policy  *sandbox.Policy `json:"policy,omitempty"`
+	NoCache bool            `json:"no_cache,omitempty"`
+	Request json.RawMessage `json:"request"`
+	Trace   string          `json:"traceparent,omitempty"`
 
 	// Of a child run. Detached says that the parent does not wait for it.
 	Depth    int             `json:"depth,omitempty"`

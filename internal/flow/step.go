@@ -17,11 +17,12 @@ import (
 	"github.com/glovebox/glovebox/internal/flow/expr"
 	"github.com/glovebox/glovebox/internal/flow/node"
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
 // call runs a node once and records what came of it. It lets go of d.mu meanwhile.
 func (d *driver) call(ctx context.Context, v *vertex) {
-	ctx, span := tracer().Start(ctx, "flow.node", trace.WithAttributes(
+	ctx, span := telemetry.Tracer().Start(ctx, "flow.node", trace.WithAttributes(
 		attribute.String("glovebox.node.label", v.label), attribute.String("glovebox.node.type", v.kind)))
 	defer span.End()
 	step := d.newStep(ctx, v)

@@ -3,23 +3,20 @@ package runs
 import (
 	"context"
 
-	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 // Spans and logs carry names, states and figures. Code, parameters, output and
 // error messages can hold anything, so they stay in the record.
 
-func tracer() trace.Tracer { return otel.Tracer("glovebox") }
-
 func startSpan(ctx context.Context, run *store.Run) (context.Context, trace.Span) {
-	return tracer().Start(ctx, "run", trace.WithAttributes(
+	return telemetry.Tracer().Start(ctx, "run", trace.WithAttributes(
 		attribute.String("glovebox.run.id", run.ID),
 		attribute.String("glovebox.entrance", run.Caller.Entrance),
 		attribute.String("glovebox.profile", run.Profile),
@@ -36,7 +33,7 @@ type phaseSpans struct {
 
 func (p *phaseSpans) begin(phase sandbox.Phase) {
 	p.end()
-	_, p.open = tracer().Start(p.ctx, string(phase))
+	_, p.open = telemetry.Tracer().Start(p.ctx, string(phase))
 	p.executed = p.executed || phase == sandbox.PhaseExecute
 }
 
@@ -58,12 +55,4 @@ func (s *Service) observe(ctx context.Context, run *store.Run) {
 		"profile", run.Profile, "pooled", run.Sandbox.Pooled, "wall_ms", run.Usage.WallMS)
 }
 
-func traceparent(ctx context.Context) string {
-	carrier := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(ctx, carrier)
-	return carrier["traceparent"]
-}
-
-func withTraceparent(ctx context.Context, value string) context.Context {
-	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": value})
-}
+var withTraceparent = telemetry.WithTraceparent

@@ -13,6 +13,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/egress"
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -122,7 +123,7 @@ func (s *Service) plan(ctx context.Context, caller Caller, req Request) (*plan, 
 	inputs := &store.RunInputs{
 		Code: req.Code, Language: cmp.Or(req.Language, sandbox.Python), Name: req.Name, Params: req.Params,
 		Env: req.Env, Requirements: req.Requirements, NoCache: req.NoCache, Policy: req.Policy,
-		IdempotencyKey: req.IdempotencyKey, Traceparent: traceparent(ctx),
+		IdempotencyKey: req.IdempotencyKey, Traceparent: telemetry.Traceparent(ctx),
 	}
 	if !utf8.ValidString(req.Code) {
 		inputs.RawCode = []byte(req.Code)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -53,7 +54,7 @@ func (s *Service) admit(ctx context.Context, p *plan) (leave func(), err error) 
 	if err := s.checkSafe(ctx, p); err != nil {
 		return nil, err
 	}
-	_, span := tracer().Start(ctx, "queue")
+	_, span := telemetry.Tracer().Start(ctx, "queue")
 	defer span.End()
 	defer func(since time.Time) { s.metrics.waits.Observe(time.Since(since)) }(time.Now())
 	return s.admission.enter(ctx, p.run.Caller.ID, demand{1, p.request.Policy.Limits.Memory}, p.request.Patient)
