@@ -161,7 +161,7 @@ func TestOnlyAGrantedActionIsReleasedAndOnlyOnce(t *testing.T) {
 			t.Errorf("released %s, asked %s", used.Final(), used.Action)
 		}
 		_, err = g.use(a.ID)
-		g.want(err, ErrUsed)
+		g.want(err, errUsed)
 	})
 }
 

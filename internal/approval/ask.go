@@ -62,7 +62,7 @@ func (s *Service) Use(ctx context.Context, tx *store.Tx, id string) (*Approval, 
 	case !a.Granted():
 		return nil, fmt.Errorf("use approval %s: %w: it is %s", id, ErrForbidden, a.Status)
 	case !a.UsedAt.IsZero():
-		return nil, fmt.Errorf("approval %s: %w", id, ErrUsed)
+		return nil, fmt.Errorf("approval %s: %w", id, errUsed)
 	}
 	a.UsedAt = now()
 	if err := tx.UpdateApproval(ctx, a); err != nil {

@@ -29,8 +29,8 @@ var (
 	ErrExpired = errors.New("expired")
 	// ErrStale says that the decider saw another action than the one that waits.
 	ErrStale = errors.New("not the action that was reviewed")
-	// ErrUsed says that the action has been released before.
-	ErrUsed = errors.New("already used")
+	// errUsed says that the action has been released before.
+	errUsed = errors.New("already used")
 )
 
 // defaultExpiry is how long people have when nobody has set a time.

@@ -60,8 +60,8 @@ func (s *Service) Profile(caller Caller, name string) (Profile, error) {
 	return p, nil
 }
 
-// Resolve returns the profile that a request would run under, tightened as it asks.
-func (s *Service) Resolve(caller Caller, req Request) (Profile, error) {
+// resolve returns the profile that a request would run under, tightened as it asks.
+func (s *Service) resolve(caller Caller, req Request) (Profile, error) {
 	p, err := s.Profile(caller, req.Profile)
 	if err != nil {
 		return p, err
@@ -109,7 +109,7 @@ type plan struct {
 }
 
 func (s *Service) plan(ctx context.Context, caller Caller, req Request) (*plan, error) {
-	profile, err := s.Resolve(caller, req)
+	profile, err := s.resolve(caller, req)
 	if err != nil {
 		return nil, err
 	}

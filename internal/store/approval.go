@@ -121,8 +121,8 @@ func (t *Tx) UpdateApproval(ctx context.Context, a *Approval) error {
 	return err
 }
 
-// DropApprovals deletes an owner's approvals. The audit chain keeps who decided what.
-func (t *Tx) DropApprovals(ctx context.Context, ownerID string) error {
+// dropApprovals deletes an owner's approvals. The audit chain keeps who decided what.
+func (t *Tx) dropApprovals(ctx context.Context, ownerID string) error {
 	if _, err := t.exec(ctx, "approvals.drop_links", ownerID); err != nil {
 		return err
 	}

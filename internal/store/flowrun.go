@@ -106,7 +106,7 @@ func (s *Store) PruneFlowRuns(ctx context.Context, before time.Time) error {
 				if _, err := tx.exec(ctx, "flow_runs.delete", id); err != nil {
 					return err
 				}
-				if err := errors.Join(tx.DropBlobs(ctx, id), tx.DropApprovals(ctx, id)); err != nil {
+				if err := errors.Join(tx.DropBlobs(ctx, id), tx.dropApprovals(ctx, id)); err != nil {
 					return err
 				}
 			}

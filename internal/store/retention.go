@@ -79,7 +79,7 @@ func (t *Tx) pruneOldest(ctx context.Context, keepFrom string, excess *int64, ac
 		if err := cmp.Or(t.DropBlobs(ctx, oldest[n].id), t.DropBlobs(ctx, OutputsOf(oldest[n].id))); err != nil {
 			return 0, err
 		}
-		if err := t.DropApprovals(ctx, oldest[n].id); err != nil {
+		if err := t.dropApprovals(ctx, oldest[n].id); err != nil {
 			return 0, err
 		}
 		*excess -= oldest[n].size

@@ -19,11 +19,11 @@ const maxTools = 128
 func compileAgent(s *Settings) *Node {
 	for _, key := range []string{"mcpConnections", "subAgentLabels", "subWorkflowIds", "persistentMemoryEnabled"} {
 		if expr.Truthy(s.Value(key)) {
-			s.Fail(key, "is not supported")
+			s.fail(key, "is not supported")
 		}
 	}
 	if len(s.Objects("tools"))+len(s.Objects("skills")) > maxTools {
-		s.Fail("tools", "there are more than %d tools and skills", maxTools)
+		s.fail("tools", "there are more than %d tools and skills", maxTools)
 		return nil
 	}
 	m := readModelNode(s)
@@ -40,13 +40,13 @@ func compileAgent(s *Settings) *Node {
 		if tool := read(entry); tool != nil {
 			tool.Grant = readGrant(entry, timeout, network)
 			if slices.ContainsFunc(m.agent.Tools, func(t *agent.Tool) bool { return t.Name == tool.Name }) || len(m.agent.Tools) == maxTools {
-				s.Fail(key, "there are two tools named %s, or more than %d tools", tool.Name, maxTools)
+				s.fail(key, "there are two tools named %s, or more than %d tools", tool.Name, maxTools)
 				return
 			}
 			m.agent.Tools, m.acts = append(m.agent.Tools, tool), m.acts || data != nil
 		}
 		if entry.Err() != nil {
-			s.Fail(key, "%w", entry.Err())
+			s.fail(key, "%w", entry.Err())
 		}
 	}
 	for i, data := range s.Objects("tools") {
@@ -77,11 +77,11 @@ func readPythonTool(s *Settings) *agent.Tool {
 	name, code, parameters := s.String("name", ""), s.String("code", ""), schema(s, "parameters")
 	switch {
 	case name == "" || len(name) > 64 || strings.Trim(name, letters) != "":
-		s.Fail("name", "must be the name of a Python function: up to 64 letters, digits and underscores")
+		s.fail("name", "must be the name of a Python function: up to 64 letters, digits and underscores")
 	case name == agent.ReviewName:
-		s.Fail("name", "is that of a built-in tool; set hitlEnabled to get it")
+		s.fail("name", "is that of a built-in tool; set hitlEnabled to get it")
 	case strings.TrimSpace(code) == "":
-		s.Fail("code", "is blank; write a Python function %s", name)
+		s.fail("code", "is blank; write a Python function %s", name)
 	}
 	if len(parameters) <= len("{}") {
 		parameters = json.RawMessage(`{"type":"object","properties":{}}`)
@@ -93,7 +93,7 @@ func readPythonTool(s *Settings) *agent.Tool {
 func (m *modelNode) readSkill(s *Settings) *agent.Tool {
 	name := s.String("name", s.String("id", ""))
 	if name == "" {
-		s.Fail("name", "is missing")
+		s.fail("name", "is missing")
 	}
 	m.skills, m.skillsText = append(m.skills, name), m.skillsText+s.String("content", "")+"\n\n"
 	var files []sandbox.File
@@ -104,13 +104,13 @@ func (m *modelNode) readSkill(s *Settings) *agent.Tool {
 		if encoding := file.String("encoding", "text"); encoding == "base64" {
 			content, err = base64.StdEncoding.DecodeString(string(content))
 		} else if encoding != "text" {
-			s.Fail("files", `%.80q: the encoding must be "text" or "base64"`, path)
+			s.fail("files", `%.80q: the encoding must be "text" or "base64"`, path)
 		}
 		if err != nil {
-			s.Fail("files", "%.80q: %w", path, err)
+			s.fail("files", "%.80q: %w", path, err)
 		}
 		if !fs.ValidPath(path) || path == "." {
-			s.Fail("files", "%.80q is not a path inside the skill", path)
+			s.fail("files", "%.80q is not a path inside the skill", path)
 		}
 		files = append(files, sandbox.File{Path: path, Content: content})
 	}

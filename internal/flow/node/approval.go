@@ -20,7 +20,7 @@ func compileAsking(s *Settings, summaryKey string) asking {
 	if text := s.String("approvalExpires", ""); text != "" {
 		var err error
 		if a.expires, err = time.ParseDuration(text); err != nil || a.expires <= 0 || a.expires > year {
-			s.Fail("approvalExpires", `must be a duration of up to a year, such as "30m" or "48h"`)
+			s.fail("approvalExpires", `must be a duration of up to a year, such as "30m" or "48h"`)
 		}
 	}
 	return a
@@ -28,12 +28,12 @@ func compileAsking(s *Settings, summaryKey string) asking {
 
 // ask pauses with q, under the author's summary if there is one.
 func (a asking) ask(step *Step, q Question, state any) error {
-	summary, err := step.Text(a.summary)
+	summary, err := step.text(a.summary)
 	if err != nil {
 		return err
 	}
 	q.Summary, q.Expires = cmp.Or(summary, q.Summary), a.expires
-	return step.Ask(q, state)
+	return step.ask(q, state)
 }
 
 // Outcome starts the output of a node that a person has decided on.
@@ -51,7 +51,7 @@ func compileApproval(s *Settings) *Node {
 	key, source := "text", s.String("text", "")
 	if items := s.String("items", ""); items != "" {
 		if source != "" {
-			s.Fail("items", "give text or items, not both")
+			s.fail("items", "give text or items, not both")
 		}
 		key, source = "items", items
 	}
@@ -81,7 +81,7 @@ func approvalQuestion(step *Step, subject *Field) (Question, error) {
 		items, err := step.list(subject)
 		return listQuestion(step, items), err
 	}
-	text, err := step.Text(subject)
+	text, err := step.text(subject)
 	return Question{Kind: approval.KindText, Summary: step.Label, Action: expr.Encode(text)}, err
 }
 
@@ -116,7 +116,7 @@ func requireApproval(n *Node, s *Settings) {
 		}
 		values := expr.NewObject()
 		for _, f := range fields {
-			v, err := step.Eval(f)
+			v, err := step.eval(f)
 			if err != nil {
 				return nil, err
 			}

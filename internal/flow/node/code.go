@@ -48,7 +48,7 @@ func compileCode(s *Settings) *Node {
 		network: s.Bool("codeAllowNetwork", false), gate: s.Bool("requireApproval", false), asking: compileAsking(s, "approvalSummary"),
 	}
 	if strings.TrimSpace(c.source) == "" {
-		s.Fail("codeSource", "is blank; write a Python function main(params)")
+		s.fail("codeSource", "is blank; write a Python function main(params)")
 	}
 	c.requirements = requirementLines(s.String("codeRequirements", ""))
 	return &Node{Run: c.run, Gate: c.gate, Wants: Wants{Packages: c.requirements, Source: "code", Writes: c.network}}
@@ -81,7 +81,7 @@ func (c *codeNode) run(ctx context.Context, step *Step) (expr.Value, error) {
 		return out, err
 	}
 	if connected {
-		if err := step.Effect("code with access to the network"); err != nil {
+		if err := step.effect("code with access to the network"); err != nil {
 			return nil, err
 		}
 	}
@@ -110,7 +110,7 @@ func (c *codeNode) run(ctx context.Context, step *Step) (expr.Value, error) {
 func (c *codeNode) bind(ctx context.Context, step *Step, req *sandbox.Request) (*expr.Object, error) {
 	out := expr.NewObject()
 	if step.Decision == nil {
-		params, err := step.Eval(c.params)
+		params, err := step.eval(c.params)
 		if req.Params = expr.Encode(params); err != nil || !c.gate && !step.Held {
 			return out, err
 		}

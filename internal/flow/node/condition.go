@@ -9,7 +9,7 @@ import (
 func compileCondition(s *Settings) *Node {
 	test := s.Field("condition", "true", expr.ModeCondition)
 	n := instant(func(step *Step) (expr.Value, error) {
-		v, err := step.Eval(test)
+		v, err := step.eval(test)
 		return expr.NewObject().Set("branch", strconv.FormatBool(expr.Truthy(v))), err
 	})
 	n.Branches = []string{"true", "false"}

@@ -108,13 +108,13 @@ func (c *conversation) restore() error {
 
 // hold pauses the step until a person has decided on a text.
 func (c *conversation) hold(draft agent.Draft) error {
-	summary, err := c.step.Text(c.node.summary)
+	summary, err := c.step.text(c.node.summary)
 	if err != nil {
 		return Final(err)
 	}
 	draft.Summary = fmt.Sprintf("%.300s", cmp.Or(summary, draft.Summary, "The text of "+c.step.Label))
 	c.Draft = &draft
-	return c.step.Ask(Question{Kind: approval.KindText, Summary: draft.Summary, Action: expr.Encode(draft.Text), Expires: c.node.expires}, c.news())
+	return c.step.ask(Question{Kind: approval.KindText, Summary: draft.Summary, Action: expr.Encode(draft.Text), Expires: c.node.expires}, c.news())
 }
 
 // settle takes the decision on the draft.

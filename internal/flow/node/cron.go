@@ -16,18 +16,18 @@ func Schedule(s *Settings) cron.Schedule {
 	line := strings.TrimSpace(s.String("cronExpression", ""))
 	// The parser panics on a zone prefix with nothing after it.
 	if strings.Contains(line, "TZ=") {
-		s.Fail("cronExpression", "put the time zone in the timezone setting")
+		s.fail("cronExpression", "put the time zone in the timezone setting")
 		return nil
 	}
 	schedule, err := cron.ParseStandard(line)
 	if err != nil {
-		s.Fail("cronExpression", `%v; write five fields, such as "0 9 * * 1-5"`, err)
+		s.fail("cronExpression", `%v; write five fields, such as "0 9 * * 1-5"`, err)
 		return nil
 	}
 	name := cmp.Or(s.String("timezone", ""), "Local")
 	zone, err := time.LoadLocation(name)
 	if err != nil {
-		s.Fail("timezone", `unknown zone %.60q; use a name such as "Europe/Oslo"`, name)
+		s.fail("timezone", `unknown zone %.60q; use a name such as "Europe/Oslo"`, name)
 		return nil
 	}
 	const everyHour = 1<<24 - 1
@@ -37,7 +37,7 @@ func Schedule(s *Settings) cron.Schedule {
 		spec.Location, schedule = time.UTC, wallClock{spec, zone}
 	}
 	if schedule.Next(time.Now()).IsZero() {
-		s.Fail("cronExpression", "names a date that never comes")
+		s.fail("cronExpression", "names a date that never comes")
 	}
 	return schedule
 }

@@ -13,7 +13,7 @@ func compileErrorHandler(s *Settings) *Node {
 		if !configured {
 			return out, nil
 		}
-		text, err := step.Text(message)
+		text, err := step.text(message)
 		return out.Set("message", text), err
 	})
 }

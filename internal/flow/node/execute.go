@@ -10,14 +10,14 @@ import (
 func compileExecute(s *Settings) *Node {
 	workflow := s.String("executeWorkflowId", "")
 	if workflow == "" {
-		s.Fail("executeWorkflowId", "must name a saved workflow")
+		s.fail("executeWorkflowId", "must name a saved workflow")
 	}
 	wait := !s.Bool("executeDoNotWait", false)
 	mapped := compileMappings(s, "executeInputMappings", expr.ModeExpression)
 	body := mapped.eval
 	if len(mapped) == 0 {
 		input := s.field("executeInput", cmp.Or(s.String("executeInput", ""), "$input"), expr.ModeExpression)
-		body = func(step *Step) (expr.Value, error) { return step.Eval(input) }
+		body = func(step *Step) (expr.Value, error) { return step.eval(input) }
 	}
 	return &Node{
 		Wants: Wants{Workflows: []string{workflow}},

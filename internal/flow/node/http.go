@@ -35,7 +35,7 @@ func compileHTTP(s *Settings) *Node {
 	}
 	line, err := curl.Parse(text)
 	if err != nil {
-		s.Fail("curl", "%w", err)
+		s.fail("curl", "%w", err)
 		return nil
 	}
 	h := &httpNode{line: line, gate: s.Bool("requireApproval", false), asking: compileAsking(s, "approvalSummary")}
@@ -122,7 +122,7 @@ func (h *httpNode) resolve(step *Step) ([]*curl.Request, error) {
 	for i, scope := range scopes {
 		r, warnings, err := h.line.Resolve(scope)
 		if err != nil {
-			return nil, &SettingError{"curl", err}
+			return nil, &settingError{"curl", err}
 		}
 		step.Warnings = append(step.Warnings, warnings...)
 		if h.once(step, r) {

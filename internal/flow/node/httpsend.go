@@ -45,7 +45,7 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 	strict := once && (h.gate || step.Gated)
 	if once || writes(r.Method) {
 		excerpt, _ := sandbox.Cut(r.Body.String(), 300)
-		if err := step.Effect(strings.TrimSpace(describe(r) + " " + excerpt)); err != nil {
+		if err := step.effect(strings.TrimSpace(describe(r) + " " + excerpt)); err != nil {
 			return nil, err
 		}
 	}

@@ -34,11 +34,11 @@ func compileLLM(s *Settings) *Node { return readModelNode(s).compile(s) }
 func readModelNode(s *Settings) *modelNode {
 	for _, key := range []string{"guardrailsEnabled", "imageInputEnabled", "batchModeEnabled"} {
 		if s.Bool(key, false) {
-			s.Fail(key, "is not supported")
+			s.fail(key, "is not supported")
 		}
 	}
 	if kind := s.String("outputType", ""); kind != "" && kind != "text" {
-		s.Fail("outputType", `only "text" is supported`)
+		s.fail("outputType", `only "text" is supported`)
 	}
 	m := &modelNode{
 		system: s.Field("systemInstruction", "", expr.ModePrompt), user: s.Field("userMessage", "$input.text", expr.ModePrompt),
@@ -53,7 +53,7 @@ func readModelNode(s *Settings) *modelNode {
 		m.agent.Schema = schema(s, "jsonOutputSchema")
 	}
 	if m.agent.JSON && m.review {
-		s.Fail("hitlEnabled", "cannot be combined with jsonOutputEnabled; put an approval node after this one")
+		s.fail("hitlEnabled", "cannot be combined with jsonOutputEnabled; put an approval node after this one")
 	}
 	return m
 }
@@ -66,11 +66,11 @@ func schema(s *Settings, key string) json.RawMessage {
 	} else if ok {
 		var err error
 		if v, err = expr.Decode([]byte(text)); err != nil {
-			s.Fail(key, "%w", err)
+			s.fail(key, "%w", err)
 		}
 	}
 	if _, ok := v.(*expr.Object); !ok {
-		s.Fail(key, "must be a JSON Schema object")
+		s.fail(key, "must be a JSON Schema object")
 	}
 	return expr.Encode(v)
 }
@@ -91,22 +91,22 @@ func (m *modelNode) compile(s *Settings) *Node {
 
 // prompts returns the system and the user message.
 func (m *modelNode) prompts(step *Step) (system, user string, err error) {
-	if system, err = step.Text(m.system); err != nil {
+	if system, err = step.text(m.system); err != nil {
 		return "", "", err
 	}
 	if m.review {
-		summary, err := step.Text(m.summary)
+		summary, err := step.text(m.summary)
 		if err != nil {
 			return "", "", err
 		}
 		system += "\n\n" + reviewPrompt + "\n" + summary
 	}
 	// An approved prompt is sent as it was shown, even if that was blank.
-	if user, err = step.Text(m.user); err == nil && user == "" && step.Approved == nil {
+	if user, err = step.text(m.user); err == nil && user == "" && step.Approved == nil {
 		user = parentsText(step.Inputs)
 	}
 	if err == nil && strings.TrimSpace(user) == "" {
-		err = &SettingError{"userMessage", errors.New("is empty, so there is nothing to ask the model")}
+		err = &settingError{"userMessage", errors.New("is empty, so there is nothing to ask the model")}
 	}
 	return m.skillsText + system, user, err
 }

@@ -14,7 +14,7 @@ func compileLoop(s *Settings) *Node {
 
 // list evaluates a field as a list: null has no items, and any other value is one.
 func (s *Step) list(f *Field) (*expr.List, error) {
-	v, err := s.Eval(f)
+	v, err := s.eval(f)
 	switch v := v.(type) {
 	case nil:
 		return expr.NewList(), err

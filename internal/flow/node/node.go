@@ -20,10 +20,10 @@ import (
 // Node is a compiled node. It is safe for concurrent use.
 type Node struct {
 	// Run returns the node's output. A refused node returns its output and
-	// ErrRefused, and a pausing one returns what Step.Ask or Step.Sleep gave it.
+	// ErrRefused, and a pausing one returns what Step.ask or Step.sleep gave it.
 	Run func(context.Context, *Step) (expr.Value, error)
 	// Instant says that Run only computes, or pauses: it does not block, Save or
-	// mark an Effect. Such steps share checkpoints, and need no goroutine.
+	// mark an effect. Such steps share checkpoints, and need no goroutine.
 	Instant bool
 	// Gate says that nothing leaves the node without a person's decision. Unless
 	// it is set, requireApproval makes the scheduler ask before Run, showing the

@@ -10,7 +10,7 @@ func compileOutput(s *Settings) *Node {
 		result = schema.eval
 	} else if s.String("message", "") != "" {
 		message := s.Field("message", "", expr.ModeOutput)
-		result = func(step *Step) (expr.Value, error) { return step.Eval(message) }
+		result = func(step *Step) (expr.Value, error) { return step.eval(message) }
 	}
 	return instant(func(step *Step) (expr.Value, error) {
 		v, err := result(step)

@@ -36,7 +36,7 @@ func compileMappings(s *Settings, setting string, mode expr.Mode) (m mappings) {
 func (m mappings) eval(step *Step) (expr.Value, error) {
 	out := expr.NewObject()
 	for _, entry := range m {
-		v, err := step.Eval(entry.value)
+		v, err := step.eval(entry.value)
 		if err != nil {
 			return nil, err
 		}

@@ -25,19 +25,19 @@ type Settings struct {
 	err    error
 }
 
-// SettingError names the setting that is wrong.
-type SettingError struct {
+// settingError names the setting that is wrong.
+type settingError struct {
 	Key string
 	Err error
 }
 
-func (e *SettingError) Error() string { return e.Key + ": " + e.Err.Error() }
-func (e *SettingError) Unwrap() error { return e.Err }
+func (e *settingError) Error() string { return e.Key + ": " + e.Err.Error() }
+func (e *settingError) Unwrap() error { return e.Err }
 
-// Fail refuses the node because of a setting.
-func (s *Settings) Fail(key, format string, args ...any) {
+// fail refuses the node because of a setting.
+func (s *Settings) fail(key, format string, args ...any) {
 	if s.err == nil {
-		s.err = &SettingError{key, fmt.Errorf(format, args...)}
+		s.err = &settingError{key, fmt.Errorf(format, args...)}
 	}
 }
 
@@ -57,7 +57,7 @@ func (s *Settings) String(key, fallback string) string {
 	case string:
 		return v
 	case *expr.List, *expr.Object:
-		s.Fail(key, "must be a string, not an %s", expr.TypeName(v))
+		s.fail(key, "must be a string, not an %s", expr.TypeName(v))
 	default:
 		return string(expr.Encode(v))
 	}
@@ -71,7 +71,7 @@ func (s *Settings) Bool(key string, fallback bool) bool {
 	case bool:
 		return v
 	default:
-		s.Fail(key, "must be true or false, without quotes")
+		s.fail(key, "must be true or false, without quotes")
 	}
 	return fallback
 }
@@ -86,7 +86,7 @@ func (s *Settings) Number(key string, fallback, lowest, highest float64) float64
 	if err == nil && n >= lowest && n <= highest {
 		return n
 	}
-	s.Fail(key, "must be a number from %.12g to %.12g", lowest, highest)
+	s.fail(key, "must be a number from %.12g to %.12g", lowest, highest)
 	return fallback
 }
 
@@ -95,14 +95,14 @@ func (s *Settings) Objects(key string) []*expr.Object {
 	list, ok := s.Value(key).(*expr.List)
 	if !ok {
 		if s.Value(key) != nil {
-			s.Fail(key, "must be a list of objects")
+			s.fail(key, "must be a list of objects")
 		}
 		return nil
 	}
 	objects := make([]*expr.Object, list.Len())
 	for i, item := range list.Items() {
 		if objects[i], ok = item.(*expr.Object); !ok {
-			s.Fail(key, "entry %d must be an object", i+1)
+			s.fail(key, "entry %d must be an object", i+1)
 			return nil
 		}
 	}
@@ -131,7 +131,7 @@ func (s *Settings) field(key string, source expr.Value, mode expr.Mode) *Field {
 		}
 		var err error
 		if f.compiled, err = expr.Compile(text, mode); err != nil {
-			s.Fail(key, "%w", err)
+			s.fail(key, "%w", err)
 			return f
 		}
 		s.reads = append(s.reads, f.compiled.Paths()...)
@@ -142,7 +142,7 @@ func (s *Settings) field(key string, source expr.Value, mode expr.Mode) *Field {
 
 func (s *Settings) mayParse(key, text string) bool {
 	if s.Parsed += len(text); s.Parsed > maxParsed {
-		s.Fail(key, "the file's settings that hold expressions come to more than %d KiB; pass long data as input", maxParsed>>10)
+		s.fail(key, "the file's settings that hold expressions come to more than %d KiB; pass long data as input", maxParsed>>10)
 	}
 	return s.err == nil
 }
@@ -158,7 +158,7 @@ func (s *Settings) checkGateSpelling() {
 			meant = "hitlEnabled"
 		}
 		if key != meant {
-			s.Fail(key, "did you mean %s?", meant)
+			s.fail(key, "did you mean %s?", meant)
 		}
 	}
 }

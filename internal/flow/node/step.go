@@ -28,13 +28,13 @@ type Step struct {
 	// Request is what started the run: its headers, query and body.
 	Request *expr.Object
 
-	// State is what Save, Ask or Sleep last stored, or nil at first.
+	// State is what Save, ask or sleep last stored, or nil at first.
 	State json.RawMessage
-	// Decision answers the Ask that stored State. It is nil after a later Save.
+	// Decision answers the ask that stored State. It is nil after a later Save.
 	Decision *Decision
 	// Done is what Append has stored so far.
 	Done []json.RawMessage
-	// Happened says that a crash cut off the Effect that followed State, and that
+	// Happened says that a crash cut off the effect that followed State, and that
 	// a person found it had taken place: go on without making it again.
 	Happened bool
 	// Approved holds the values of the node's fields as a person approved them.
@@ -46,7 +46,7 @@ type Step struct {
 	// Checkpoint stores the state and the mark of an effect before it returns.
 	// Nodes use Save and Effect.
 	Checkpoint func(state json.RawMessage, effect string) error
-	// Append adds to Done and closes any open Effect, leaving State and Decision.
+	// Append adds to Done and closes any open effect, leaving State and Decision.
 	// Unlike saving a growing state, it keeps a long list's checkpoints linear.
 	Append func(json.RawMessage) error
 	// Execute starts a saved workflow as this step's child, once, and returns how
@@ -92,8 +92,8 @@ type Note struct {
 	Detail json.RawMessage `json:"detail,omitempty"`
 }
 
-// Eval returns a field's value, and notes its warnings.
-func (s *Step) Eval(f *Field) (expr.Value, error) {
+// eval returns a field's value, and notes its warnings.
+func (s *Step) eval(f *Field) (expr.Value, error) {
 	if v, ok := s.Approved.Get(f.Key); ok {
 		return v, nil
 	}
@@ -103,26 +103,26 @@ func (s *Step) Eval(f *Field) (expr.Value, error) {
 	v, warnings, err := f.compiled.Eval(s.Scope)
 	s.Warnings = append(s.Warnings, warnings...)
 	if err != nil {
-		return nil, &SettingError{f.Key, err}
+		return nil, &settingError{f.Key, err}
 	}
 	return v, nil
 }
 
-// First is the output of the first direct parent that ran, or an empty object.
-func (s *Step) First() expr.Value {
+// first is the output of the first direct parent that ran, or an empty object.
+func (s *Step) first() expr.Value {
 	for _, v := range s.Inputs.All() {
 		return v
 	}
 	return expr.NewObject()
 }
 
-// Text is Eval rendered as a string.
-func (s *Step) Text(f *Field) (string, error) {
-	v, err := s.Eval(f)
+// text is eval rendered as a string.
+func (s *Step) text(f *Field) (string, error) {
+	v, err := s.eval(f)
 	return expr.Render(v), err
 }
 
-// Save stores state, as JSON, and closes any open Effect.
+// Save stores state, as JSON, and closes any open effect.
 func (s *Step) Save(state any) error {
 	data, err := json.Marshal(state)
 	if err != nil {
@@ -132,17 +132,17 @@ func (s *Step) Save(state any) error {
 	return s.Checkpoint(data, "")
 }
 
-// Effect marks that the node is about to act outside, as described. If the
+// effect marks that the node is about to act outside, as described. If the
 // process dies before the node saves, pauses or returns, the run waits for a
 // person; on their word it is called again with the same State and Decision.
-func (s *Step) Effect(description string) error { return s.Checkpoint(nil, description) }
+func (s *Step) effect(description string) error { return s.Checkpoint(nil, description) }
 
-// Ask returns the error with which Run pauses for a person. The node is called
+// ask returns the error with which Run pauses for a person. The node is called
 // again with state and the Decision. An expiry is a refusal.
-func (s *Step) Ask(q Question, state any) error { return pause(&Pause{Question: &q}, state) }
+func (s *Step) ask(q Question, state any) error { return pause(&Pause{Question: &q}, state) }
 
-// Sleep returns the error with which Run pauses until a time.
-func (s *Step) Sleep(until time.Time, state any) error { return pause(&Pause{Until: until}, state) }
+// sleep returns the error with which Run pauses until a time.
+func (s *Step) sleep(until time.Time, state any) error { return pause(&Pause{Until: until}, state) }
 
 func pause(p *Pause, state any) (err error) {
 	if p.State, err = json.Marshal(state); err != nil {

@@ -14,7 +14,7 @@ func compileSwitch(s *Settings) *Node {
 	subject := s.Field("expression", "$input.text", expr.ModeExpression)
 	cases := switchCases(s)
 	if len(cases) > maxCases {
-		s.Fail("cases", "there are more than %d", maxCases)
+		s.fail("cases", "there are more than %d", maxCases)
 		return nil
 	}
 	var branches []string
@@ -22,7 +22,7 @@ func compileSwitch(s *Settings) *Node {
 		branches = append(branches, "case-"+strconv.Itoa(i))
 	}
 	n := instant(func(step *Step) (expr.Value, error) {
-		v, err := step.Eval(subject)
+		v, err := step.eval(subject)
 		spellings := []string{expr.Render(v)}
 		if _, ok := v.(bool); ok || v == nil {
 			spellings = append(spellings, string(expr.Encode(v)))

@@ -17,7 +17,7 @@ func compileThrowError(s *Settings) *Node {
 	message := s.Field("errorMessage", "", expr.ModeText)
 	status := int(s.Number("httpStatusCode", 0, 200, 599))
 	return instant(func(step *Step) (expr.Value, error) {
-		text, err := step.Text(message)
+		text, err := step.text(message)
 		if err != nil {
 			return nil, err
 		}

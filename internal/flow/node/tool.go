@@ -91,14 +91,14 @@ func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.C
 	}
 	c.Bound = bound
 	summary := fmt.Sprintf("%s calls %s", c.step.Label, tool.Name)
-	return c.step.Ask(Question{Kind: approval.KindTool, Summary: summary, Action: expr.Encode(call.Arguments), Bound: bound, Expires: c.node.expires}, c.news())
+	return c.step.ask(Question{Kind: approval.KindTool, Summary: summary, Action: expr.Encode(call.Arguments), Bound: bound, Expires: c.node.expires}, c.news())
 }
 
 // execute relies on the saved state having this call first among the pending.
 func (c *conversation) execute(ctx context.Context, tool *agent.Tool, req sandbox.Request) (result *sandbox.Result, err error) {
 	step, connected := c.step, len(req.Policy.Allow)+len(req.Policy.Secrets) > 0
 	if connected {
-		if err := step.Effect("the tool " + tool.Name + ", with access to the network"); err != nil {
+		if err := step.effect("the tool " + tool.Name + ", with access to the network"); err != nil {
 			return nil, err
 		}
 	}

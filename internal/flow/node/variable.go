@@ -21,10 +21,10 @@ func compileVariable(s *Settings) *Node {
 	value := s.field("variableValue", source, expr.ModeValue)
 	kind := cmp.Or(s.String("variableType", ""), "auto")
 	if kinds := []string{"auto", "string", "number", "boolean", "array", "object"}; !slices.Contains(kinds, kind) {
-		s.Fail("variableType", "must be one of %s", strings.Join(kinds, ", "))
+		s.fail("variableType", "must be one of %s", strings.Join(kinds, ", "))
 	}
 	return instant(func(step *Step) (expr.Value, error) {
-		v, err := step.Eval(value)
+		v, err := step.eval(value)
 		v = convert(v, kind)
 		return expr.NewObject().Set("name", name).Set("value", v).Set("type", expr.TypeName(v)), err
 	})
