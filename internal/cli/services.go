@@ -82,6 +82,7 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL), ProbeRun: probe.OwnRunner(cfg.Sandbox()),
 		Capacity: w.capacity, Kept: cfg.Kept, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
 	})
+	stayAwake(s.runs.Busy)
 	if !w.noRecord {
 		model, err := modelEndpoint(cfg)
 		if err != nil {

@@ -218,6 +218,12 @@ func (a *admission) close() {
 	})
 }
 
+// Busy reports whether a sandbox of this process may be running code.
+func (s *Service) Busy() bool {
+	used, _ := s.admission.load()
+	return used.sandboxes > 0
+}
+
 // load returns what is in use, and how many runs wait for room.
 func (a *admission) load() (used demand, waiting int) {
 	a.mu.Lock()

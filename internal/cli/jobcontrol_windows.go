@@ -1,3 +1,5 @@
 package cli
 
 func inBackground() bool { return false }
+
+func stayAwake(func() bool) {}
