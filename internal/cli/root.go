@@ -50,6 +50,7 @@ func rootCommand(a *app) *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetFlagErrorFunc(explainFlag)
 	root.PersistentFlags().StringVar(&a.configPath, "config", "", "the configuration `file` (default: glovebox.toml in GLOVEBOX_HOME or /etc/glovebox)")
 	root.PersistentFlags().StringVar(&a.database, "database", "", "keep the record in PostgreSQL at this `URL` (default: SQLite in GLOVEBOX_HOME)")
 	root.AddCommand(serveCommand(a), mcpCommand(a), runsCommand(a), auditCommand(a), tokenCommand(a))
