@@ -3,12 +3,7 @@ package sandbox
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"mime"
-	"path"
-	"strings"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/guest"
@@ -77,7 +72,7 @@ func (r *Result) addFiles(inputs []File, found *guest.Collection, complete bool)
 	for _, file := range found.Files {
 		content, wasInput := given[file.Path]
 		if (complete || int64(len(file.Content)) == file.Size) && (!wasInput || !bytes.Equal(content, file.Content)) {
-			r.Files = append(r.Files, describe(file))
+			r.Files = append(r.Files, File(guest.Describe(file.Path, file.Content)))
 		}
 	}
 	if !complete {
@@ -110,14 +105,4 @@ func skipText(reason guest.SkipReason) string {
 		return "the name has a backslash, a control character or invalid UTF-8, or is over 1024 bytes"
 	}
 	return "cannot be read"
-}
-
-func describe(file guest.File) File {
-	sum := sha256.Sum256(file.Content)
-	return File{Path: file.Path, Size: int64(len(file.Content)), MIME: mimeOf(file.Path), SHA256: hex.EncodeToString(sum[:]), Content: file.Content}
-}
-
-func mimeOf(name string) string {
-	kind, _, _ := strings.Cut(mime.TypeByExtension(path.Ext(name)), ";")
-	return cmp.Or(kind, "application/octet-stream")
 }

@@ -30,10 +30,14 @@ func TestRunIsAnsweredAndRecorded(t *testing.T) {
 			"params": {"n": 2}, "files": [{"path": "in/a.txt", "content_base64": "aGk="}]}`
 		answered := apitest.JSON[store.Run](s.Client, 200, "POST /v1/runs", "\ufeff"+body)
 		queued := apitest.JSON[store.Run](s.Client, 202, "POST /v1/runs", body, "Prefer", "respond-async")
+		if queued.ExitCode == 0 {
+			t.Error("a queued run has the exit code of a success")
+		}
 		for _, id := range []string{answered.ID, queued.ID} {
 			run := s.Wait(id)
 			if run.Status != "ok" || run.Stdout != "\x00é\n" || string(run.Value) != "1180591620717411303424" || run.Caller.Name != "admin" ||
-				run.Request.Files[0].SHA256 != store.Digest([]byte("hi")) || run.Sandbox.Policy != run.Request.Policy.Digest() {
+				run.Request.Files[0].SHA256 != store.Digest([]byte("hi")) || run.Sandbox.Policy != run.Request.Policy.Digest() ||
+				run.ExitCode != 0 || run.Request.Files[0].MIME != run.Files[0].MIME {
 				t.Errorf("got %+v", run)
 			}
 			for path, want := range map[string]string{"/files/b.txt": "hihi", "/inputs/in/a.txt": "hi"} {
@@ -43,6 +47,7 @@ func TestRunIsAnsweredAndRecorded(t *testing.T) {
 			}
 		}
 		s.Call(404, "GET /v1/runs/run_%00%ff", "")
+		s.Call(404, "GET /v1//nowhere", "")
 		s.Call(422, "GET /v1/runs?profile=%00", "")
 	})
 }

@@ -94,7 +94,6 @@ func (s *Service) hold(ctx context.Context, p *plan) (*store.Run, error) {
 		return run, nil
 	}
 	run.Status, run.Sandbox, run.Install = sandbox.StatusPending, prepared.Sandbox, prepared.Install
-	run.ExitCode = 125 // a caller that reads only this must not take the run for a success
 	q := approval.Question{Kind: approval.KindCode, Summary: heldSummary(run), Owner: heldOwner(run), AskedBy: run.Caller}
 	q.Action, q.Bound = heldParts(run)
 	return s.accept(ctx, p, func(tx *store.Tx) error {

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"mime"
-	"path"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/egress"
+	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/store"
 	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
@@ -99,6 +98,8 @@ func narrow(p sandbox.Policy, asked []string) (sandbox.Policy, error) {
 	return p, nil
 }
 
+const exitNeverRan = 125
+
 // plan is a run that has been checked and has its ID.
 type plan struct {
 	// request has the final policy.
@@ -130,23 +131,17 @@ func (s *Service) plan(ctx context.Context, caller Caller, req Request) (*plan, 
 	}
 	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: req.Parent, CreatedAt: now(), Request: inputs}
 	run.Result = sandbox.Result{
+		ExitCode: exitNeverRan, // a caller that reads only this must not take an open run for a success
 		Displays: []sandbox.Display{}, Files: []sandbox.File{}, Network: []sandbox.Connection{},
 		Sandbox: sandbox.Provenance{Engine: req.Policy.EngineName(), Image: req.Policy.Image, Policy: req.Policy.Digest()},
 	}
 	if s.store != nil {
 		run.ID = store.NewID("run")
 		for _, f := range req.Files {
-			inputs.Files = append(inputs.Files, describe(f.Path, f.Content))
+			inputs.Files = append(inputs.Files, sandbox.File(guest.Describe(f.Path, f.Content)))
 		}
 	}
 	return &plan{request: req, run: run, needsApproval: profile.RequireApproval}, nil
-}
-
-func describe(name string, content []byte) sandbox.File {
-	return sandbox.File{
-		Path: name, Size: int64(len(content)), SHA256: store.Digest(content), Content: content,
-		MIME: cmp.Or(mime.TypeByExtension(path.Ext(name)), "application/octet-stream"),
-	}
 }
 
 // now is as precise as the store, so that a time reads back as it was written.

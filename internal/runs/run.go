@@ -144,7 +144,7 @@ func conclude(run *store.Run, result *sandbox.Result, failure error, executed bo
 
 // end closes a run that has no result of its own.
 func end(run *store.Run, status sandbox.Status, why string) {
-	run.Status, run.ExitCode, run.FinishedAt = status, 125, now()
+	run.Status, run.ExitCode, run.FinishedAt = status, exitNeverRan, now()
 	if status == sandbox.StatusCanceled {
 		run.ExitCode = 130
 	}

@@ -4,6 +4,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -46,6 +47,6 @@ func (c *stdinCopy) file() *sandbox.File {
 	case c.size > maxStdin:
 		return &sandbox.File{Path: "stdin", Size: c.size}
 	}
-	f := describe("stdin", c.content)
+	f := sandbox.File(guest.Describe("stdin", c.content))
 	return &f
 }
