@@ -27,7 +27,7 @@ const (
 func (s *Service) Ask(ctx context.Context, tx *store.Tx, q Question) (*Approval, error) {
 	a := &Approval{
 		ID: store.NewID("apr"), Status: store.ApprovalPending, Kind: q.Kind, Summary: shorten(cmp.Or(q.Summary, q.Kind), maxSummary),
-		Owner: q.Owner, AskedBy: q.AskedBy, CreatedAt: now(), Context: boundedContext(q.Context),
+		Owner: q.Owner, AskedBy: q.AskedBy, CreatedAt: store.Now(), Context: boundedContext(q.Context),
 	}
 	a.ExpiresAt = a.CreatedAt.Add(cmp.Or(q.Expires, s.options.Expiry, defaultExpiry))
 	var err error
@@ -64,7 +64,7 @@ func (s *Service) Use(ctx context.Context, tx *store.Tx, id string) (*Approval, 
 	case !a.UsedAt.IsZero():
 		return nil, fmt.Errorf("approval %s: %w", id, errUsed)
 	}
-	a.UsedAt = now()
+	a.UsedAt = store.Now()
 	if err := tx.UpdateApproval(ctx, a); err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (s *Service) Withdraw(ctx context.Context, tx *store.Tx, ownerID string, by
 		if a.Status != store.ApprovalPending {
 			continue
 		}
-		a.Status, a.Decision = store.ApprovalWithdrawn, &store.ApprovalDecision{By: by, At: now(), Reason: "the run that asked has ended"}
+		a.Status, a.Decision = store.ApprovalWithdrawn, &store.ApprovalDecision{By: by, At: store.Now(), Reason: "the run that asked has ended"}
 		if err := record(ctx, tx, a); err != nil {
 			return err
 		}

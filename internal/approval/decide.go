@@ -76,7 +76,7 @@ func (s *Service) Decide(ctx context.Context, caller store.Caller, id string, d 
 		if err := CheckOpen(current); err != nil {
 			return err
 		}
-		a.Decision.At = now()
+		a.Decision.At = store.Now()
 		return s.conclude(ctx, tx, a)
 	})
 	if err != nil {

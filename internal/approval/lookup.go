@@ -69,7 +69,7 @@ func (s *Service) List(ctx context.Context, caller store.Caller, f store.Approva
 // process has, and returns them. Servers do it on time. With none running it
 // happens at the next look, and until then Decide goes by the clock.
 func (s *Service) Expire(ctx context.Context) (expired []*Approval, err error) {
-	due, err := s.store.OverdueApprovals(ctx, now())
+	due, err := s.store.OverdueApprovals(ctx, store.Now())
 	for _, a := range due {
 		if _, ours := s.owners[a.Owner.Kind]; !ours {
 			continue
@@ -85,7 +85,7 @@ func (s *Service) Expire(ctx context.Context) (expired []*Approval, err error) {
 }
 
 func overdue(a *Approval) bool {
-	return a.Status == store.ApprovalPending && !now().Before(a.ExpiresAt)
+	return a.Status == store.ApprovalPending && !store.Now().Before(a.ExpiresAt)
 }
 
 func (s *Service) expire(ctx context.Context, id string) (a *Approval, err error) {

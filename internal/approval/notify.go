@@ -69,7 +69,7 @@ func (s *Service) notify(ctx context.Context, tx *store.Tx, fields map[string]st
 	if s.options.Webhook == nil {
 		return nil
 	}
-	n := store.Notice{ID: store.NewID("msg"), DueAt: now(), Fields: fields}
+	n := store.Notice{ID: store.NewID("msg"), DueAt: store.Now(), Fields: fields}
 	if err := tx.SaveNotice(ctx, n); err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (s *Service) Resend(ctx context.Context) error {
 	if s.options.Webhook == nil {
 		return nil
 	}
-	due, err := s.store.DueNotices(ctx, now(), 20)
+	due, err := s.store.DueNotices(ctx, store.Now(), 20)
 	for _, id := range due {
 		s.deliverSoon(ctx, id)
 	}
@@ -120,11 +120,11 @@ func (s *Service) attempt(ctx context.Context, id string) (next time.Time, err e
 	var n store.Notice
 	var due bool
 	err = s.store.Write(ctx, func(tx *store.Tx) error {
-		if n, err = tx.Notice(ctx, id); err != nil || now().Before(n.DueAt) {
+		if n, err = tx.Notice(ctx, id); err != nil || store.Now().Before(n.DueAt) {
 			return err
 		}
 		// The claim outlasts the attempt, and lapses if this process dies in it.
-		due, n.Attempts, n.DueAt = true, n.Attempts+1, now().Add(sendTimeout+5*time.Second)
+		due, n.Attempts, n.DueAt = true, n.Attempts+1, store.Now().Add(sendTimeout+5*time.Second)
 		return tx.SaveNotice(ctx, n)
 	})
 	if errors.Is(err, store.ErrNotFound) {
@@ -139,7 +139,7 @@ func (s *Service) attempt(ctx context.Context, id string) (next time.Time, err e
 	if failure == nil || n.Attempts >= maxAttempts {
 		return time.Time{}, s.store.Write(ctx, func(tx *store.Tx) error { return tx.DropNotice(ctx, id) })
 	}
-	n.DueAt = now().Add(backoff(n.Attempts))
+	n.DueAt = store.Now().Add(backoff(n.Attempts))
 	return n.DueAt, s.store.Write(ctx, func(tx *store.Tx) error { return tx.SaveNotice(ctx, n) })
 }
 

@@ -117,6 +117,3 @@ type Question struct {
 	// Expires is how long people have. Zero is the operator's setting.
 	Expires time.Duration
 }
-
-// now is as precise as the store, so that a time reads back as it was written.
-func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }

@@ -174,7 +174,7 @@ func (s *Service) probe(ctx context.Context, caller Caller, profile Profile) (*P
 		return nil, err
 	}
 	s.health.note(profile, report)
-	probed := &Probed{Time: now(), Profile: profile.Name, Policy: profile.Policy.Digest(), Report: report}
+	probed := &Probed{Time: store.Now(), Profile: profile.Name, Policy: profile.Policy.Digest(), Report: report}
 	s.log.Info("probe", "profile", profile.Name, "ok", report.OK, "failed", report.Failed())
 	if s.store == nil {
 		return probed, nil

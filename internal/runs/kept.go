@@ -61,7 +61,7 @@ func (s *Service) newKept(p *plan) *kept {
 	k := &kept{language: p.request.Language, env: p.request.Env, done: make(chan struct{}), record: store.Sandbox{
 		ID: store.NewID("sbx"), Status: store.SandboxOpen, Owner: s.store.Owner(), Caller: p.run.Caller,
 		Profile: p.run.Profile, Policy: p.request.Policy, Requirements: p.request.Requirements,
-		CreatedAt: now(), ExpiresAt: now().Add(s.keeping.MaxAge.Duration), IdleMS: s.keeping.Idle.Milliseconds(),
+		CreatedAt: store.Now(), ExpiresAt: store.Now().Add(s.keeping.MaxAge.Duration), IdleMS: s.keeping.Idle.Milliseconds(),
 	}}
 	k.life, k.end = context.WithCancelCause(context.Background())
 	return k
@@ -172,7 +172,7 @@ func (s *Service) saveSandbox(ctx context.Context, b *store.Sandbox, by Caller) 
 }
 
 func (s *Service) endSandbox(ctx context.Context, b store.Sandbox, why string) error {
-	b.Status, b.EndedAt, b.Reason = store.SandboxEnded, now(), why
+	b.Status, b.EndedAt, b.Reason = store.SandboxEnded, store.Now(), why
 	return s.saveSandbox(ctx, &b, System())
 }
 

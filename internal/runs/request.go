@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/egress"
@@ -129,7 +128,7 @@ func (s *Service) plan(ctx context.Context, caller Caller, req Request) (*plan, 
 	if !utf8.ValidString(req.Code) {
 		inputs.RawCode = []byte(req.Code)
 	}
-	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: req.Parent, CreatedAt: now(), Request: inputs}
+	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: req.Parent, CreatedAt: store.Now(), Request: inputs}
 	run.Result = sandbox.Result{
 		ExitCode: exitNeverRan, // a caller that reads only this must not take an open run for a success
 		Displays: []sandbox.Display{}, Files: []sandbox.File{}, Network: []sandbox.Connection{},
@@ -143,6 +142,3 @@ func (s *Service) plan(ctx context.Context, caller Caller, req Request) (*plan, 
 	}
 	return &plan{request: req, run: run, needsApproval: profile.RequireApproval}, nil
 }
-
-// now is as precise as the store, so that a time reads back as it was written.
-func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }

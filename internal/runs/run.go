@@ -135,7 +135,7 @@ func conclude(run *store.Run, result *sandbox.Result, failure error, executed bo
 		end(run, sandbox.StatusRefused, failure.Error())
 	default:
 		result.ID = run.ID
-		run.Result, run.FinishedAt = *result, now()
+		run.Result, run.FinishedAt = *result, store.Now()
 	}
 	if run.Status == sandbox.StatusCanceled && errors.Is(canceled, errShutdown) {
 		end(run, sandbox.StatusInterrupted, canceled.Error())
@@ -144,7 +144,7 @@ func conclude(run *store.Run, result *sandbox.Result, failure error, executed bo
 
 // end closes a run that has no result of its own.
 func end(run *store.Run, status sandbox.Status, why string) {
-	run.Status, run.ExitCode, run.FinishedAt = status, exitNeverRan, now()
+	run.Status, run.ExitCode, run.FinishedAt = status, exitNeverRan, store.Now()
 	if status == sandbox.StatusCanceled {
 		run.ExitCode = 130
 	}
@@ -156,7 +156,7 @@ func end(run *store.Run, status sandbox.Status, why string) {
 // begin records a run as running: a new one, or a queued one that nobody else has taken.
 func (s *Service) begin(ctx context.Context, p *plan) error {
 	run, queued := p.run, p.run.Status == sandbox.StatusQueued
-	run.Status, run.StartedAt = sandbox.StatusRunning, now()
+	run.Status, run.StartedAt = sandbox.StatusRunning, store.Now()
 	ctx = context.WithoutCancel(ctx) // a run that was cancelled this early is recorded too
 	start := func(tx *store.Tx) (err error) {
 		if run.Probe, err = s.latestProbe(ctx, tx.Reader, run.Sandbox.Policy); err != nil {

@@ -111,6 +111,9 @@ func failure(err error) error {
 	}
 }
 
+// Now is as precise as the store, so that a time reads back as it was written.
+func Now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
+
 // micros passes a time to or from a BIGINT column of Unix microseconds. The zero time is 0.
 type micros struct{ *time.Time }
 
