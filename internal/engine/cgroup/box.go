@@ -27,7 +27,7 @@ type Box struct {
 // streams. Should the process end before the init speaks, explain is given
 // the last line that it printed to standard error.
 func Start(limits engine.Limits, freezable bool, explain func(string) error, start Starter) (*Box, error) {
-	group, err := New(limits, freezable)
+	group, err := newGroup(limits, freezable)
 	if err != nil {
 		return nil, err
 	}

@@ -22,8 +22,8 @@ import (
 	"github.com/glovebox/glovebox/internal/engine"
 )
 
-// Prefix starts the name of every group: glovebox-PID-RANDOM.
-const Prefix = "glovebox-"
+// prefix starts the name of every group: glovebox-PID-RANDOM.
+const prefix = "glovebox-"
 
 const cpuPeriod = 100_000 // microseconds
 
@@ -40,13 +40,13 @@ type Group struct {
 
 type setting struct{ file, value string }
 
-// New makes a group that enforces the limits, or refuses.
-func New(limits engine.Limits, freezable bool) (*Group, error) {
+// newGroup makes a group that enforces the limits, or refuses.
+func newGroup(limits engine.Limits, freezable bool) (*Group, error) {
 	home, err := findHome()
 	if err != nil {
 		return nil, err
 	}
-	g := &Group{home: home, name: fmt.Sprintf("%s%d-%.8s", Prefix, os.Getpid(), rand.Text()), dirs: map[string]string{}}
+	g := &Group{home: home, name: fmt.Sprintf("%s%d-%.8s", prefix, os.Getpid(), rand.Text()), dirs: map[string]string{}}
 	if err := g.create(limits, freezable); err != nil {
 		return nil, errors.Join(err, g.Destroy())
 	}
@@ -207,7 +207,7 @@ func (g *Group) remove(patience time.Duration, whileBusy func()) error {
 func (h *home) sweep() {
 	stale := map[string]*Group{}
 	for controller, parent := range h.dirs {
-		dirs, _ := filepath.Glob(filepath.Join(parent, Prefix+"*-*"))
+		dirs, _ := filepath.Glob(filepath.Join(parent, prefix+"*-*"))
 		for _, dir := range dirs {
 			name := filepath.Base(dir)
 			pid, err := strconv.Atoi(strings.Split(name, "-")[1])
