@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/filemeta"
 	"github.com/glovebox/glovebox/internal/guest"
 )
 
@@ -72,7 +73,7 @@ func (r *Result) addFiles(inputs []File, found *guest.Collection, complete bool)
 	for _, file := range found.Files {
 		content, wasInput := given[file.Path]
 		if (complete || int64(len(file.Content)) == file.Size) && (!wasInput || !bytes.Equal(content, file.Content)) {
-			r.Files = append(r.Files, File(guest.Describe(file.Path, file.Content)))
+			r.Files = append(r.Files, File(filemeta.Describe(file.Path, file.Content)))
 		}
 	}
 	if !complete {

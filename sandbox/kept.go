@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/filemeta"
 	"github.com/glovebox/glovebox/internal/guest"
 )
 
@@ -201,7 +202,7 @@ func (k *Kept) List(ctx context.Context) ([]File, error) {
 	}
 	files := []File{}
 	for _, file := range found.Files {
-		files = append(files, File{Path: file.Path, Size: file.Size, MIME: guest.MIME(file.Path)})
+		files = append(files, File{Path: file.Path, Size: file.Size, MIME: filemeta.MIME(file.Path)})
 	}
 	return files, nil
 }
@@ -217,7 +218,7 @@ func (k *Kept) Get(ctx context.Context, path string) (File, error) {
 		return File{}, err
 	case len(found.Files) == 1:
 		found.Files[0].Path = path
-		return File(guest.Describe(found.Files[0].Path, found.Files[0].Content)), nil
+		return File(filemeta.Describe(found.Files[0].Path, found.Files[0].Content)), nil
 	case len(found.Skipped) == 1 && found.Skipped[0].Reason != guest.Missing:
 		return File{}, bad("files", "%q: %s", path, skipText(found.Skipped[0].Reason))
 	}

@@ -1,4 +1,5 @@
-package guest
+// Package filemeta describes inputs and outputs alike, in results and in the record.
+package filemeta
 
 import (
 	"cmp"
@@ -9,8 +10,8 @@ import (
 	"strings"
 )
 
-// Described has the fields of sandbox.File, so that one converts to the other.
-type Described struct {
+// File has the fields of sandbox.File, so that one converts to the other.
+type File struct {
 	Path    string
 	Size    int64
 	MIME    string
@@ -18,10 +19,10 @@ type Described struct {
 	Content []byte
 }
 
-// Describe works out what a result or the record says of an input or an output.
-func Describe(name string, content []byte) Described {
+// Describe works out the size, the media type and the digest.
+func Describe(name string, content []byte) File {
 	sum := sha256.Sum256(content)
-	return Described{Path: name, Size: int64(len(content)), MIME: MIME(name), SHA256: hex.EncodeToString(sum[:]), Content: content}
+	return File{Path: name, Size: int64(len(content)), MIME: MIME(name), SHA256: hex.EncodeToString(sum[:]), Content: content}
 }
 
 // MIME is the media type that a name suggests. It has no charset, since nobody has looked at the content.
