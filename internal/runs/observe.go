@@ -54,5 +54,3 @@ func (s *Service) observe(ctx context.Context, run *store.Run) {
 	s.log.Info("run", "id", run.ID, "status", run.Status, "caller", run.Caller.Name, "entrance", run.Caller.Entrance,
 		"profile", run.Profile, "pooled", run.Sandbox.Pooled, "wall_ms", run.Usage.WallMS)
 }
-
-var withTraceparent = telemetry.WithTraceparent

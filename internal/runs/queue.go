@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -107,7 +108,7 @@ func (s *Service) Resume(ctx context.Context, id string) error {
 	} else if err != nil {
 		return err
 	}
-	ctx, span := startSpan(withTraceparent(ctx, run.Request.Traceparent), run)
+	ctx, span := startSpan(telemetry.WithTraceparent(ctx, run.Request.Traceparent), run)
 	defer span.End()
 	p := &plan{run: run, request: Request{Patient: true}}
 	p.request.Policy = run.Request.Policy
