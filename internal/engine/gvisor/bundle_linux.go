@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -37,10 +38,18 @@ func configure(spec engine.Spec) *specs.Spec {
 				{Type: "RLIMIT_CORE"},
 			},
 		},
-		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
-			{Type: specs.PIDNamespace}, {Type: specs.NetworkNamespace}, {Type: specs.IPCNamespace},
-			{Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
-		}},
+		Linux: &specs.Linux{
+			Namespaces: []specs.LinuxNamespace{
+				{Type: specs.PIDNamespace}, {Type: specs.NetworkNamespace}, {Type: specs.IPCNamespace},
+				{Type: specs.UTSNamespace}, {Type: specs.MountNamespace},
+			},
+			// Older releases exempt the root of any user namespace from RLIMIT_NPROC.
+			// clone3 is left alone: they can only deny it with EPERM, on which glibc gives up.
+			Seccomp: &specs.LinuxSeccomp{DefaultAction: specs.ActAllow, Syscalls: []specs.LinuxSyscall{{
+				Names: []string{"unshare", "clone"}, Action: specs.ActErrno,
+				Args: []specs.LinuxSeccompArg{{Op: specs.OpMaskedEqual, Value: syscall.CLONE_NEWUSER, ValueTwo: syscall.CLONE_NEWUSER}},
+			}}},
+		},
 	}
 }
 

@@ -45,6 +45,7 @@ func (r *runsc) command(bundle string) *exec.Cmd {
 		"--ignore-cgroups",               // runsc starts inside ours, so its helpers count too
 		"--overlay2=none",                // nothing is written to the root, so it needs no file on the host
 		"--file-access-mounts=exclusive", // what is mounted does not change, so gVisor may cache it
+		"--oci-seccomp",                  // older releases ignore the bundle's filter without it
 	)
 	cmd.Env = []string{}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the caller's terminal

@@ -63,7 +63,8 @@ func TestCodeRunsOnGVisorsKernelWhateverTheUmask(t *testing.T) {
 
 func TestForksMeetTheLimitInsideAndTheSandboxLives(t *testing.T) {
 	want(t, start(t, t.TempDir(), python(`
-import os
+import ctypes, os
+ctypes.CDLL(None).unshare(0x10000000)  # a user namespace must not lift the limit
 for started in range(1, 200):
     try:
         os.posix_spawn('/bin/sleep', ['sleep', '60'], {})
