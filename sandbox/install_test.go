@@ -134,7 +134,7 @@ func TestABuildStepIsConfinedAndReachesOnlyTheIndex(t *testing.T) {
 }
 
 func TestEachInstallerChecksHashesFromAPrivateIndex(t *testing.T) {
-	pinned := []string{"greeting==1.0 \\", "  --hash=sha256:" + depstest.Greeting("1.0").SHA256()}
+	pinned := []string{"greeting[any]==1.0 \\", "  --hash=sha256:" + depstest.Greeting("1.0").SHA256()}
 	for _, installer := range []string{"uv", "pip", "pip-wheel"} {
 		t.Run(installer, func(t *testing.T) {
 			index := depstest.Index(t, depstest.Greeting("2.0"), depstest.Pip(t))
@@ -145,11 +145,14 @@ func TestEachInstallerChecksHashesFromAPrivateIndex(t *testing.T) {
 			runner, policy := configured(t, sandbox.Config{Index: private, Network: trusting(t, secure)}), sandbox.Standard()
 			if installer == "uv" {
 				testenv.Program(t, "uv")
-				policy.Packages = []string{"greeting", "six"} // has no hashes, and must not undo the pin
 			}
+			policy.Packages = []string{"greeting", "six"} // has no hashes, and must not undo the pin
 			result := runWith(t, runner, policy, greet, pinned...)
 			if wantPrinted(t, result, "hello 1.0"); !strings.HasPrefix(installer, result.Install.Tool) || result.Install.Tool == "" {
 				t.Errorf("the tool was %q", result.Install.Tool)
+			}
+			if installed := result.Install.Packages; len(installed) != 2 {
+				t.Errorf("installed %v", installed)
 			}
 			if installer != "pip-wheel" {
 				wantFailedInstall(t, runWith(t, runner, policy, greet, "greeting==2.0 \\", pinned[1]), "hash")

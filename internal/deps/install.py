@@ -99,6 +99,12 @@ def fetch_pip(index: str) -> str:
     return file.name
 
 
+def without_extras(requirement: str) -> str:
+    """A constraint may not have any."""
+    name, _, rest = requirement.partition("[")
+    return name + rest.partition("]")[2]
+
+
 def install(installer: list[str], passes: list[list[str]]) -> None:
     constraints: list[str] = []
     for lines in passes:
@@ -110,7 +116,7 @@ def install(installer: list[str], passes: list[list[str]]) -> None:
             sys.exit(status if status > 0 else 1)
         if hashed:  # A later pass must not replace what was checked.
             with open(WORK + "/checked.txt", "w") as file:
-                file.writelines(line.split(" --hash=")[0].split("[")[0] + "\n" for line in lines)
+                file.writelines(without_extras(line.split(" --hash=")[0]) + "\n" for line in lines)
             constraints = ["-c", "checked.txt"]
 
 
