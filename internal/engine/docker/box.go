@@ -79,8 +79,8 @@ func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error
 	return ctx.Err()
 }
 
-// honoured refuses a container that is not the one we asked for. With no
-// warning, Podman ignores a runtime's name and, rootless on cgroup v1, all limits.
+// honoured refuses a container that is not the one we asked for. Podman
+// gives no warning of what it ignores, such as the name of a runtime.
 func honoured(got *container.HostConfig, runtime string) error {
 	switch {
 	case got == nil || got.Memory <= 0 || got.PidsLimit == nil || *got.PidsLimit <= 0 || got.NanoCPUs <= 0:

@@ -145,15 +145,6 @@ func cover(host *container.HostConfig, folders ...string) {
 	}
 }
 
-// suitPodman, which adds a /var/tmp to a read-only root, fills each tmpfs from
-// the image, and has a word of its own for the owner.
-func suitPodman(host *container.HostConfig) {
-	cover(host, "/var/tmp")
-	for folder, options := range host.Tmpfs {
-		host.Tmpfs[folder] = strings.Replace(options, owned, "U", 1) + ",notmpcopyup"
-	}
-}
-
 func (d *Daemon) create(ctx context.Context, config *container.Config, host *container.HostConfig) (string, error) {
 	name := "glovebox-" + strings.ToLower(rand.Text())
 	config.Labels = ownerLabels()
@@ -194,7 +185,7 @@ func (d *Daemon) remove(id string) error {
 		}
 		// While AutoRemove is at it, Docker answers with a conflict and Podman with a fault.
 		if !errdefs.IsConflict(err) && !errdefs.IsInternal(err) {
-			return fmt.Errorf("remove the container %.12s: %s", id, words(err))
+			return d.explain(fmt.Sprintf("remove the container %.12s", id), err)
 		}
 		time.Sleep(pause)
 	}

@@ -5,6 +5,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -95,8 +96,11 @@ func (d *Daemon) check(ctx context.Context) (*system.Info, error) {
 		return known, nil
 	}
 	answer, err := d.api.Info(ctx, client.InfoOptions{})
+	if err == nil && isPodman(&answer.Info) {
+		err = d.noteRootless(ctx, &answer.Info)
+	}
 	if err != nil {
-		return nil, d.explain("ask what it can do", err)
+		return nil, d.explain("say what it can do", err)
 	}
 	if err := capable(answer.Info); err != nil {
 		return nil, err
@@ -109,19 +113,22 @@ func (d *Daemon) check(ctx context.Context) (*system.Info, error) {
 
 const delegate = "enable that cgroup controller on its host; a rootless daemon needs cgroup v2 and `Delegate=cpu memory pids` for user@.service"
 
-// isPodman goes by the licence, which in Docker's answers is empty or an edition's name.
-func isPodman(info *system.Info) bool { return info.ProductLicense == "Apache-2.0" }
+// rootless is among such a daemon's security options.
+const rootless = "name=rootless"
 
 func capable(info system.Info) error {
 	canFilter := slices.ContainsFunc(info.SecurityOptions, func(option string) bool { return strings.HasPrefix(option, "name=seccomp") })
 	// Podman looks for CPU quotas only where cgroup v1 has them. On v2 its
 	// runtime fails the start if it cannot set one.
 	podmanV2 := isPodman(&info) && info.CgroupVersion == "2"
+	// Without these, rootless Podman accepts limits, may even show them, and sets none.
+	delegated := !slices.Contains(info.SecurityOptions, rootless) || info.CgroupVersion == "2" && info.CgroupDriver == "systemd"
 	for _, need := range []struct {
 		met       bool
 		what, fix string
 	}{
 		{info.OSType == "linux", "run Linux containers", "switch it to Linux containers"},
+		{delegated, "set limits while it is rootless", "give it cgroup v2 and the systemd cgroup driver, or run it as root"},
 		{info.MemoryLimit, "limit memory", delegate},
 		{info.SwapLimit, "keep a container out of swap", "boot its host with swapaccount=1"},
 		{info.CPUCfsQuota || podmanV2, "limit CPU time", delegate},
@@ -142,6 +149,14 @@ func (d *Daemon) explain(action string, err error) error {
 		return &engine.Refusal{
 			Cause: "this user may not use the Docker daemon at " + d.api.DaemonHost(),
 			Fix:   "use a rootless daemon, or join the docker group, which amounts to root on that host",
+		}
+	case errors.Is(err, context.DeadlineExceeded):
+		return &engine.Refusal{Cause: fmt.Sprintf("the Docker daemon at %s was asked to %s and did not answer", d.api.DaemonHost(), action), Fix: "restart it"}
+	case client.IsErrConnectionFailed(err) && strings.Contains(err.Error(), "tls: "):
+		_, why, _ := strings.Cut(words(err), "tls: ")
+		return &engine.Refusal{
+			Cause: fmt.Sprintf("TLS to the Docker daemon at %s failed (%s)", d.api.DaemonHost(), why),
+			Fix:   "check ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH or in the context",
 		}
 	case client.IsErrConnectionFailed(err):
 		return &engine.Refusal{

@@ -34,26 +34,35 @@ func (m *meter) followEvents(ctx context.Context, api *client.Client, id string)
 	go func() {
 		defer close(m.ended)
 		defer cancel()
-		for kills := int64(0); ; {
+		for kills, signalled := int64(0), false; ; {
 			select {
 			case event := <-stream.Messages:
-				if event.Action == events.ActionDie {
-					return
-				}
-				if event.Action == events.ActionOOM {
+				switch event.Action {
+				case events.ActionOOM:
 					kills++
 					m.raise(engine.Usage{OOMKills: kills})
+				case events.ActionKill: // only the daemon's own signals, so the code is not to blame
+					signalled = true
+				case events.ActionDie:
+					if signalled {
+						m.lose(api, "stopped the container, as it does when it shuts down")
+					}
+					return
 				}
 			case <-stream.Err:
 				if ctx.Err() == nil {
-					m.mu.Lock()
-					m.lost = fmt.Errorf("the Docker daemon at %s went away during the run; check that it is running, and run again", api.DaemonHost())
-					m.mu.Unlock()
+					m.lose(api, "went away during the run")
 				}
 				return
 			}
 		}
 	}()
+}
+
+func (m *meter) lose(api *client.Client, how string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lost = fmt.Errorf("the Docker daemon at %s %s; check that it is running, and run again", api.DaemonHost(), how)
 }
 
 // settle lets the daemon's account of a death arrive before the stream's end is passed on.

@@ -19,6 +19,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/system"
@@ -58,6 +59,57 @@ func TestDaemonThatDropsLimitsInSilenceIsRefused(t *testing.T) {
 	d, img := connect(t)
 	_, err := d.Engine("").Start(t.Context(), python(img, "input()"))
 	wantRefusal(t, err, "without its limits")
+}
+
+func TestDaemonThatHangsGetsOneLineWithTheFix(t *testing.T) {
+	silent := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer silent.Close()
+	t.Setenv("DOCKER_HOST", "tcp://"+silent.Addr().String())
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	_, err := must(Connect()).check(ctx)
+	wantRefusal(t, err, "did not answer; restart it")
+}
+
+func TestContainerThatTheDaemonStopsIsNotTheCodesFault(t *testing.T) {
+	d, img := connect(t)
+	b := start(t, d.Engine(""), python(img, "print('up'); input()"))
+	firstLine(b)
+	must(d.api.ContainerKill(t.Context(), b.id, client.ContainerKillOptions{}))
+	if _, err := io.Copy(io.Discard, b); err == nil || !strings.Contains(err.Error(), "stopped the container") {
+		t.Errorf("the stream ended with %v", err)
+	}
+}
+
+func TestDaemonsCertificateIsVerified(t *testing.T) {
+	stranger := httptest.NewTLSServer(http.NotFoundHandler())
+	defer stranger.Close()
+	t.Setenv("DOCKER_HOST", "tcp://"+stranger.Listener.Addr().String())
+	t.Setenv("DOCKER_CERT_PATH", t.TempDir())
+	_, err := must(Connect()).check(t.Context())
+	wantRefusal(t, err, "failed to verify certificate")
+}
+
+// Podman claims every limit, whether it can set them or not.
+func TestRootlessPodmanThatWouldSetNoLimitIsRefused(t *testing.T) {
+	for setup, refused := range map[string]bool{
+		`"Rootless": true, "CgroupVersion": "1", "CgroupDriver": "systemd"`:   true,
+		`"Rootless": true, "CgroupVersion": "2", "CgroupDriver": "cgroupfs"`:  true,
+		`"Rootless": true, "CgroupVersion": "2", "CgroupDriver": "systemd"`:   false,
+		`"Rootless": false, "CgroupVersion": "1", "CgroupDriver": "cgroupfs"`: false,
+	} {
+		podman := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"ProductLicense": "Apache-2.0", "OSType": "linux", "SecurityOptions": ["name=seccomp,profile=default"],
+				"MemoryLimit": true, "SwapLimit": true, "PidsLimit": true, "CpuCfsQuota": true, %s}`, setup)
+		}))
+		t.Cleanup(podman.Close)
+		t.Setenv("DOCKER_HOST", "tcp://"+podman.Listener.Addr().String())
+		if _, err := must(Connect()).check(t.Context()); refused {
+			wantRefusal(t, err, "while it is rootless")
+		} else if err != nil {
+			t.Errorf("%s: %v", setup, err)
+		}
+	}
 }
 
 func TestDaemonWithNoDefaultFilterIsAskedForOne(t *testing.T) {
