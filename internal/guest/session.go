@@ -43,7 +43,7 @@ func (f *Failure) Error() string { return f.Reason }
 // ErrNoHello says that the stream ended before the init spoke.
 var ErrNoHello = errors.New("the init did not start")
 
-// Open loads the init and waits until Python is ready for a job. It returns
+// Open loads the init and waits until Python can be given a job. It returns
 // the init's bytecode when Setup's was of no use. No code but the image's has
 // run by then, so that is safe to give to later sandboxes of the same image.
 func Open(stream io.ReadWriter, setup Setup) (*Session, []byte, error) {

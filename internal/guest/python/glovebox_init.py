@@ -123,12 +123,8 @@ class Init:
     def obey(self) -> None:
         kind, channel, payload = stream.receive()
         if kind == "s":
-            packages, *preload = map(os.fsdecode, worker.unpack(payload))
-            self.packages, self.preload = packages, preload
-            # This must come before any code but the image's. If the worker loads none, it can get ready meanwhile.
-            set_dumpable(not packages and not preload)
-            self.busy = self.spawn(b"python", [], [], False)
-            set_dumpable(False)
+            self.packages, *self.preload = map(os.fsdecode, worker.unpack(payload))
+            self.set_up()
         elif kind == "r":
             self.run(channel, worker.unpack(payload))
         elif kind == "0" and payload:
@@ -153,6 +149,18 @@ class Init:
             tunnel.resume(channel)
         elif kind == "z":
             tunnel.close(channel)
+
+    def set_up(self) -> None:
+        """Starts Python's worker. No code but the image's may run while the init is dumpable."""
+        if self.packages or self.preload:
+            set_dumpable(False)
+            self.busy = self.spawn(b"python", [], [], False)
+            return
+        # This worker loads nothing that could fail, so it gets ready while the files and the job arrive.
+        self.spawn(b"python", [], [], True)
+        set_dumpable(False)
+        stream.send("X", bytes([0, True, False]))
+        stream.send("E")
 
     def spawn(self, name: bytes, argv: list[bytes], env: list[bytes], takes_jobs: bool) -> Worker:
         child = self.workers[name] = Worker(self, argv, env, takes_jobs)
