@@ -1,5 +1,6 @@
 # The command line of every sandbox: loads the init's modules from standard
 # input. Bytecode from an earlier start of the same interpreter saves compiling.
+import gc
 import marshal
 import os
 import sys
@@ -15,6 +16,7 @@ def read() -> bytes:
     return exactly(int.from_bytes(exactly(4), "big"))
 
 
+gc.freeze()  # or loading would set off a collection over all that Python made as it started
 del sys.path[0]
 version = sys.version.encode() + b"\0"
 cached, sources, fresh = read(), read(), b""
