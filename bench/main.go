@@ -67,6 +67,9 @@ func run(names []string, binary string, rounds int) error {
 			return fmt.Errorf("building glovebox: %w", err)
 		}
 	}
+	if binary, err = install(binary, filepath.Join(top, "installed")); err != nil {
+		return err
+	}
 	fmt.Printf("%d cores, %s, %d rounds\n", runtime.NumCPU(), runtime.GOARCH, rounds)
 	for _, name := range names {
 		b := &bench{binary: binary, dir: filepath.Join(top, name), home: filepath.Join(top, name, "home"), rounds: rounds}
@@ -78,4 +81,14 @@ func run(names []string, binary string, rounds int) error {
 		}
 	}
 	return nil
+}
+
+// install copies a binary, as a package would. The linker leaves its output in
+// the page cache in small pieces, and each start then takes more page faults.
+func install(binary, path string) (string, error) {
+	content, err := os.ReadFile(binary)
+	if err != nil {
+		return "", err
+	}
+	return path, os.WriteFile(path, content, 0o755)
 }
