@@ -157,8 +157,13 @@ class Init:
             self.busy = self.spawn(b"python", [], [], False)
             return
         # This worker loads nothing that could fail, so it gets ready while the files and the job arrive.
+        entered, ours = os.pipe()
         self.spawn(b"python", [], [], True)
+        os.close(ours)
         set_dumpable(False)
+        # It is dumpable, so no code may start until it has closed our descriptors, this pipe among them.
+        os.read(entered, 1)
+        os.close(entered)
         stream.send("X", bytes([0, True, False]))
         stream.send("E")
 
