@@ -94,3 +94,22 @@ func TestAFailedStepStopsTheChildAndIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestRunningOutOfDescriptorsIsNamedWhereverItHappens(t *testing.T) {
+	needSandboxes(t)
+	var usual syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual); err != nil {
+		t.Fatal(err)
+	}
+	defer syscall.Setrlimit(syscall.RLIMIT_NOFILE, &usual) //nolint:errcheck // it was in force before
+	for most := uint64(8); ; most++ {
+		if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: most, Max: usual.Max}); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := output(specOf("echo")); err == nil {
+			return
+		} else if !strings.Contains(err.Error(), syscall.EMFILE.Error()) {
+			t.Fatalf("with %d descriptors: %v", most, err)
+		}
+	}
+}

@@ -51,11 +51,14 @@ func (s *script) confine(plan *Plan, descriptors [mappedFD + 1]uintptr) {
 func (s *script) leaveSupervisor(descriptors [mappedFD + 1]uintptr) {
 	// By way of copies, since one of them may have the number that another is to get.
 	var copies []*step
+	s.stderr = descriptors[unix.Stderr]
 	for _, fd := range descriptors {
 		copies = append(copies, s.call("copy a stream", unix.SYS_FCNTL, fd, unix.F_DUPFD, len(descriptors)))
 	}
 	for number, fd := range copies {
-		s.call("number a stream", unix.SYS_DUP3, fd, number)
+		if numbering := s.call("number a stream", unix.SYS_DUP3, fd, number); number == unix.Stderr {
+			numbering.result = &s.stderr
+		}
 	}
 	// Not even what the supervisor inherited by mistake gets in (CVE-2024-21626).
 	s.call("close the supervisor's descriptors", unix.SYS_CLOSE_RANGE, len(descriptors), uint32(math.MaxUint32))

@@ -18,6 +18,8 @@ type script struct {
 	// held keeps alive, and off any stack, what the steps know only by address.
 	held []any
 	err  error
+	// stderr is the number that the sandbox's standard error has at the moment.
+	stderr uintptr
 }
 
 // step is one system call. Its arguments are read, and its result is written,
@@ -103,8 +105,8 @@ func (s *script) play() {
 		}
 	}
 	number := [...]byte{0, '0' + byte(errno/100), '0' + byte(errno/10%10), '0' + byte(errno%10)}
-	_, _, _ = syscall.RawSyscall6(syscall.SYS_WRITE, 2, uintptr(unsafe.Pointer(unsafe.StringData(name))), uintptr(len(name)), 0, 0, 0)
-	_, _, _ = syscall.RawSyscall6(syscall.SYS_WRITE, 2, uintptr(unsafe.Pointer(&number)), uintptr(len(number)), 0, 0, 0)
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_WRITE, s.stderr, uintptr(unsafe.Pointer(unsafe.StringData(name))), uintptr(len(name)), 0, 0, 0)
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_WRITE, s.stderr, uintptr(unsafe.Pointer(&number)), uintptr(len(number)), 0, 0, 0)
 	for {
 		_, _, _ = syscall.RawSyscall6(syscall.SYS_EXIT_GROUP, 125, 0, 0, 0, 0, 0)
 	}
