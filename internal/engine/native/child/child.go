@@ -18,6 +18,9 @@ const mappedFD = 3
 
 func (s *script) confine(plan *Plan, descriptors [mappedFD + 1]uintptr) {
 	s.leaveSupervisor(descriptors)
+	// Before any step that a host may deny: a plain user cannot map a child that has ended,
+	// and would report that instead. Should no map come, becomeUser fails.
+	s.call("wait for the id map", unix.SYS_READ, mappedFD, new(byte), 1)
 	// Without this, mounts that the host makes later would appear in the sandbox.
 	s.mount("make mounts private", "", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	// Sources are opened first: below a private home, only the caller's own user can reach them.
@@ -75,8 +78,7 @@ func (s *script) leaveSupervisor(descriptors [mappedFD + 1]uintptr) {
 // becomeUser leaves the caller's identity, which for root is the host's root.
 // Capabilities survive the change, because no id is root in this namespace.
 func (s *script) becomeUser() {
-	s.call("wait for the id map", unix.SYS_READ, mappedFD, new(byte), 1) // without one, the next steps fail
-	if os.Geteuid() == 0 {                                               // a plain user may not
+	if os.Geteuid() == 0 { // a plain user may not
 		s.call("drop groups", unix.SYS_SETGROUPS, 0, 0)
 	}
 	s.call("set the group", unix.SYS_SETRESGID, ID, ID, ID)

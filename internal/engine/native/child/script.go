@@ -87,6 +87,7 @@ func (s *step) unless(tolerated ...syscall.Errno) { s.tolerated = tolerated }
 
 // play makes the calls, and exits at the first that fails. It runs after the
 // fork, so it may not allocate, grow its stack or store a pointer.
+// A build with both -race and -cover breaks that rule: its counters call the race detector.
 //
 //go:nosplit
 //go:norace
