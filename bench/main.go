@@ -67,12 +67,15 @@ func run(names []string, binary string, rounds int) error {
 			return fmt.Errorf("building glovebox: %w", err)
 		}
 	}
-	if binary, err = install(binary, filepath.Join(top, "installed")); err != nil {
-		return err
+	// Time a copy, as a package would install it. The linker leaves its output in
+	// the page cache in small pieces, and each start then takes more page faults.
+	installed := filepath.Join(top, "installed")
+	if said, err := exec.Command("cp", binary, installed).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, said)
 	}
 	fmt.Printf("%d cores, %s, %d rounds\n", runtime.NumCPU(), runtime.GOARCH, rounds)
 	for _, name := range names {
-		b := &bench{binary: binary, dir: filepath.Join(top, name), home: filepath.Join(top, name, "home"), rounds: rounds}
+		b := &bench{binary: installed, dir: filepath.Join(top, name), home: filepath.Join(top, name, "home"), rounds: rounds}
 		if err := os.MkdirAll(b.home, 0o700); err != nil {
 			return err
 		}
@@ -81,14 +84,4 @@ func run(names []string, binary string, rounds int) error {
 		}
 	}
 	return nil
-}
-
-// install copies a binary, as a package would. The linker leaves its output in
-// the page cache in small pieces, and each start then takes more page faults.
-func install(binary, path string) (string, error) {
-	content, err := os.ReadFile(binary)
-	if err != nil {
-		return "", err
-	}
-	return path, os.WriteFile(path, content, 0o755)
 }
