@@ -17,7 +17,7 @@ def processes(most: int) -> dict[str, Any]:
     # Threads count against the same limit, cost less, and cannot outlive the program.
     gate = _thread.allocate_lock()
     gate.acquire()
-    _thread.stack_size(1 << 16)
+    _thread.stack_size(1 << 17)  # the least that arm64 takes
 
     def wait() -> None:
         with gate:
