@@ -18,10 +18,11 @@ def processes(most: int) -> dict[str, Any]:
     gate = _thread.allocate_lock()
     gate.acquire()
     _thread.stack_size(1 << 17)  # the least that arm64 takes
+    passed: list[None] = []
 
     def wait() -> None:
         with gate:
-            pass
+            passed.append(None)
 
     count, error = 0, ""
     try:
@@ -31,7 +32,7 @@ def processes(most: int) -> dict[str, Any]:
     except RuntimeError as refusal:
         error = str(refusal)
     gate.release()
-    while _thread._count():
+    while len(passed) < count or _thread._count():  # Python can crash if it exits under a thread that has yet to begin
         time.sleep(0.01)
     return {"Count": count, "Error": error}
 
