@@ -238,7 +238,8 @@ func TestAKeptSandboxIsNoWayRoundThePolicyOrTheRecord(t *testing.T) {
 
 func TestAnotherProcessKnowsWhereASandboxIs(t *testing.T) {
 	storetest.EachPlace(t, func(t *testing.T, place store.Options) {
-		s := serve(t, runs.Options{Store: storetest.Open(t, place), Kept: keeping()})
+		here := storetest.Open(t, place)
+		s := serve(t, runs.Options{Store: here, Kept: keeping()})
 		holder, err := store.Open(t.Context(), place)
 		must(t, err)
 		admin, err := holder.Token(t.Context(), "admin")
@@ -249,6 +250,11 @@ func TestAnotherProcessKnowsWhereASandboxIs(t *testing.T) {
 		b := box{id: created.ID}.as(s.Client)
 		b.want(502, "GET /files", "", "another Glovebox process")
 		holder.Close()
+		apitest.Until(t, "the database to drop the holder's lock", func() bool {
+			alive, err := here.Alive(t.Context(), holder.Owner())
+			must(t, err)
+			return !alive
+		})
 		b.awaitEnd()
 		b.want(410, "GET /files", "", "the process that held it died")
 	})
