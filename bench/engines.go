@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/glovebox/glovebox/internal/image"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
 )
 
 func init() { suites["gvisor"], suites["docker"] = gvisorEngine, dockerEngine }

@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/glovebox/glovebox/internal/deps/depstest"
-	"github.com/glovebox/glovebox/internal/deps/localindex"
+	"github.com/glovebox/glovebox/internal/rootfs/deps/depstest"
+	"github.com/glovebox/glovebox/internal/rootfs/deps/localindex"
 )
 
 func init() { suites["packages"] = packages }

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/record/store"
 )
 
 // sample is a server's resident kilobytes, descriptors and goroutines.

@@ -11,7 +11,7 @@ import (
 	"github.com/glovebox/glovebox/internal/engine/docker"
 	"github.com/glovebox/glovebox/internal/engine/gvisor"
 	"github.com/glovebox/glovebox/internal/engine/native"
-	"github.com/glovebox/glovebox/internal/image"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
 )
 
 // grounds holds what the engines and the image store keep between runs. Only

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
-	"github.com/glovebox/glovebox/internal/deps"
-	"github.com/glovebox/glovebox/internal/egress"
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/rootfs/deps"
 )
 
 // Index says where packages come from, and what installs may use.

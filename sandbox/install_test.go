@@ -17,9 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/deps"
-	"github.com/glovebox/glovebox/internal/deps/depstest"
-	"github.com/glovebox/glovebox/internal/deps/localindex"
+	"github.com/glovebox/glovebox/internal/rootfs/deps"
+	"github.com/glovebox/glovebox/internal/rootfs/deps/depstest"
+	"github.com/glovebox/glovebox/internal/rootfs/deps/localindex"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/testenv"
 	"github.com/glovebox/glovebox/sandbox"

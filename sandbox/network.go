@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox/glovebox/internal/egress"
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/network/egress"
 )
 
 // Network says how the proxy of each run and each install reaches the outside.

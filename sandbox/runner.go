@@ -17,7 +17,7 @@ import (
 	"sync"
 
 	"github.com/glovebox/glovebox/internal/engine"
-	"github.com/glovebox/glovebox/internal/image"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
 )
 
 // Config is what the runs of one Runner share.

@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/glovebox/glovebox/internal/image/imagetest"
+	"github.com/glovebox/glovebox/internal/rootfs/image/imagetest"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/sandbox"
 )

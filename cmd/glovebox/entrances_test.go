@@ -12,12 +12,12 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/glovebox/glovebox/internal/agent/modeltest"
-	"github.com/glovebox/glovebox/internal/api/apitest"
+	"github.com/glovebox/glovebox/internal/automation/agent/modeltest"
 	"github.com/glovebox/glovebox/internal/config"
-	"github.com/glovebox/glovebox/internal/probe"
-	"github.com/glovebox/glovebox/internal/probe/probetest"
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
+	"github.com/glovebox/glovebox/internal/service/probe"
+	"github.com/glovebox/glovebox/internal/service/probe/probetest"
 	"github.com/glovebox/glovebox/sandbox"
 )
 

@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/glovebox/glovebox/internal/api/apitest"
-	"github.com/glovebox/glovebox/internal/store"
-	"github.com/glovebox/glovebox/internal/store/storetest"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/record/store/storetest"
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
 )
 
 // quickProbe keeps the limits that a server's first probe must use up small.

@@ -14,10 +14,10 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/glovebox/glovebox/internal/agent/modeltest"
-	"github.com/glovebox/glovebox/internal/api/apitest"
+	"github.com/glovebox/glovebox/internal/automation/agent/modeltest"
+	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/sandbox"
 )
 

@@ -16,10 +16,10 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/glovebox/glovebox/internal/api/apitest"
-	"github.com/glovebox/glovebox/internal/deps/depstest"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/rootfs/deps/depstest"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/internal/testenv"
 	"github.com/glovebox/glovebox/sandbox"
 )

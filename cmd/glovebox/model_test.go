@@ -12,7 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/glovebox/glovebox/internal/agent/modeltest"
+	"github.com/glovebox/glovebox/internal/automation/agent/modeltest"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/sandbox"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/glovebox/glovebox/internal/deps/depstest"
+	"github.com/glovebox/glovebox/internal/rootfs/deps/depstest"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/sandbox"
 )

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/api/apitest"
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/sandbox"
 )
 

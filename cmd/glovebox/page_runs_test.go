@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/glovebox/glovebox/internal/agent/modeltest"
+	"github.com/glovebox/glovebox/internal/automation/agent/modeltest"
 )
 
 const markup = `<script>pwned = 1</script><img src=x onerror="pwned = 1">`

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/glovebox/glovebox/internal/deps/depstest"
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/rootfs/deps/depstest"
 )
 
 func TestDiffNamesThePackageThatMovedAndReplayPinsIt(t *testing.T) {

@@ -21,9 +21,9 @@ import (
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/glovebox/glovebox/internal/api/apitest"
-	"github.com/glovebox/glovebox/internal/store"
-	"github.com/glovebox/glovebox/internal/store/storetest"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/record/store/storetest"
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 

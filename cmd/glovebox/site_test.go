@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/glovebox/glovebox/internal/api/apitest"
+	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/sandbox"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/api/apitest"
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
 )
 
 func TestCtrlZDoesNotSuspendTheTimeLimit(t *testing.T) {

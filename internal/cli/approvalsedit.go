@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox/glovebox/internal/approval"
+	"github.com/glovebox/glovebox/internal/service/approval"
 )
 
 var errNoEdit = errors.New("the edit is empty: give the new action with --text or --file; `glovebox approvals show ID --action` prints the present one")

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
-	"github.com/glovebox/glovebox/internal/deps"
+	"github.com/glovebox/glovebox/internal/rootfs/deps"
 )
 
 func cacheCommand(a *app) *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/glovebox/glovebox/internal/credential"
-	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/record/credential"
+	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 func (s *services) credentials() *credential.Vault { return credential.New(s.store, s.config.Home) }

@@ -5,10 +5,10 @@ import (
 	"io"
 	"os"
 
-	"github.com/glovebox/glovebox/internal/approval"
-	"github.com/glovebox/glovebox/internal/flow"
-	"github.com/glovebox/glovebox/internal/runs"
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/automation/flow"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/config"
-	"github.com/glovebox/glovebox/internal/mcp"
-	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/server/mcp"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/glovebox/glovebox/internal/approval"
 	"github.com/glovebox/glovebox/internal/config"
-	"github.com/glovebox/glovebox/internal/egress"
-	"github.com/glovebox/glovebox/internal/store"
+	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/approval"
 )
 
 // newApprovals builds the gate, and its webhook, from [approvals].

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox/glovebox/internal/probe"
-	"github.com/glovebox/glovebox/internal/runs"
+	"github.com/glovebox/glovebox/internal/service/probe"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
 )
 

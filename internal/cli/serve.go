@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox/glovebox/internal/api"
 	"github.com/glovebox/glovebox/internal/config"
-	"github.com/glovebox/glovebox/internal/mcp"
-	"github.com/glovebox/glovebox/internal/runs"
-	"github.com/glovebox/glovebox/internal/store"
-	"github.com/glovebox/glovebox/internal/web"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server/api"
+	"github.com/glovebox/glovebox/internal/server/mcp"
+	"github.com/glovebox/glovebox/internal/server/web"
+	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 func serveCommand(a *app) *cobra.Command {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox/glovebox/internal/runs"
-	"github.com/glovebox/glovebox/internal/store"
-	"github.com/glovebox/glovebox/internal/token"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/record/token"
+	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 func tokenCommand(a *app) *cobra.Command {

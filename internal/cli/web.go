@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/config"
-	"github.com/glovebox/glovebox/internal/runs"
-	"github.com/glovebox/glovebox/internal/token"
-	"github.com/glovebox/glovebox/internal/web"
+	"github.com/glovebox/glovebox/internal/record/token"
+	"github.com/glovebox/glovebox/internal/server/web"
+	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 const linkLife = time.Hour

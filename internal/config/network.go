@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/glovebox/glovebox/internal/deps"
-	"github.com/glovebox/glovebox/internal/egress"
+	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/rootfs/deps"
 	"github.com/glovebox/glovebox/sandbox"
 )
 

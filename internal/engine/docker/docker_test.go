@@ -25,8 +25,8 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/enginetest"
-	"github.com/glovebox/glovebox/internal/image"
-	"github.com/glovebox/glovebox/internal/image/imagetest"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/rootfs/image/imagetest"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/glovebox/glovebox/internal/engine"
-	"github.com/glovebox/glovebox/internal/image"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
 )
 
 // locate chooses a daemon: DOCKER_HOST, then Docker's context, then Podman's

@@ -12,7 +12,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/enginetest"
-	"github.com/glovebox/glovebox/internal/image"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 

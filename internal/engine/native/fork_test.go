@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/engine"
-	"github.com/glovebox/glovebox/internal/image"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 

@@ -1,0 +1,257 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/automation/agent"
+	"github.com/glovebox/glovebox/internal/automation/expr"
+	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/record/credential"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/telemetry"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+const (
+	runPrefix = "flow"
+	// MaxInput is the size of the largest body that starts a run.
+	MaxInput = 16 << 20
+)
+
+// Options are an Engine's parts.
+type Options struct {
+	Store       *store.Store
+	Runs        *runs.Service
+	Approvals   *approval.Service
+	Credentials *credential.Vault
+	// Network is how http nodes reach the outside.
+	Network egress.Network
+	Model   agent.Endpoint
+	Log     *slog.Logger
+}
+
+// Engine saves workflows and runs them. Any number of engines may share a store.
+type Engine struct {
+	Options
+	// batch is how many steps that only compute may share a checkpoint.
+	batch int
+	// atBoundary is called on each side of a checkpoint.
+	atBoundary func()
+	// recent saves compiling a file again for each of its runs.
+	recent atomic.Pointer[Workflow]
+	// driving holds the ids of the runs that this process has in hand.
+	driving sync.Map
+	serving
+}
+
+// New returns an engine. It starts nothing.
+func New(o Options) *Engine {
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	e := &Engine{Options: o, batch: 256, atBoundary: func() {}}
+	e.registerOwner()
+	return e
+}
+
+// Request starts a run.
+type Request struct {
+	// Name is that of a saved workflow, unless Workflow is set. Version 0 is its latest.
+	Name     string
+	Version  int
+	Workflow *Workflow
+	// Profile, when empty, is the saved workflow's or the default.
+	Profile string
+	// Policy replaces the profile's. Only the operator's own entrances set it.
+	Policy *sandbox.Policy
+	// NoCache installs packages afresh.
+	NoCache bool
+	// Body is JSON, and empty means {}.
+	Body           json.RawMessage
+	Headers, Query *expr.Object
+	// IdempotencyKey makes a repeat of this request give the first one's run.
+	IdempotencyKey string
+}
+
+// Start records a new run and returns its id. Follow then runs it.
+func (e *Engine) Start(ctx context.Context, caller store.Caller, req Request) (string, error) {
+	head, w := store.FlowRun{ID: store.NewID(runPrefix), Flow: req.Name}, req.Workflow
+	if w == nil {
+		saved, loaded, err := e.Saved(ctx, req.Name, req.Version)
+		if err != nil {
+			return "", err
+		}
+		w, head.Flow, head.Version, req.Profile = loaded, saved.Name, saved.Version, cmp.Or(req.Profile, saved.Profile)
+	}
+	profile, err := e.Runs.Profile(caller, req.Profile)
+	if err != nil {
+		return "", err
+	}
+	o := origin{Caller: caller, Profile: profile.Name, Policy: req.Policy, NoCache: req.NoCache, Trace: telemetry.Traceparent(ctx)}
+	body, err := decodeBody(req.Body)
+	if err == nil {
+		o.Request, err = encodeRequest(req.Headers, req.Query, body)
+	}
+	if err != nil {
+		return "", &sandbox.RequestError{Field: "input", Reason: err.Error()}
+	}
+	if req.IdempotencyKey != "" {
+		head.Repeat = store.Digest([]byte(caller.ID + "\x00" + head.Flow + "\x00" + req.IdempotencyKey))
+	}
+	e.recent.Store(w)
+	err = e.Store.Write(ctx, func(tx *store.Tx) error {
+		if head.Repeat != "" {
+			if first, err := tx.RepeatedFlowRun(ctx, head.Repeat); !errors.Is(err, store.ErrNotFound) {
+				head = first
+				return cmp.Or(err, sameBody(ctx, tx, first, body))
+			}
+		}
+		return e.create(ctx, tx, &head, w, o, false)
+	})
+	return head.ID, err
+}
+
+func sameBody(ctx context.Context, tx *store.Tx, first store.FlowRun, body expr.Value) error {
+	o, err := readOrigin(ctx, tx.Reader, first)
+	request, _ := expr.Decode(o.Request)
+	if err == nil && string(expr.Encode(member(request, "body"))) != string(expr.Encode(body)) {
+		return fmt.Errorf("%w: this Idempotency-Key started %s with another input", runs.ErrConflict, first.ID)
+	}
+	return err
+}
+
+func decodeBody(data json.RawMessage) (expr.Value, error) {
+	if len(data) == 0 {
+		return expr.NewObject(), nil
+	}
+	if len(data) > MaxInput {
+		return nil, fmt.Errorf("is larger than %d MiB", MaxInput>>20)
+	}
+	return expr.Decode(data)
+}
+
+func encodeRequest(headers, query *expr.Object, body expr.Value) ([]byte, error) {
+	data := expr.Encode(expr.NewObject().Set("headers", headers.Clone()).Set("query", query.Clone()).Set("body", body))
+	_, err := expr.Decode(data) // the wrapper may take a deep body past the limit
+	return data, err
+}
+
+// create stores a new run, either queued for a server or held for this process.
+func (e *Engine) create(ctx context.Context, tx *store.Tx, head *store.FlowRun, w *Workflow, o origin, queued bool) error {
+	head.Status, head.CreatedAt, head.CallerID, head.Caller = StatusRunning, time.Now(), o.Caller.ID, o.Caller.String()
+	if !queued {
+		head.Owner = e.Store.Owner()
+	} else if err := tx.Enqueue(ctx, wakeJob{head.ID}, time.Time{}); err != nil {
+		return err
+	}
+	start, err := json.Marshal(o)
+	if err != nil {
+		return err
+	}
+	if err := tx.AddFlowRun(ctx, head, w.source, start); err != nil {
+		return err
+	}
+	return tx.Audit(ctx, store.Event{Kind: "flow.started", Actor: head.Caller, Subject: head.ID, Detail: map[string]string{
+		"flow": head.Flow, "version": strconv.Itoa(head.Version), "source": head.Source, "input": store.Digest(o.Request), "profile": o.Profile,
+	}})
+}
+
+// Head returns a run without its trace. Another caller's is not found.
+func (e *Engine) Head(ctx context.Context, caller store.Caller, id string) (store.FlowRun, error) {
+	head, err := store.FlowRun{}, store.ErrNotFound
+	if validName(id) {
+		head, err = e.Store.FlowRun(ctx, id)
+	}
+	if errors.Is(err, store.ErrNotFound) || err == nil && !caller.Sees(head.CallerID) {
+		return store.FlowRun{}, fmt.Errorf("workflow run %.60q: %w", id, store.ErrNotFound)
+	}
+	return head, err
+}
+
+// List returns a page of the runs that the caller may see, newest first.
+func (e *Engine) List(ctx context.Context, caller store.Caller, filter store.FlowRunFilter) ([]store.FlowRun, error) {
+	if !caller.Sees("") {
+		filter.CallerID = caller.ID
+	}
+	return e.Store.FlowRuns(ctx, filter)
+}
+
+// wake tells a run that something it waits for has ended.
+func (e *Engine) wake(ctx context.Context, tx *store.Tx, id string) error {
+	head, err := tx.FlowRun(ctx, id)
+	if errors.Is(err, store.ErrNotFound) || err == nil && !head.EndedAt.IsZero() {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	head.Woken, head.Status = true, StatusRunning
+	if err := tx.UpdateFlowRun(ctx, head); err != nil {
+		return err
+	}
+	return tx.Enqueue(ctx, wakeJob{id}, time.Time{})
+}
+
+// Cancel ends a run, withdraws its approvals and stops its steps, in whichever process.
+func (e *Engine) Cancel(ctx context.Context, caller store.Caller, id string) error {
+	head, err := e.Head(ctx, caller, id)
+	if err != nil {
+		return err
+	}
+	if head.CallerID != caller.ID && !caller.Can(store.RoleAdmin) {
+		return fmt.Errorf("%w: only an admin, or whoever started a run, can cancel it", runs.ErrForbidden)
+	}
+	return e.Store.WriteDurable(ctx, func(tx *store.Tx) error {
+		if head, err = tx.FlowRun(ctx, id); err != nil {
+			return err
+		}
+		if !head.EndedAt.IsZero() {
+			return fmt.Errorf("%w: %s has already ended as %s", runs.ErrConflict, id, head.Status)
+		}
+		return e.end(ctx, tx, &head, StatusCanceled, caller, nil)
+	})
+}
+
+// end closes a run and all that it was waiting for, and wakes its parent.
+func (e *Engine) end(ctx context.Context, tx *store.Tx, head *store.FlowRun, status string, actor store.Caller, detail map[string]string) error {
+	head.Status, head.Owner, head.WakeAt, head.EndedAt = status, "", time.Time{}, time.Now()
+	event := store.Event{Kind: "flow.finished", Actor: actor.String(), Subject: head.ID, Detail: map[string]string{"status": status}}
+	maps.Copy(event.Detail, detail)
+	if err := errors.Join(tx.UpdateFlowRun(ctx, *head), tx.Audit(ctx, event), e.abandon(ctx, tx, head.ID, actor)); err != nil {
+		return err
+	}
+	if head.Parent == "" {
+		return nil
+	}
+	return e.wake(ctx, tx, head.Parent)
+}
+
+// abandon withdraws a run's approvals and cancels the children that it waits for.
+func (e *Engine) abandon(ctx context.Context, tx *store.Tx, id string, actor store.Caller) error {
+	children, err := tx.OpenFlowRuns(ctx, "", id, "")
+	if err != nil {
+		return err
+	}
+	for _, child := range children {
+		o, err := readOrigin(ctx, tx.Reader, child)
+		if err == nil && !o.Detached {
+			child.Parent = "" // it must not wake the run that is ending it
+			err = e.end(ctx, tx, &child, StatusCanceled, actor, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return e.Approvals.Withdraw(ctx, tx, id, actor)
+}
+
+// Spans carry names and states. Inputs and outputs can hold anything, so they stay in the store.

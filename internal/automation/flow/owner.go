@@ -1,0 +1,131 @@
+package flow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/telemetry"
+)
+
+// Follow takes a run as far as it goes without a person: it drives the run, or
+// watches while another process does, and sleeps through its timers. It then
+// does the same for children that nobody waits for, and for a waiting parent.
+func (e *Engine) Follow(ctx context.Context, id string) error {
+	head, err := e.followTree(ctx, id)
+	if err != nil || head.Parent == "" || head.EndedAt.IsZero() {
+		return err
+	}
+	return e.Follow(ctx, head.Parent)
+}
+
+func (e *Engine) followTree(ctx context.Context, id string) (head store.FlowRun, err error) {
+	for due := true; ; due = head.Status == StatusRunning || !time.Now().Before(head.WakeAt) {
+		if due {
+			if err := e.Advance(ctx, id); err != nil {
+				return head, err
+			}
+		}
+		if head, err = e.Store.FlowRun(ctx, id); err != nil {
+			return head, err
+		}
+		if head.Status != StatusRunning && head.Status != StatusWaiting {
+			break
+		}
+		if err := sleep(ctx, pollInterval); err != nil {
+			return head, err
+		}
+	}
+	children, err := e.Store.OpenFlowRuns(ctx, "", id, StatusRunning)
+	for _, child := range children {
+		if _, err := e.followTree(ctx, child.ID); err != nil {
+			return head, err
+		}
+	}
+	return head, err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// Advance drives a run until it ends or pauses, unless it has ended or a live process has it.
+func (e *Engine) Advance(ctx context.Context, id string) error {
+	if _, busy := e.driving.LoadOrStore(id, true); busy {
+		return nil
+	}
+	err := e.driveClaimed(ctx, id)
+	e.driving.Delete(id)
+	if errors.Is(err, errLost) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// A call that came between parking and the line above found the run busy.
+	if head, err := e.Store.FlowRun(ctx, id); err != nil || head.Owner != "" || !head.Woken || !head.EndedAt.IsZero() {
+		return err
+	}
+	return e.Advance(ctx, id)
+}
+
+func (e *Engine) driveClaimed(ctx context.Context, id string) error {
+	head, err := e.claim(ctx, id)
+	if err != nil {
+		return err
+	}
+	r, err := e.replay(ctx, head, nil)
+	if _, unloadable := errors.AsType[*LoadError](err); unloadable || errors.Is(err, errDamaged) {
+		// Left open, it would be taken up again for ever.
+		return errors.Join(err, e.Store.Write(ctx, func(tx *store.Tx) error { return e.end(ctx, tx, &head, StatusError, runs.System(), nil) }))
+	} else if err != nil {
+		return err
+	}
+	ctx, span := telemetry.Tracer().Start(telemetry.WithTraceparent(ctx, r.origin.Trace), "flow.run", trace.WithAttributes(
+		attribute.String("glovebox.flow.run.id", id), attribute.String("glovebox.flow.name", head.Flow)))
+	defer span.End()
+	d := &driver{Engine: e, run: r, woken: true, running: map[*vertex]context.CancelFunc{}, changed: make(chan struct{}, 1)}
+	var release func()
+	d.services, release = e.services(head, r.origin, d.interrupt)
+	defer release()
+	err = d.drive(ctx)
+	span.SetAttributes(attribute.String("glovebox.status", d.head.Status))
+	return err
+}
+
+// claim makes this process a run's owner, or returns errLost.
+func (e *Engine) claim(ctx context.Context, id string) (store.FlowRun, error) {
+	head, err := e.Store.FlowRun(ctx, id)
+	if err != nil {
+		return head, err
+	}
+	previous := head.Owner
+	if held, err := e.heldElsewhere(ctx, head); err != nil || held || !head.EndedAt.IsZero() {
+		return head, cmp.Or(err, errLost)
+	}
+	err = e.Store.Write(ctx, func(tx *store.Tx) error {
+		if head, err = tx.FlowRun(ctx, id); err != nil || head.Owner != previous && head.Owner != "" || !head.EndedAt.IsZero() {
+			return cmp.Or(err, errLost)
+		}
+		head.Owner, head.Status, head.Woken, head.WakeAt = e.Store.Owner(), StatusRunning, false, time.Time{}
+		return tx.UpdateFlowRun(ctx, head)
+	})
+	return head, err
+}
+
+func (e *Engine) heldElsewhere(ctx context.Context, head store.FlowRun) (bool, error) {
+	if head.Owner == "" || head.Owner == e.Store.Owner() {
+		return false, nil
+	}
+	return e.Store.Alive(ctx, head.Owner)
+}

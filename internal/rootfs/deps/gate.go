@@ -1,0 +1,208 @@
+package deps
+
+import (
+	"compress/gzip"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"hash/maphash"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/net/html"
+
+	"github.com/glovebox/glovebox/internal/network/egress"
+)
+
+const (
+	credentials = "GLOVEBOX_INDEX_CREDENTIALS"
+	password    = "GLOVEBOX_INDEX_PASSWORD"
+	maxPage     = 256 << 20
+	maxLinks    = 1 << 20
+)
+
+// gate is an install's view of the network. It starts with the index alone and
+// admits a file host when one of the index's project pages links to it. Build
+// steps share the installer's proxy, so the gate also keeps them to downloads,
+// and adds the index's credentials only to what an installer would ask for.
+type gate struct {
+	proxy   *egress.Proxy
+	index   *url.URL
+	private func() bool
+	// unwelcome says that the index answered 401 or 403.
+	unwelcome atomic.Bool
+
+	mu    sync.Mutex
+	seed  maphash.Seed
+	links map[uint64]linkKind
+	hosts map[string]bool
+}
+
+type linkKind uint8
+
+const (
+	unknownLink linkKind = iota
+	fileLink
+	pageLink
+)
+
+func newGate(ctx context.Context, index *url.URL, user *url.Userinfo, network egress.Network) (g *gate, err error) {
+	g = &gate{index: index, seed: maphash.MakeSeed(), links: map[uint64]linkKind{}, hosts: map[string]bool{}}
+	config := egress.Config{
+		Network: network, Allow: []string{authority(index)}, Inspect: g.inspect,
+		Unlisted: "an install reaches only the index and the hosts that it links to",
+	}
+	if user != nil {
+		secret, _ := user.Password()
+		token := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + secret))
+		config.Secrets = []egress.Secret{{Name: credentials, Host: authority(index), Value: token}}
+		// Listed only to be redacted. A short one would also match inside wheels.
+		if len(secret) >= 12 {
+			config.Secrets = append(config.Secrets, egress.Secret{Name: password, Host: authority(index), Value: secret})
+		}
+	}
+	g.private = sync.OnceValue(func() bool { return g.proxy.IsPrivate(ctx, index.Hostname()) })
+	g.proxy, err = egress.New(config)
+	return g, err
+}
+
+func (g *gate) inspect(req *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+	if req.Method != http.MethodGet && req.Method != http.MethodHead || req.ContentLength != 0 {
+		port, _ := strconv.Atoi((&url.URL{Host: authority(req.URL)}).Port())
+		return nil, &egress.Denied{Host: req.URL.Hostname(), Port: port, Reason: "an install may only download"}
+	}
+	kind := g.kind(req.URL)
+	if kind == unknownLink {
+		return send(req)
+	}
+	req = req.Clone(req.Context())
+	// Headers such as X-Forwarded-Host could make the index write links of a build step's choosing.
+	for name := range req.Header {
+		if name != "Accept" && name != "User-Agent" && name != "Authorization" && (name != "Range" || kind == pageLink) {
+			req.Header.Del(name)
+		}
+	}
+	if placeholder := g.proxy.Placeholder(credentials); placeholder != "" && sameOrigin(req.URL, g.index) {
+		req.Header.Set("Authorization", "Basic "+placeholder)
+	}
+	if kind == pageLink {
+		req.Header.Set("Accept-Encoding", "gzip")
+	}
+	reply, err := send(req)
+	switch {
+	case err != nil:
+		return nil, err
+	case reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden:
+		g.unwelcome.Store(true)
+	case reply.StatusCode/100 == 3:
+		g.learn(req.URL, reply.Header.Get("Location"), kind)
+	case reply.StatusCode == http.StatusOK && kind == pageLink && req.Method == http.MethodGet:
+		g.readAlong(req.URL, reply)
+	}
+	return reply, nil
+}
+
+func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && authority(a) == authority(b) }
+
+// kind says whether an address is a project's page, or one that the index pointed to.
+func (g *gate) kind(address *url.URL) linkKind {
+	project, below := strings.CutPrefix(address.Path, g.index.Path)
+	project = strings.TrimSuffix(project, "/")
+	if below && sameOrigin(address, g.index) && address.RawQuery == "" && project != "" &&
+		strings.Trim(project, "abcdefghijklmnopqrstuvwxyz0123456789-") == "" {
+		return pageLink
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.links[g.hash(address)]
+}
+
+// hash ignores how an address is escaped, and takes a file's metadata (PEP 658) for the file.
+func (g *gate) hash(address *url.URL) uint64 {
+	query, _ := url.PathUnescape(address.RawQuery)
+	return maphash.Comparable(g.seed, [...]string{address.Scheme, authority(address), strings.TrimSuffix(address.Path, ".metadata"), query})
+}
+
+func (g *gate) learn(base *url.URL, link string, kind linkKind) {
+	address, err := base.Parse(strings.TrimSpace(link))
+	if err != nil || link == "" || address.Scheme != "http" && address.Scheme != "https" {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if hash := g.hash(address); len(g.links) < maxLinks {
+		g.links[hash] = max(g.links[hash], kind)
+	}
+	host := authority(address)
+	if g.hosts[host] || strings.Contains(host, "*") {
+		return
+	}
+	g.hosts[host] = true
+	if !g.private() { // A public index cannot lead into the operator's network.
+		host = "public:" + host
+	}
+	if rule, err := egress.ParseRule(host); err == nil {
+		g.proxy.Permit(rule)
+	}
+}
+
+// readAlong learns a page's links as it passes. The installer sees the end of
+// the page only after that, and no page is held in memory.
+func (g *gate) readAlong(page *url.URL, reply *http.Response) {
+	body, compressed := reply.Body, reply.Header.Get("Content-Encoding") == "gzip"
+	scan := scanHTML
+	if strings.Contains(reply.Header.Get("Content-Type"), "json") {
+		scan = scanJSON
+	}
+	out, in := io.Pipe()
+	reply.Body, reply.ContentLength = out, -1
+	reply.Header.Del("Content-Length")
+	reply.Header.Del("Content-Encoding")
+	go func() {
+		defer body.Close()
+		var text io.Reader = body
+		var err error
+		if compressed {
+			text, err = gzip.NewReader(body)
+		}
+		if err == nil {
+			text = io.TeeReader(io.LimitReader(text, maxPage), in)
+			scan(text, page, func(base *url.URL, link string) { g.learn(base, link, fileLink) })
+			_, err = io.Copy(io.Discard, text)
+		}
+		in.CloseWithError(err)
+	}()
+}
+
+// scanHTML finds the links of a PEP 503 page.
+func scanHTML(text io.Reader, base *url.URL, found func(*url.URL, string)) {
+	tokens := html.NewTokenizer(text)
+	tokens.SetMaxBuf(1 << 20)
+	for tokens.Next() != html.ErrorToken {
+		tag := tokens.Token()
+		for _, attribute := range tag.Attr {
+			if attribute.Key == "href" && tag.Data == "a" {
+				found(base, attribute.Val)
+			} else if moved, err := base.Parse(attribute.Val); attribute.Key == "href" && tag.Data == "base" && err == nil {
+				base = moved
+			}
+		}
+	}
+}
+
+// scanJSON finds the links of a PEP 691 page.
+func scanJSON(text io.Reader, base *url.URL, found func(*url.URL, string)) {
+	tokens := json.NewDecoder(text)
+	var last json.Token
+	for token, err := tokens.Token(); err == nil; token, err = tokens.Token() {
+		if link, ok := token.(string); ok && last == "url" {
+			found(base, link)
+		}
+		last = token
+	}
+}

@@ -1,0 +1,194 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/glovebox/glovebox/internal/jsonshape"
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+type runRequest struct {
+	Code         *string           `json:"code" nullable:"false" example:"print(6*7)"`
+	Language     string            `json:"language,omitempty" enum:"python,node,sh" default:"python"`
+	Params       json.RawMessage   `json:"params,omitempty" doc:"An object. With it, the code is loaded as a module and main(params) is called."`
+	Files        []inputFile       `json:"files,omitempty" doc:"Placed in /workspace."`
+	Env          map[string]string `json:"env,omitempty" doc:"Kept in the record, so not for secrets."`
+	Requirements []string          `json:"requirements,omitempty" doc:"Lines of a pip requirements file."`
+	Allow        []string          `json:"allow,omitempty" doc:"Some of the profile's hosts. Left out, it is all of them; empty, none."`
+	Profile      string            `json:"profile,omitempty"`
+	Limits       requestLimits     `json:"limits,omitzero" required:"false" doc:"Each may be at most the profile's."`
+}
+
+type inputFile struct {
+	Path    string `json:"path"`
+	Content []byte `json:"content_base64"`
+}
+
+type requestLimits struct {
+	TimeoutMS   int64   `json:"timeout_ms,omitempty"`
+	Memory      int64   `json:"memory_bytes,omitempty"`
+	CPUs        float64 `json:"cpus,omitempty"`
+	Processes   int     `json:"processes,omitempty"`
+	Scratch     int64   `json:"scratch_bytes,omitempty"`
+	Stdout      int     `json:"stdout_bytes,omitempty"`
+	Stderr      int     `json:"stderr_bytes,omitempty"`
+	Output      int64   `json:"output_bytes,omitempty"`
+	OutputFiles int     `json:"output_files,omitempty"`
+}
+
+func (l requestLimits) limits() sandbox.Limits {
+	const most = math.MaxInt64 / int64(time.Millisecond) // more would wrap round to a short time
+	return sandbox.Limits{
+		Timeout: time.Duration(min(max(l.TimeoutMS, -1), most)) * time.Millisecond,
+		Memory:  l.Memory, CPUs: l.CPUs, Processes: l.Processes, Scratch: l.Scratch,
+		Stdout: l.Stdout, Stderr: l.Stderr, Output: l.Output, OutputFiles: l.OutputFiles,
+	}
+}
+
+// runForm documents the multipart form of a runRequest.
+type runForm struct {
+	Code         string   `json:"code,omitempty"`
+	Files        []string `json:"files,omitempty" doc:"One part for each file, whose filename is its path."`
+	Request      string   `json:"request,omitempty" doc:"Any of the JSON request's fields, as JSON."`
+	Language     string   `json:"language,omitempty"`
+	Profile      string   `json:"profile,omitempty"`
+	Params       string   `json:"params,omitempty" doc:"JSON."`
+	Limits       string   `json:"limits,omitempty" doc:"JSON."`
+	Env          string   `json:"env,omitempty" doc:"JSON."`
+	Requirements []string `json:"requirements,omitempty"`
+	Allow        []string `json:"allow,omitempty"`
+}
+
+// maxParts bounds the files of a request, and the parts of a form.
+const maxParts = 10_000
+
+// readRunRequest reads a run from a body in JSON or as a multipart form.
+func readRunRequest(r *http.Request) (runs.Request, error) {
+	var in runRequest
+	if err := in.read(r); err != nil {
+		return runs.Request{}, err
+	}
+	if in.Code == nil {
+		return runs.Request{}, &sandbox.RequestError{Field: "code", Reason: "is required"}
+	}
+	return in.request(r), nil
+}
+
+func (in *runRequest) read(r *http.Request) error {
+	// Anything else is taken for JSON, as `curl -d` labels it a form.
+	if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind == "multipart/form-data" {
+		return in.readForm(r.Body, params["boundary"])
+	}
+	text, err := io.ReadAll(r.Body)
+	if err != nil {
+		return unreadable(err)
+	}
+	return decodeJSON("body", text, in)
+}
+
+func (in *runRequest) request(r *http.Request) runs.Request {
+	req := runs.Request{Profile: in.Profile, Limits: in.Limits.limits(), Allow: in.Allow, IdempotencyKey: r.Header.Get("Idempotency-Key")}
+	req.Language, req.Env, req.Requirements = in.Language, in.Env, in.Requirements
+	if in.Code != nil {
+		req.Code = *in.Code
+	}
+	if string(in.Params) != "null" {
+		req.Params = in.Params
+	}
+	for _, f := range in.Files {
+		req.Files = append(req.Files, sandbox.File{Path: f.Path, Content: f.Content})
+	}
+	return req
+}
+
+func (in *runRequest) readForm(body io.Reader, boundary string) error {
+	form := multipart.NewReader(body, boundary)
+	for range maxParts {
+		part, err := form.NextPart()
+		if err == io.EOF { //nolint:errorlint // a wrapped one is a form that was cut short
+			_, err = io.Copy(io.Discard, body) // the server notices a client leaving only after the end
+			return unreadable(err)
+		} else if err != nil {
+			return unreadable(err)
+		}
+		value, err := io.ReadAll(part)
+		if err != nil {
+			return unreadable(err)
+		}
+		if err := in.setPart(part, value); err != nil {
+			return err
+		}
+		if len(in.Files)+len(in.Env)+len(in.Requirements)+len(in.Allow) > jsonshape.MaxItems {
+			return &sandbox.RequestError{Field: part.FormName(), Reason: fmt.Sprintf("takes the form past %d items", jsonshape.MaxItems)}
+		}
+	}
+	return &sandbox.RequestError{Field: "files", Reason: fmt.Sprintf("a form may have fewer than %d parts", maxParts)}
+}
+
+func (in *runRequest) setPart(part *multipart.Part, value []byte) error {
+	switch name := part.FormName(); name {
+	case "files", "file":
+		// FileName would drop the folders, and with them any "..", in silence.
+		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+		in.Files = append(in.Files, inputFile{Path: params["filename"], Content: value})
+	case "request":
+		uploaded := in.Files
+		in.Files = nil
+		err := decodeJSON(name, value, in)
+		in.Files = append(uploaded, in.Files...)
+		return err
+	case "code":
+		in.Code = new(string(value))
+	case "language":
+		in.Language = string(value)
+	case "profile":
+		in.Profile = string(value)
+	case "params":
+		return decodeJSON(name, value, &in.Params)
+	case "limits":
+		return decodeJSON(name, value, &in.Limits)
+	case "env":
+		return decodeJSON(name, value, &in.Env)
+	case "requirements":
+		in.Requirements = append(in.Requirements, lines(value)...)
+	case "allow":
+		if in.Allow == nil { // an empty part means no host, and no part all of them
+			in.Allow = []string{}
+		}
+		in.Allow = append(in.Allow, lines(value)...)
+	default:
+		return &sandbox.RequestError{Field: fmt.Sprintf("%.100q", name),
+			Reason: "is not a field of this form; send code, files (a part for each), language, params, env, requirements, allow, profile, limits or request"}
+	}
+	return nil
+}
+
+// lines stops just past the most items that a form may have.
+func lines(value []byte) (all []string) {
+	for line := range bytes.FieldsFuncSeq(bytes.TrimPrefix(value, []byte("\ufeff")), func(r rune) bool { return r == '\r' || r == '\n' }) {
+		if all = append(all, string(line)); len(all) > jsonshape.MaxItems {
+			break
+		}
+	}
+	return all
+}
+
+// unreadable passes on the problems of pacedBody, and makes one of any other failure to read.
+func unreadable(err error) error {
+	if known := huma.StatusError(nil); err == nil || errors.As(err, &known) {
+		return err
+	}
+	return huma.Error400BadRequest("body: " + err.Error())
+}

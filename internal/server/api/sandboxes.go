@@ -1,0 +1,141 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"reflect"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+func (s *Server) sandboxRoutes() {
+	const one, file = "/v1/sandboxes/{id}", "/v1/sandboxes/{id}/files/{path...}"
+	setting := huma.SchemaFromType(s.api.OpenAPI().Components.Schemas, reflect.TypeFor[runRequest]())
+	setting.Required = nil
+	delete(setting.Properties, "code")
+	delete(setting.Properties, "params")
+	s.rawRoute(store.RoleRun, huma.Operation{
+		OperationID: "create-sandbox", Method: http.MethodPost, Path: "/v1/sandboxes", Summary: "Create a kept sandbox",
+		Description: "Its variables and files last until it is deleted, idle or too old. The body is a run's without code and params, or empty.",
+		RequestBody: &huma.RequestBody{Content: map[string]*huma.MediaType{"application/json": {Schema: setting}}},
+		Responses:   map[string]*huma.Response{"201": {Description: "Created", Content: content[store.Sandbox](s, "application/json")}},
+	}, s.createSandbox)
+	route(s, anyRole, huma.Operation{OperationID: "list-sandboxes", Method: http.MethodGet, Path: "/v1/sandboxes",
+		Summary: "List the kept sandboxes that are open"}, s.listSandboxes)
+	route(s, anyRole, huma.Operation{OperationID: "get-sandbox", Method: http.MethodGet, Path: one,
+		Summary: "Read a kept sandbox's state"}, s.getSandbox)
+	route(s, store.RoleRun, huma.Operation{OperationID: "delete-sandbox", Method: http.MethodDelete, Path: one,
+		Summary: "End a kept sandbox"}, s.deleteSandbox)
+
+	get := s.downloadOperation("get-sandbox-file", file, "Download a file of a kept sandbox")
+	s.rawRoute(store.RoleRun, get, s.getSandboxFile)
+	s.rawRoute(store.RoleRun, huma.Operation{
+		OperationID: "put-sandbox-file", Method: http.MethodPut, Path: file, Summary: "Store a file in a kept sandbox", Parameters: get.Parameters,
+		RequestBody: &huma.RequestBody{Content: get.Responses["200"].Content},
+		Responses:   map[string]*huma.Response{"204": {Description: "Stored"}},
+	}, s.putSandboxFile)
+	route(s, store.RoleRun, huma.Operation{OperationID: "list-sandbox-files", Method: http.MethodGet, Path: one + "/files",
+		Summary: "List the files of a kept sandbox"}, s.listSandboxFiles)
+
+	run := s.runOperation("create-sandbox-run", one+"/runs", "Run code in a kept sandbox")
+	run.Parameters = append(run.Parameters, get.Parameters[0])
+	delete(run.Responses, "202")
+	s.rawRoute(store.RoleRun, run, s.runInSandbox)
+}
+
+func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
+	var in runRequest
+	if r.ContentLength != 0 {
+		if err := in.read(r); err != nil {
+			return err
+		}
+	}
+	req := in.request(r)
+	if in.Code != nil || req.Params != nil {
+		return &sandbox.RequestError{Field: "code", Reason: "goes, with its params, to /v1/sandboxes/{id}/runs once the sandbox exists"}
+	}
+	created, err := s.Runs.Keep(r.Context(), runs.CallerOf(r.Context()), req)
+	if err == nil {
+		w.Header().Set("Location", "/v1/sandboxes/"+created.ID)
+		writeJSON(w, http.StatusCreated, "application/json", created)
+	}
+	return err
+}
+
+type sandboxList struct {
+	Sandboxes []*store.Sandbox `json:"sandboxes"`
+}
+
+func (s *Server) listSandboxes(ctx context.Context, _ *struct{}) (*body[sandboxList], error) {
+	open, err := s.Runs.Sandboxes(ctx, runs.CallerOf(ctx))
+	return &body[sandboxList]{sandboxList{open}}, err
+}
+
+func (s *Server) getSandbox(ctx context.Context, in *byID) (*body[*store.Sandbox], error) {
+	found, err := s.Runs.Sandbox(ctx, runs.CallerOf(ctx), in.ID)
+	return &body[*store.Sandbox]{found}, err
+}
+
+func (s *Server) deleteSandbox(ctx context.Context, in *byID) (*struct{}, error) {
+	return nil, s.Runs.DeleteSandbox(ctx, runs.CallerOf(ctx), in.ID)
+}
+
+func (s *Server) runInSandbox(w http.ResponseWriter, r *http.Request) error {
+	if async, err := wantsAsync(r); err != nil {
+		return err
+	} else if async && r.URL.RawQuery != "" { // Prefer is only a preference
+		return &sandbox.RequestError{Field: "query.async", Reason: "a kept sandbox's calls are not queued"}
+	}
+	req, err := readRunRequest(r)
+	if err != nil {
+		return err
+	}
+	return s.answerRun(w, r, req, func(ctx context.Context, req runs.Request) (*store.Run, error) {
+		return s.Runs.RunIn(ctx, runs.CallerOf(ctx), r.PathValue("id"), req)
+	})
+}
+
+type fileList struct {
+	Files []listedFile `json:"files"`
+}
+
+type listedFile struct {
+	Path string `json:"path"`
+	Size int64  `json:"size"`
+	MIME string `json:"mime"`
+}
+
+func (s *Server) listSandboxFiles(ctx context.Context, in *byID) (*body[fileList], error) {
+	files, err := s.Runs.ListFiles(ctx, runs.CallerOf(ctx), in.ID)
+	listed := []listedFile{}
+	for _, f := range files {
+		listed = append(listed, listedFile{f.Path, f.Size, f.MIME})
+	}
+	return &body[fileList]{fileList{listed}}, err
+}
+
+func (s *Server) getSandboxFile(w http.ResponseWriter, r *http.Request) error {
+	file, err := s.Runs.GetFile(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), r.PathValue("path"))
+	if err == nil {
+		setDownloadHeaders(w.Header(), file)
+		_, _ = w.Write(file.Content) // fails only when the client has left
+	}
+	return err
+}
+
+func (s *Server) putSandboxFile(w http.ResponseWriter, r *http.Request) error {
+	content, err := io.ReadAll(r.Body)
+	if err != nil {
+		return unreadable(err)
+	}
+	files := []sandbox.File{{Path: r.PathValue("path"), Content: content}}
+	if err = s.Runs.PutFiles(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), files); err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}

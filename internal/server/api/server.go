@@ -1,0 +1,96 @@
+// Package api is the HTTP entrance. It authenticates, parses, calls down and renders.
+package api
+
+import (
+	"log/slog"
+	"net/http"
+	"reflect"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/glovebox/glovebox/internal/automation/flow"
+	"github.com/glovebox/glovebox/internal/record/audit"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/telemetry"
+)
+
+// Services are what the routes call.
+type Services struct {
+	Store     *store.Store
+	Runs      *runs.Service
+	Audit     *audit.Log
+	Approvals *approval.Service
+	Flows     *flow.Engine
+	Log       *slog.Logger
+	// MaxBody is the most bytes that a request's body may have.
+	MaxBody int64
+	// Session, when set, authenticates a request that has no Authorization
+	// header, by its cookie. It returns token.ErrInvalid if there is no session.
+	Session func(*http.Request) (store.Token, error)
+}
+
+// Server is the handler of every route.
+type Server struct {
+	Services
+	mux *http.ServeMux
+	api huma.API
+	// uploads is the memory that large bodies may take between them.
+	uploads *semaphore.Weighted
+	answers telemetry.Counter
+	peers   *http.Transport
+}
+
+// New returns a server with all of the API's routes.
+func New(services Services) *Server {
+	s := &Server{Services: services, mux: http.NewServeMux(), uploads: semaphore.NewWeighted(2 * services.MaxBody), peers: peerTransport()}
+	s.api = humago.New(s.mux, apiConfig())
+	for _, add := range []func(){
+		s.healthRoutes,
+		s.approvalRoutes,
+		s.runRoutes,
+		s.probeRoutes,
+		s.sandboxRoutes,
+		s.difyRoutes,
+		s.auditRoutes,
+		s.flowRoutes,
+		s.flowRunRoutes,
+	} {
+		add()
+	}
+	return s
+}
+
+func apiConfig() huma.Config {
+	c := huma.DefaultConfig("Glovebox", "1")
+	c.DocsPath = ""     // its page loads scripts from another site
+	c.SchemasPath = ""  // they are in the OpenAPI document
+	c.CreateHooks = nil // they add "$schema" to every answer
+	c.RejectUnknownQueryParameters = true
+	c.Transformers = []huma.Transformer{tidyProblem}
+	c.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	c.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"bearer": {Type: "http", Scheme: "bearer"}}
+	return c
+}
+
+// schemaName puts the package before a type's name, since several have a Run or a Report.
+func schemaName(t reflect.Type, hint string) string {
+	name := huma.DefaultSchemaNamer(t, hint)
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	switch pkg := t.PkgPath()[strings.LastIndex(t.PkgPath(), "/")+1:]; pkg {
+	case "", "api", "sandbox", "store", "v2":
+		return name
+	default:
+		return strings.ToUpper(pkg[:1]) + pkg[1:] + name
+	}
+}
+
+// Mount adds a handler that is no part of the OpenAPI document. It is open to
+// all unless it comes from Require or authenticates for itself.
+func (s *Server) Mount(pattern string, h http.Handler) { s.mux.Handle(pattern, h) }

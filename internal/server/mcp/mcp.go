@@ -1,0 +1,153 @@
+// Package mcp is the entrance for the Model Context Protocol, on stdio and over HTTP.
+package mcp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/glovebox/glovebox/internal/automation/agent"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// Options are what the tools stand on.
+type Options struct {
+	Runs      *runs.Service
+	Approvals *approval.Service
+	Log       *slog.Logger
+	// PublicURL is the server's, for the origin check and the addresses of files.
+	PublicURL string
+	// Forward and Broadcast, when set, reach the other servers of the store, as the API's methods of those names do.
+	Forward   func(w http.ResponseWriter, r *http.Request, sandboxID string) bool
+	Broadcast func(r *http.Request, body []byte)
+
+	// The rest is for stdio, where the user is the operator.
+
+	// Read holds the folders that input files may come from.
+	Read Folders
+	// Save, when set, writes a result's outputs and returns their paths.
+	Save    func(*sandbox.Result) ([]string, error)
+	NoCache bool
+}
+
+// tools serves one caller under one profile.
+type tools struct {
+	Options
+	caller  runs.Caller
+	profile runs.Profile
+}
+
+func (t *tools) server() *sdk.Server {
+	build, _ := debug.ReadBuildInfo()
+	server := sdk.NewServer(&sdk.Implementation{Name: "glovebox", Version: cmp.Or(build, &debug.BuildInfo{}).Main.Version},
+		&sdk.ServerOptions{
+			Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}},
+			// The descriptions differ from token to token.
+			SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
+		})
+	for _, tool := range t.offered() {
+		server.AddTool(t.declare(tool), func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			if outer, ok := ctx.Value(outerKey{}).(context.Context); ok {
+				defer context.AfterFunc(outer, cancel)()
+			}
+			in, err := tool.decode(req.Params.Arguments)
+			if err != nil {
+				return t.failure(err), nil
+			}
+			in.progress = startProgress(ctx, req)
+			defer in.progress.stop()
+			result, err := tool.do(ctx, in)
+			if err != nil {
+				return t.failure(err), nil
+			}
+			return result, nil
+		})
+	}
+	return server
+}
+
+type outerKey struct{}
+
+// binding makes the end of ctx cancel the calls that come in under it. The SDK
+// passes a context's values on to a tool, but not its end.
+func binding(ctx context.Context) context.Context { return context.WithValue(ctx, outerKey{}, ctx) }
+
+// arguments are those of every tool.
+type arguments struct {
+	Code         string      `json:"code"`
+	Language     string      `json:"language"`
+	Files        []inputFile `json:"files"`
+	Requirements []string    `json:"requirements"`
+	Sandbox      string      `json:"sandbox"`
+	Run          string      `json:"run"`
+	Path         string      `json:"path"`
+
+	progress *progress
+}
+
+func (tool tool) decode(text json.RawMessage) (*arguments, error) {
+	var given map[string]json.RawMessage
+	if len(text) > 0 && json.Unmarshal(text, &given) != nil {
+		return nil, bad("arguments", "must be an object")
+	}
+	in := &arguments{}
+	for name := range given {
+		if !slices.Contains(tool.arguments, name) {
+			return nil, bad("arguments", "%s takes no %.40q; it takes %s", tool.name, name, strings.Join(tool.arguments, ", "))
+		}
+	}
+	for _, name := range tool.arguments[:tool.required] {
+		if given[name] == nil || string(given[name]) == "null" {
+			return nil, bad(name, "is required")
+		}
+	}
+	if len(given) == 0 {
+		return in, nil
+	}
+	return in, decodeStrict("arguments", text, in)
+}
+
+func decodeStrict(field string, text []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	var wrong *json.UnmarshalTypeError
+	switch err := decoder.Decode(into); {
+	case err == nil, errors.As(err, new(*sandbox.RequestError)):
+		return err
+	case errors.As(err, &wrong):
+		return bad(cmp.Or(wrong.Field, field), "cannot be this %s; the tool's schema has its type", wrong.Value)
+	default:
+		return bad(field, "%s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+}
+
+func bad(field, format string, args ...any) error {
+	return &sandbox.RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+// failure is a tool's error, which the model reads, and not the protocol's, which
+// it does not. What it should not read, such as the database's words, goes to the log.
+func (t *tools) failure(err error) *sdk.CallToolResult {
+	is := func(target error) bool { return errors.Is(err, target) }
+	if !errors.As(err, new(*sandbox.RequestError)) && !errors.As(err, new(*sandbox.RefusedError)) && !errors.As(err, new(*runs.BusyError)) &&
+		!slices.ContainsFunc([]error{runs.ErrForbidden, runs.ErrConflict, store.ErrNotFound, sandbox.ErrGone, context.Canceled}, is) {
+		t.Log.Error("tool call failed", "error", err)
+		return &sdk.CallToolResult{IsError: true, Content: text("Glovebox failed, and the fault is not in the call; its log has the cause")}
+	}
+	return &sdk.CallToolResult{IsError: true, Content: text(agent.CutError(err.Error()))}
+}

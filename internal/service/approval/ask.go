@@ -1,0 +1,173 @@
+package approval
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+const (
+	// MaxAction bounds an action, an edit, and what they are bound to, in bytes of JSON.
+	MaxAction  = 16 << 20
+	maxContext = 256 << 10
+	maxSummary = 500
+)
+
+// Ask stores a question in the transaction that makes its owner wait, and tells
+// the reviewers once that has committed. A *sandbox.RequestError, for a question
+// that is malformed or too large, leaves the transaction untouched.
+func (s *Service) Ask(ctx context.Context, tx *store.Tx, q Question) (*Approval, error) {
+	a := &Approval{
+		ID: store.NewID("apr"), Status: store.ApprovalPending, Kind: q.Kind, Summary: shorten(cmp.Or(q.Summary, q.Kind), maxSummary),
+		Owner: q.Owner, AskedBy: q.AskedBy, CreatedAt: store.Now(), Context: boundedContext(q.Context),
+	}
+	a.ExpiresAt = a.CreatedAt.Add(cmp.Or(q.Expires, s.options.Expiry, defaultExpiry))
+	var err error
+	if a.Action, err = compact("action", q.Action); err != nil {
+		return nil, err
+	}
+	if len(q.Bound) > 0 {
+		if a.Bound, err = compact("bound", q.Bound); err != nil {
+			return nil, err
+		}
+	}
+	a.Digest, a.ApprovalTally = digest(a, a.Action), tally(a.Kind, a.Action)
+	if err := tx.AddApproval(ctx, a); err != nil {
+		return nil, err
+	}
+	if err := audit(ctx, tx, "asked", a.AskedBy, a); err != nil {
+		return nil, err
+	}
+	if err := tx.Enqueue(ctx, expiryJob{a.ExpiresAt}, a.ExpiresAt); err != nil {
+		return nil, err
+	}
+	return a, s.notify(ctx, tx, approvalNotice(eventRequested, a))
+}
+
+// Use releases the action that a person granted, once. Call it in the
+// transaction that commits the owner to acting, and act on Final and nothing else.
+func (s *Service) Use(ctx context.Context, tx *store.Tx, id string) (*Approval, error) {
+	a, err := load(ctx, tx.Reader, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case !a.Granted():
+		return nil, fmt.Errorf("use approval %s: %w: it is %s", id, ErrForbidden, a.Status)
+	case !a.UsedAt.IsZero():
+		return nil, fmt.Errorf("approval %s: %w", id, errUsed)
+	}
+	a.UsedAt = store.Now()
+	if err := tx.UpdateApproval(ctx, a); err != nil {
+		return nil, err
+	}
+	return a, audit(ctx, tx, "used", glovebox(), a)
+}
+
+// Withdraw closes the open questions of work that has ended. Its owner is not called.
+func (s *Service) Withdraw(ctx context.Context, tx *store.Tx, ownerID string, by store.Caller) error {
+	all, err := tx.ApprovalsOf(ctx, ownerID)
+	if err != nil {
+		return err
+	}
+	for _, a := range all {
+		if a.Status != store.ApprovalPending {
+			continue
+		}
+		a.Status, a.Decision = store.ApprovalWithdrawn, &store.ApprovalDecision{By: by, At: store.Now(), Reason: "the run that asked has ended"}
+		if err := record(ctx, tx, a); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// load returns an approval whose contents are those that its digests name.
+func load(ctx context.Context, r store.Reader, id string) (*Approval, error) {
+	if !store.IsID("apr", id) {
+		return nil, notFound(id)
+	}
+	a, err := r.Approval(ctx, id)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return nil, notFound(id)
+	case err != nil:
+		return nil, err
+	case digest(a, a.Action) != a.Digest, a.Granted() && (a.Decision == nil || digest(a, a.Final()) != a.Decision.Digest):
+		return nil, fmt.Errorf("approval %s: %w: it has been changed in the store", id, ErrStale)
+	}
+	return a, nil
+}
+
+func notFound(id string) error { return fmt.Errorf("approval %.80q: %w", id, store.ErrNotFound) }
+
+// digest joins its parts with line feeds, which compact JSON never holds.
+func digest(a *Approval, action json.RawMessage) string {
+	return "sha256:" + store.Digest(bytes.Join([][]byte{[]byte(a.Kind), action, a.Bound}, []byte("\n")))
+}
+
+func compact(field string, value json.RawMessage) (json.RawMessage, error) {
+	if len(value) > MaxAction {
+		return nil, &sandbox.RequestError{Field: field, Reason: fmt.Sprintf("is over the %d MiB that one approval can cover; split it", MaxAction>>20)}
+	}
+	if !utf8.Valid(value) {
+		return nil, &sandbox.RequestError{Field: field, Reason: "is not UTF-8 text"}
+	}
+	var out bytes.Buffer
+	if err := json.Compact(&out, value); err != nil {
+		return nil, &sandbox.RequestError{Field: field, Reason: "is not JSON: " + err.Error()}
+	}
+	return out.Bytes(), nil
+}
+
+// boundedContext turns a context that is too large into a string that says so.
+// It only informs, so unlike an action it may be cut.
+func boundedContext(value json.RawMessage) json.RawMessage {
+	if len(value) == 0 {
+		return nil
+	}
+	if len(value) <= maxContext && json.Valid(value) {
+		return value
+	}
+	text, _ := json.Marshal(shorten(string(value), maxContext))
+	return text
+}
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return strings.ToValidUTF8(text, "\uFFFD")
+	}
+	return fmt.Sprintf("%s… (%d more bytes)", strings.ToValidUTF8(text[:limit], ""), len(text)-limit)
+}
+
+// glovebox is the actor of what no person does.
+func glovebox() store.Caller { return store.Caller{ID: "system", Name: "glovebox"} }
+
+// audit puts digests in the chain, which is never pruned, and no text of anyone's.
+func audit(ctx context.Context, tx *store.Tx, verb string, actor store.Caller, a *Approval) error {
+	detail := map[string]string{"kind": a.Kind, "digest": a.Digest, "owner": a.Owner.ID}
+	if d := a.Decision; d != nil {
+		if d.Digest != "" {
+			detail["granted"] = d.Digest
+		}
+		if d.Reason != "" {
+			detail["reason"] = "sha256:" + store.Digest([]byte(d.Reason))
+		}
+	}
+	return tx.Audit(ctx, store.Event{Kind: "approval." + verb, Actor: actor.String(), Subject: a.ID, Detail: detail})
+}
+
+// record stores how an approval was closed.
+func record(ctx context.Context, tx *store.Tx, a *Approval) error {
+	if err := tx.UpdateApproval(ctx, a); err != nil {
+		return err
+	}
+	return audit(ctx, tx, string(a.Status), a.Decision.By, a)
+}

@@ -1,0 +1,42 @@
+package probe
+
+import (
+	"time"
+
+	"github.com/glovebox/glovebox/internal/engine/docker"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// staleDays is three monthly rebuilds of the usual base images.
+const staleDays = 90
+
+// describeImage reports the image's age. Age is no breach, so it is a note and not a check.
+func (t *trial) describeImage(on sandbox.Provenance) {
+	days := int(time.Since(on.ImageCreated).Hours() / 24)
+	refresh := "`glovebox image pull" + when(on.Engine == sandbox.Docker, " --engine docker IMAGE", "") + "` refreshes a tag."
+	switch {
+	case on.Image == "": // the entrance does not say
+	case on.Image == image.SystemName:
+		t.note("The image is this host's own files, and as well patched as they are.")
+	case on.ImageCreated.Unix() <= 0: // reproducible builds claim 1970
+		t.note("The image's age is unknown: it does not say when it was built. %s", refresh)
+	default:
+		t.report.ImageAgeDays = &days
+		t.note("The image's age is %d days (built %s)%s. %s", days, on.ImageCreated.Format(time.DateOnly),
+			when(days > staleDays, ", so it probably lacks patches", ""), refresh)
+	}
+}
+
+// describeEngine says where an engine differs from native in ways that no check shows.
+func (t *trial) describeEngine() {
+	name := t.Policy.EngineName()
+	if name == sandbox.GVisor || docker.IsGVisor(t.Policy.Runtime) {
+		t.note("Under gVisor, running out of memory or signalling PID 1 ends the whole sandbox, and its output files are lost.")
+		t.note("Under gVisor, the code can write to the init's stream, and a result does not say that the process limit was reached.")
+	}
+	if name == sandbox.Docker {
+		t.note("Access to a Docker socket is root on the daemon's host, unless the daemon is rootless. Glovebox has that access; the code does not.")
+		t.note("All of Docker's sandboxes run as one user, and the canaries were on this machine, which may not be the daemon's.")
+	}
+}

@@ -1,0 +1,268 @@
+package runs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/rootfs/deps"
+	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// ApprovalOwner is the Owner.Kind of a held run's approval.
+const ApprovalOwner = "run"
+
+// heldAction is the part of a held run that a reviewer may edit.
+type heldAction struct {
+	Code   string            `json:"code"`
+	Params json.RawMessage   `json:"params,omitempty"`
+	Env    map[string]string `json:"env,omitempty"`
+}
+
+// heldBound is the rest of what the approval covers.
+type heldBound struct {
+	Language     string            `json:"language"`
+	Name         string            `json:"name,omitempty"`
+	Files        []sandbox.File    `json:"files,omitempty"`
+	Requirements []string          `json:"requirements,omitempty"`
+	Packages     []sandbox.Package `json:"packages,omitempty"`
+	Profile      string            `json:"profile"`
+	Policy       sandbox.Policy    `json:"policy"`
+	Image        string            `json:"image"`
+	Layer        string            `json:"layer,omitempty"`
+}
+
+// heldParts returns what an approval of this run covers.
+func heldParts(run *store.Run) (action, bound json.RawMessage) {
+	in := run.Request
+	b := heldBound{Language: in.Language, Name: in.Name, Files: in.Files, Requirements: in.Requirements,
+		Profile: run.Profile, Policy: in.Policy, Image: run.Sandbox.Image, Layer: run.Sandbox.Layer}
+	if run.Install != nil {
+		b.Packages = run.Install.Packages
+	}
+	action, _ = json.Marshal(heldAction{in.Code, in.Params, in.Env}) // both have been validated
+	bound, _ = json.Marshal(b)
+	return action, bound
+}
+
+// Prepare says what image and packages a request would run on, for an approval
+// to be bound to them. None of the request's code runs, and nothing is recorded.
+func (s *Service) Prepare(ctx context.Context, caller Caller, req Request) (*sandbox.Result, error) {
+	p, err := s.plan(ctx, caller, req)
+	if err != nil {
+		return nil, err
+	}
+	return s.prepare(ctx, p)
+}
+
+// prepare waits for room like a run, since an install takes a sandbox.
+func (s *Service) prepare(ctx context.Context, p *plan) (*sandbox.Result, error) {
+	leave, err := s.admit(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	return s.runner.Prepare(ctx, p.request.Request)
+}
+
+// hold records a run as pending, and asks a person about it.
+func (s *Service) hold(ctx context.Context, p *plan) (*store.Run, error) {
+	if s.store == nil || s.approvals == nil {
+		return nil, &sandbox.RefusedError{Cause: "profile " + p.run.Profile + " needs approval, which needs the record", Fix: "leave out --no-record"}
+	}
+	if p.request.NoCache {
+		return nil, &sandbox.RequestError{Field: "no_cache", Reason: "an approval is bound to the sealed packages, so they must be kept"}
+	}
+	prepared, err := s.prepare(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	run, actor := p.run, p.run.Caller.String()
+	if prepared.Status != sandbox.StatusOK { // there is nothing to approve
+		conclude(run, prepared, nil, false, nil)
+		ctx := context.WithoutCancel(ctx)
+		if err := s.create(ctx, run, s.store.Write, func(tx *store.Tx) error { return tx.SaveRun(ctx, run, actor) }); err != nil {
+			return nil, err
+		}
+		return run, nil
+	}
+	run.Status, run.Sandbox, run.Install = sandbox.StatusPending, prepared.Sandbox, prepared.Install
+	q := approval.Question{Kind: approval.KindCode, Summary: heldSummary(run), Owner: heldOwner(run), AskedBy: run.Caller}
+	q.Action, q.Bound = heldParts(run)
+	return s.accept(ctx, p, func(tx *store.Tx) error {
+		a, err := s.approvals.Ask(ctx, tx, q)
+		if err != nil {
+			return err
+		}
+		run.Approval = a.ID
+		return tx.SaveRun(ctx, run, actor)
+	})
+}
+
+func heldOwner(run *store.Run) store.ApprovalOwner {
+	return store.ApprovalOwner{Kind: ApprovalOwner, ID: run.ID, Name: run.Profile}
+}
+
+// heldSummary uses none of the requester's words, which could mislead.
+func heldSummary(run *store.Run) string {
+	in := run.Request
+	count := func(n int, noun string) string {
+		if n != 1 {
+			noun += "s"
+		}
+		return fmt.Sprintf("%d %s", n, noun)
+	}
+	lines := strings.Count(strings.TrimRight(in.Code, "\n"), "\n") + 1
+	summary := fmt.Sprintf("Run %s of %s under profile %s", count(lines, "line"), in.Language, run.Profile)
+	if len(in.Files) > 0 {
+		summary += ", on " + count(len(in.Files), "file")
+	}
+	if len(in.Policy.Allow)+len(in.Policy.Secrets) > 0 {
+		summary += ", with network access"
+	}
+	return summary
+}
+
+// adopt puts a granted action into its run.
+func adopt(run *store.Run, action json.RawMessage) error {
+	var a heldAction
+	decoder := json.NewDecoder(bytes.NewReader(action))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&a); err != nil {
+		return fmt.Errorf("only code, params and env can be edited: %w", err)
+	}
+	if strings.TrimSpace(a.Code) == "" && a.Code != run.Request.Code {
+		return errors.New("the code is empty; to run nothing, refuse")
+	}
+	run.Request.Code, run.Request.Params, run.Request.Env = a.Code, a.Params, a.Env
+	return nil
+}
+
+// checkEdit puts an edit through the checks that the request passed.
+func (s *Service) checkEdit(ctx context.Context, a *approval.Approval) error {
+	run, err := s.store.Run(ctx, a.Owner.ID)
+	if err != nil {
+		return err
+	}
+	asked, _ := deps.Inline(run.Request.Code) // it has been validated
+	if err := adopt(run, a.Edit); err != nil {
+		return err
+	}
+	req, err := s.restore(ctx, run, func(string) string { return "unused" }) // nothing is sent
+	if err != nil {
+		return err
+	}
+	if edited, _ := deps.Inline(req.Code); req.Language == sandbox.Python && !slices.Equal(asked, edited) {
+		return errors.New("its header names other packages than the approval covers; refuse, and ask for a new run")
+	}
+	return req.Validate()
+}
+
+// decided queues or ends a held run, in the transaction of the decision.
+func (s *Service) decided(ctx context.Context, tx *store.Tx, a *approval.Approval) error {
+	run, err := tx.Run(ctx, a.Owner.ID)
+	if err != nil || run.Status != sandbox.StatusPending {
+		return err
+	}
+	by := a.Decision.By
+	if !a.Granted() {
+		why := a.Decision.Reason
+		if a.Status == store.ApprovalRefused {
+			why = "refused by " + by.Name + ": " + cmp.Or(why, "no reason was given")
+		}
+		end(run, sandbox.StatusRefused, why)
+		return tx.SaveRun(ctx, run, by.String())
+	}
+	if a.Status == store.ApprovalEdited {
+		run.Request.EditedFrom = fingerprint(*run.Request)
+		if err := adopt(run, a.Edit); err != nil {
+			return err
+		}
+	}
+	return enqueue(ctx, tx, run, by.String())
+}
+
+// useApproval spends a held run's approval, in the transaction that begins the
+// run, if the run is still exactly what was approved.
+func (s *Service) useApproval(ctx context.Context, tx *store.Tx, run *store.Run) error {
+	if run.Approval == "" {
+		return nil
+	}
+	refuse := func(cause string) error { return &sandbox.RefusedError{Cause: cause, Fix: "ask for a new run"} }
+	a, err := s.approvals.Use(ctx, tx, run.Approval)
+	if errors.Is(err, store.ErrUnavailable) {
+		return err
+	} else if err != nil {
+		return refuse(err.Error())
+	}
+	approved := *run
+	approved.Request = new(*run.Request)
+	if err := adopt(&approved, a.Final()); err != nil {
+		return refuse(err.Error())
+	}
+	action, bound := heldParts(run)
+	if want, _ := heldParts(&approved); a.Owner.ID != run.ID || !bytes.Equal(action, want) || !bytes.Equal(bound, a.Bound) {
+		return refuse("the run is not the one that was approved")
+	}
+	return nil
+}
+
+// doorFor returns the door, which for an approved run opens only on the image
+// and the packages that the approval names.
+func (s *Service) doorFor(ctx context.Context, approvalID, ownerID string) (door, error) {
+	if approvalID == "" {
+		return s.runner.Run, nil
+	}
+	a, err := s.store.Approval(ctx, approvalID)
+	if err != nil {
+		return nil, err
+	}
+	if !a.Granted() || a.Owner.ID != ownerID {
+		return nil, &sandbox.RefusedError{Cause: "approval " + approvalID + " does not grant this run", Fix: "ask again"}
+	}
+	var bound struct {
+		Image, Layer string
+		Packages     []sandbox.Package
+	}
+	if json.Unmarshal(a.Bound, &bound) != nil || bound.Image == "" {
+		return nil, &sandbox.RefusedError{Cause: "approval " + approvalID + " is bound to no image", Fix: "ask again"}
+	}
+	return func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
+		req.Expect = &sandbox.Provenance{Image: bound.Image, Layer: bound.Layer}
+		if len(bound.Packages) == 0 {
+			return s.runner.Run(ctx, req)
+		}
+		// Another server may have sealed them. The same versions give the same layer here.
+		if _, err := s.runner.Prepare(ctx, req); errors.As(err, new(*sandbox.RefusedError)) {
+			policy := req.Policy.Digest()
+			pin(&req, bound.Packages)
+			result, err := s.runner.Run(ctx, req)
+			if result != nil {
+				result.Sandbox.Policy = policy // pins among a profile's packages would change it
+			}
+			return result, err
+		}
+		return s.runner.Run(ctx, req)
+	}, nil
+}
+
+// saveEnded saves a run that has ended, and closes what was open about its approval.
+func (s *Service) saveEnded(ctx context.Context, tx *store.Tx, run *store.Run, by Caller) error {
+	if err := tx.SaveRun(ctx, run, by.String()); err != nil || run.Approval == "" || s.approvals == nil {
+		return err
+	}
+	switch run.Status {
+	case sandbox.StatusOK:
+		return nil
+	case sandbox.StatusCanceled:
+		return s.approvals.Withdraw(ctx, tx, run.ID, by)
+	}
+	return s.approvals.NotifyFailure(ctx, tx, heldOwner(run), run.Caller, "the approved run ended with the status "+string(run.Status))
+}

@@ -1,0 +1,77 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// writer is Store.Write or Store.WriteDurable.
+type writer func(context.Context, func(*store.Tx) error) error
+
+// create stores a new run's input files, and then has save write the run.
+func (s *Service) create(ctx context.Context, run *store.Run, write writer, save func(*store.Tx) error) error {
+	err := s.putFiles(ctx, run.ID, run.Request.Files)
+	if err == nil {
+		err = write(ctx, func(tx *store.Tx) error {
+			if err := checkRepeat(ctx, tx.Reader, run); err != nil {
+				return err
+			}
+			return save(tx)
+		})
+	}
+	if err != nil && len(run.Request.Files) > 0 {
+		s.dropFiles(context.WithoutCancel(ctx), run.ID)
+	}
+	if errors.Is(err, store.ErrUnavailable) {
+		return fmt.Errorf("the run was refused because it cannot be recorded: %w", err)
+	}
+	return err
+}
+
+func (s *Service) putFiles(ctx context.Context, id string, files []sandbox.File) error {
+	for _, f := range files {
+		if _, err := s.store.PutBlob(ctx, id, f.Content); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropFiles tidies up after a run that never reached the record.
+func (s *Service) dropFiles(ctx context.Context, id string) {
+	if err := s.store.Write(ctx, func(tx *store.Tx) error { return tx.DropBlobs(ctx, id) }); err != nil {
+		s.log.Warn("drop the files of a refused run", "run", id, "error", err)
+	}
+}
+
+// outagePatience is how long a result waits for a database that is restarting.
+const outagePatience = 30 * time.Second
+
+// finish records how a run ended. A result that cannot be recorded is not given
+// out, and Recover will mark its run as interrupted.
+func (s *Service) finish(ctx context.Context, run *store.Run) error {
+	files := slices.Concat(run.Inputs()[len(run.Request.Files):], run.Files) // the other inputs are stored already
+	save := func() error {
+		if err := s.putFiles(ctx, store.OutputsOf(run.ID), files); err != nil {
+			return err
+		}
+		return s.store.Write(ctx, func(tx *store.Tx) error { return s.saveEnded(ctx, tx, run, run.Caller) })
+	}
+	err := save()
+	if errors.Is(err, store.ErrUnavailable) {
+		for deadline := time.Now().Add(outagePatience); s.store.Ping(ctx) != nil && time.Now().Before(deadline); {
+			time.Sleep(pollInterval)
+		}
+		err = save()
+	}
+	if err != nil {
+		return fmt.Errorf("run %s ended, but its result cannot be recorded and is withheld: %w", run.ID, err)
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package runs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// Replay returns the request that does a run again: the same code, inputs and
+// policy, with its packages pinned to the versions that it got. It carries the
+// recorded policy, so it is the operator's to ask for. Lookup gives the values
+// of secrets that the run's profile does not have.
+func (s *Service) Replay(ctx context.Context, run *store.Run, lookup func(name string) string) (Request, error) {
+	restored, err := s.restore(ctx, run, lookup)
+	if err != nil {
+		return Request{}, err
+	}
+	req := Request{Request: restored, Profile: run.Profile, Parent: run.ID}
+	if _, err := s.profile(run.Profile); err != nil {
+		req.Profile = "" // it has been removed, but its policy is in the record
+	}
+	if stdin := run.Request.Stdin; stdin != nil {
+		if stdin.SHA256 == "" {
+			return req, fmt.Errorf("it read %d bytes of standard input, and the record keeps at most %d; pass large inputs as files", stdin.Size, maxStdin)
+		}
+		content, err := s.store.Blob(ctx, stdin.SHA256)
+		if err != nil {
+			return req, err
+		}
+		req.Stdin = bytes.NewReader(content)
+	}
+	if run.Install != nil && run.Index != s.index { // or a private package's name would go to another index
+		return req, fmt.Errorf("its packages came from %s, which is not the index in use; name it with --index-url", cmp.Or(run.Index, "PyPI"))
+	}
+	if run.Install != nil {
+		pin(&req.Request, run.Install.Packages)
+	}
+	return req, nil
+}
+
+// pin holds a request to the versions that it got before.
+func pin(req *sandbox.Request, packages []sandbox.Package) {
+	// Lines with hashes are pinned already, and cannot be mixed with lines that have none.
+	if strings.Contains(strings.Join(slices.Concat(req.Requirements, req.Policy.Packages), " "), "--hash") {
+		return
+	}
+	pins := &req.Requirements
+	if !req.Policy.Install {
+		pins = &req.Policy.Packages
+	}
+	for _, p := range packages {
+		if line := p.Name + "==" + p.Version; !slices.Contains(*pins, line) {
+			*pins = append(slices.Clip(*pins), line)
+		}
+	}
+}

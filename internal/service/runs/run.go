@@ -1,0 +1,184 @@
+package runs
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/telemetry"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// Run runs code and returns its record, with the content of the output files.
+// Under a profile that needs approval it returns at once, with a pending run.
+// Ending ctx cancels the run. An error means that there is no result to give.
+func (s *Service) Run(ctx context.Context, caller Caller, req Request) (*store.Run, error) {
+	p, err := s.plan(ctx, caller, req)
+	if err != nil {
+		return nil, err
+	}
+	run, err := s.runPlan(ctx, p)
+	if repeat := (*repeatError)(nil); errors.As(err, &repeat) {
+		return s.awaitRepeat(ctx, repeat.first)
+	}
+	return run, err
+}
+
+func (s *Service) runPlan(ctx context.Context, p *plan) (*store.Run, error) {
+	if p.request.IdempotencyKey != "" {
+		if err := checkRepeat(ctx, s.store.Reader, p.run); err != nil {
+			return nil, err
+		}
+	}
+	if p.needsApproval && p.request.Approval == "" {
+		return s.hold(ctx, p)
+	}
+	through, err := s.doorFor(ctx, p.request.Approval, p.request.Parent)
+	if err != nil {
+		return nil, err
+	}
+	ctx, span := startSpan(ctx, p.run)
+	defer span.End()
+	leave, err := s.admit(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	return s.execute(ctx, p, through)
+}
+
+// admit waits for room for a plan's sandbox, which lasts until leave is called.
+func (s *Service) admit(ctx context.Context, p *plan) (leave func(), err error) {
+	if err := s.checkSafe(ctx, p); err != nil {
+		return nil, err
+	}
+	_, span := telemetry.Tracer().Start(ctx, "queue")
+	defer span.End()
+	defer func(since time.Time) { s.metrics.waits.Observe(time.Since(since)) }(time.Now())
+	return s.admission.enter(ctx, p.run.Caller.ID, demand{1, p.request.Policy.Limits.Memory}, p.request.Patient)
+}
+
+// door is Runner.Run, or its twin on a kept sandbox.
+type door func(context.Context, sandbox.Request) (*sandbox.Result, error)
+
+// execute takes an admitted plan through a door, between its two writes to the record.
+func (s *Service) execute(ctx context.Context, p *plan, through door) (*store.Run, error) {
+	if s.store == nil {
+		result, err := through(ctx, p.request.Request)
+		if err != nil {
+			return nil, err
+		}
+		p.run.Result = *result
+		return p.run, nil
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer s.track(ctx, p.run.ID, cancel)()
+
+	// The first write overlaps the interpreter's start, when a core is idle. Nothing of the caller's
+	// runs before it has committed: the door waits for OnPhase, and then sees the cancel.
+	write := sync.OnceValue(func() error { return s.begin(ctx, p) })
+	begun := sync.OnceValue(func() error {
+		err := write()
+		if err != nil {
+			cancel(err)
+		} else if p.request.OnStart != nil {
+			p.request.OnStart(p.run.ID)
+		}
+		return err
+	})
+	req, phases := p.request.Request, phaseSpans{ctx: ctx}
+	req.OnPhase = func(phase sandbox.Phase) {
+		if phase == sandbox.PhaseLoad {
+			go write() //nolint:errcheck // begun returns it
+			return
+		}
+		if phase != sandbox.PhaseStart && begun() != nil {
+			return
+		}
+		phases.begin(phase)
+		if p.request.OnPhase != nil {
+			p.request.OnPhase(phase)
+		}
+	}
+	stdin := captureStdin(&req)
+	result, failure := through(ctx, req)
+	phases.end()
+	if err := begun(); err != nil {
+		return nil, err
+	}
+	p.run.Request.Stdin = stdin.file()
+	if result != nil && result.Install != nil {
+		p.run.Index = s.index
+	}
+	conclude(p.run, result, failure, phases.executed, context.Cause(ctx))
+	if err := s.finish(context.WithoutCancel(ctx), p.run); err != nil {
+		return nil, err
+	}
+	s.observe(ctx, p.run)
+	if failure != nil {
+		return nil, failure
+	}
+	return p.run, nil
+}
+
+// conclude puts in a run what came of it.
+func conclude(run *store.Run, result *sandbox.Result, failure error, executed bool, canceled error) {
+	switch {
+	case failure != nil && executed:
+		end(run, sandbox.StatusInterrupted, failure.Error())
+	case errors.Is(failure, context.Canceled):
+		end(run, sandbox.StatusCanceled, "")
+	case failure != nil:
+		end(run, sandbox.StatusRefused, failure.Error())
+	default:
+		result.ID = run.ID
+		run.Result, run.FinishedAt = *result, store.Now()
+	}
+	if run.Status == sandbox.StatusCanceled && errors.Is(canceled, errShutdown) {
+		end(run, sandbox.StatusInterrupted, canceled.Error())
+	}
+}
+
+// end closes a run that has no result of its own.
+func end(run *store.Run, status sandbox.Status, why string) {
+	run.Status, run.ExitCode, run.FinishedAt = status, exitNeverRan, store.Now()
+	if status == sandbox.StatusCanceled {
+		run.ExitCode = 130
+	}
+	if why != "" {
+		run.Warnings = append(run.Warnings, why)
+	}
+}
+
+// begin records a run as running: a new one, or a queued one that nobody else has taken.
+func (s *Service) begin(ctx context.Context, p *plan) error {
+	run, queued := p.run, p.run.Status == sandbox.StatusQueued
+	run.Status, run.StartedAt = sandbox.StatusRunning, store.Now()
+	ctx = context.WithoutCancel(ctx) // a run that was cancelled this early is recorded too
+	start := func(tx *store.Tx) (err error) {
+		if run.Probe, err = s.latestProbe(ctx, tx.Reader, run.Sandbox.Policy); err != nil {
+			return err
+		}
+		return tx.SaveRun(ctx, run, run.Caller.String())
+	}
+	if !queued {
+		return s.create(ctx, run, s.store.Write, start)
+	}
+	// Durable, so that a power cut cannot put a run that has had effects back in the queue.
+	return s.store.WriteDurable(ctx, func(tx *store.Tx) error {
+		state, err := tx.RunState(ctx, run.ID)
+		if err != nil {
+			return err
+		}
+		if state.Status != sandbox.StatusQueued {
+			return errTaken
+		}
+		if err := s.useApproval(ctx, tx, run); err != nil {
+			return err
+		}
+		return start(tx)
+	})
+}
