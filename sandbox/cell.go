@@ -13,6 +13,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // patience bounds each step in which no untrusted code should be running:
@@ -40,18 +41,18 @@ func (r *Runner) start(ctx context.Context, base *footing, preload []string, req
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	box, err := base.engine.Start(ctx, base.spec)
+	box, err := base.engine.Start(ctx, base.launch)
 	if err != nil {
 		return nil, err
 	}
 	req.enter(PhaseLoad)
-	c := &cell{box: box, image: base.spec.Image.Name, packages: base.packages.path, keep: base.spec.Freezable}
-	for _, variable := range base.spec.Env {
+	c := &cell{box: box, image: base.launch.Image.Name, packages: base.packages.path, keep: base.launch.Freezable}
+	for _, variable := range base.launch.Env {
 		if path, found := strings.CutPrefix(variable, "PATH="); found {
 			c.path = path
 		}
 	}
-	cache := filepath.Join(r.config.Home, "init", fmt.Sprintf("%s-%.12x", guest.Version(), sha256.Sum256([]byte(base.spec.Image.ID))))
+	cache := filepath.Join(r.config.Home, "init", fmt.Sprintf("%s-%.12x", guest.Version(), sha256.Sum256([]byte(base.launch.Image.ID))))
 
 	var compiled []byte
 	err = c.guard(ctx, func() (err error) {
@@ -63,7 +64,7 @@ func (r *Runner) start(ctx context.Context, base *footing, preload []string, req
 	case errors.Is(err, guest.ErrNoHello):
 		err = box.Failure()
 	case errors.As(err, &failure):
-		err = &engine.Refusal{Cause: fmt.Sprintf("Python could not get ready: %q", failure.Reason), Fix: "preload only modules that the image or the profile's packages have"}
+		err = &spec.RefusedError{Cause: fmt.Sprintf("Python could not get ready: %q", failure.Reason), Fix: "preload only modules that the image or the profile's packages have"}
 	case err == nil:
 		r.saveBytecode(cache, compiled)
 		return c, nil
@@ -119,7 +120,7 @@ func (c *cell) furnish(ctx context.Context, req *Request, proxy *runProxy) error
 // put stores our own files, and then a caller's in the workspace.
 func (c *cell) put(ctx context.Context, files []guest.File, inputs []File) error {
 	for _, input := range inputs {
-		files = append(files, guest.File{Path: engine.Workspace + "/" + input.Path, Content: input.Content})
+		files = append(files, guest.File{Path: spec.Workspace + "/" + input.Path, Content: input.Content})
 	}
 	if len(files) == 0 {
 		return nil

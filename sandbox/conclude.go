@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/filemeta"
 	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const (
@@ -22,12 +22,12 @@ func newResult(on Provenance) *Result {
 	return &Result{ExitCode: exitNeverRan, Displays: []Display{}, Files: []File{}, Network: []Connection{}, Sandbox: on}
 }
 
-func (r *Result) outOfMemory() {
+func outOfMemory(r *Result) {
 	r.Status, r.ExitCode, r.LimitsReached = StatusOutOfMemory, exitOutOfMemory, append(r.LimitsReached, "memory")
 }
 
 // conclude puts the supervisor's verdict above the init's exit status, and that above the harness's reports.
-func (r *Result) conclude(req *Request, outcome *guest.Outcome, w *watch, complete bool) {
+func conclude(r *Result, req *Request, outcome *guest.Outcome, w *watch, complete bool) {
 	r.Usage = Usage{
 		WallMS:      w.wall.Milliseconds(),
 		CPUMS:       time.Duration(w.after.CPUNanos - w.before.CPUNanos).Milliseconds(),
@@ -38,11 +38,11 @@ func (r *Result) conclude(req *Request, outcome *guest.Outcome, w *watch, comple
 	case w.verdict == StatusTimeout:
 		r.ExitCode, r.LimitsReached = exitTimeout, append(r.LimitsReached, "timeout")
 	case w.verdict == StatusOutOfMemory:
-		r.outOfMemory()
+		outOfMemory(r)
 	case w.verdict == StatusCanceled:
 		r.ExitCode = exitCanceled
 	case outcome.Status != 0:
-		r.Status, r.Error = StatusError, (*Exception)(outcome.Error)
+		r.Status, r.Error = StatusError, outcome.Error
 	case req.Params != nil && outcome.Result == nil:
 		r.Status, r.ExitCode = StatusError, 1
 		r.Error = &Exception{Type: "NoResult", Message: "the code exited before main(params) returned"}
@@ -62,10 +62,10 @@ func (r *Result) conclude(req *Request, outcome *guest.Outcome, w *watch, comple
 	if outcome.Dropped {
 		r.Warnings = append(r.Warnings, "displays were left out: a run keeps 100, of at most 8 MiB each and 16 MiB in all")
 	}
-	r.addFiles(req.Files, &outcome.Collection, complete)
+	addFiles(r, req.Files, &outcome.Collection, complete)
 }
 
-func (r *Result) addFiles(inputs []File, found *guest.Collection, complete bool) {
+func addFiles(r *Result, inputs []File, found *guest.Collection, complete bool) {
 	given := map[string][]byte{}
 	for _, input := range inputs {
 		given[input.Path] = input.Content
@@ -73,7 +73,7 @@ func (r *Result) addFiles(inputs []File, found *guest.Collection, complete bool)
 	for _, file := range found.Files {
 		content, wasInput := given[file.Path]
 		if (complete || int64(len(file.Content)) == file.Size) && (!wasInput || !bytes.Equal(content, file.Content)) {
-			r.Files = append(r.Files, File(filemeta.Describe(file.Path, file.Content)))
+			r.Files = append(r.Files, spec.NewFile(file.Path, file.Content))
 		}
 	}
 	if !complete {

@@ -12,6 +12,7 @@ import (
 	"github.com/glovebox/glovebox/internal/engine/gvisor"
 	"github.com/glovebox/glovebox/internal/engine/native"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // grounds holds what the engines and the image store keep between runs. Only
@@ -34,28 +35,14 @@ func (g *grounds) close() error {
 	return err
 }
 
-func (p Policy) checkEngine() error {
-	switch name := p.EngineName(); {
-	case name != Native && name != GVisor && name != Docker:
-		return bad("engine", "%.40q is none of native, gvisor and docker", name)
-	case p.Isolation != "" && p.Isolation != SharedKernel && p.Isolation != SeparateKernel:
-		return bad("isolation", "%.40q is neither shared-kernel nor separate-kernel", p.Isolation)
-	case p.Runtime != "" && name != Docker:
-		return bad("runtime", "is for the docker engine, and this is %s", name)
-	case p.Image == image.SystemName && name == Docker:
-		return bad("image", "the docker engine cannot show this host's files; name an OCI image")
-	}
-	return nil
-}
-
 // ownKernel says whether the code's system calls go to a kernel other than the host's.
-func (p Policy) ownKernel() bool { return p.Engine == GVisor || docker.SeparateKernel(p.Runtime) }
+func ownKernel(p Policy) bool { return p.Engine == GVisor || docker.SeparateKernel(p.Runtime) }
 
 // ground finds the engine and the image that a policy names. It never takes others in their place.
-func (r *Runner) ground(ctx context.Context, policy Policy) (engine.Engine, engine.Image, error) {
+func (r *Runner) ground(ctx context.Context, policy Policy) (engine.Engine, spec.Image, error) {
 	name := policy.EngineName()
-	if policy.Isolation == SeparateKernel && !policy.ownKernel() {
-		return nil, engine.Image{}, &engine.Refusal{
+	if policy.Isolation == SeparateKernel && !ownKernel(policy) {
+		return nil, spec.Image{}, &spec.RefusedError{
 			Cause: fmt.Sprintf("the profile demands a separate kernel, and the %s engine would share the host's", name),
 			Fix:   "use the gvisor engine, or docker with the runtime runsc or kata",
 		}
@@ -64,7 +51,7 @@ func (r *Runner) ground(ctx context.Context, policy Policy) (engine.Engine, engi
 	if name == Docker {
 		daemon, err := g.daemon()
 		if err != nil {
-			return nil, engine.Image{}, err
+			return nil, spec.Image{}, err
 		}
 		img, _, err := daemon.Image(ctx, g.images, cmp.Or(policy.Image, docker.DefaultImage), false)
 		return daemon.Engine(policy.Runtime), img, err
@@ -74,10 +61,10 @@ func (r *Runner) ground(ctx context.Context, policy Policy) (engine.Engine, engi
 	if name == GVisor {
 		var err error
 		if walls, err = g.runsc(r.config.Home); err != nil {
-			return nil, engine.Image{}, err
+			return nil, spec.Image{}, err
 		}
 	}
-	if policy.Image == "" || policy.Image == image.SystemName {
+	if policy.Image == "" || policy.Image == spec.SystemImage {
 		return walls, image.System(), nil
 	}
 	img, err := g.images.Get(ctx, policy.Image)

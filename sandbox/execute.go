@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const (
@@ -52,7 +53,7 @@ func (c *cell) execute(ctx context.Context, req *Request, result *Result) error 
 	}
 
 	if errors.Is(err, guest.ErrNoInterpreter) {
-		return &engine.Refusal{Cause: fmt.Sprintf("the image %s has no %s", c.image, req.program()),
+		return &spec.RefusedError{Cause: fmt.Sprintf("the image %s has no %s", c.image, req.program()),
 			Fix: "install it with the system's package manager, or name an image that has it with --image"}
 	}
 	if err != nil || w.destroyed || c.session.Lost || job.Interpreter.Harnessed && !outcome.Alive {
@@ -65,15 +66,15 @@ func (c *cell) execute(ctx context.Context, req *Request, result *Result) error 
 			return fmt.Errorf("the sandbox ended before its code did: %w", err)
 		}
 		outcome.Status = 128 + int(syscall.SIGKILL)
-		outcome.Error = &guest.Exception{Type: "SandboxEnded", Message: "the sandbox ended before its code did, as it does when process 1 is killed or its stream is written to"}
+		outcome.Error = &Exception{Type: "SandboxEnded", Message: "the sandbox ended before its code did, as it does when process 1 is killed or its stream is written to"}
 	}
 	result.Stdout, result.Stderr = stdout.String(), stderr.String()
 	result.Truncated = stdout.cut() || stderr.cut()
 	if c.proxy != nil {
 		result.Network = append(result.Network, c.proxy.drain()...)
 	}
-	result.conclude(req, outcome, w, err == nil)
-	result.explainNetwork(req)
+	conclude(result, req, outcome, w, err == nil)
+	explainNetwork(result, req)
 	return nil
 }
 

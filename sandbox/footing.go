@@ -9,12 +9,13 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // footing is all that a sandbox needs before it has a request.
 type footing struct {
 	engine   engine.Engine
-	spec     engine.Spec
+	launch   engine.Spec
 	packages sealed
 	// walls names the engine and its runtime.
 	walls string
@@ -51,7 +52,7 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*footing, *Result, 
 	limits := policy.Limits
 	return &footing{
 		engine: walls, walls: policy.EngineName() + "/" + policy.Runtime, packages: packages,
-		spec: engine.Spec{
+		launch: engine.Spec{
 			Image: img, Argv: guest.Argv(), Env: environment(img, limits.CPUs), Layers: packages.layers,
 			Limits: engine.Limits{Memory: limits.Memory, CPUs: limits.CPUs, Processes: limits.Processes, Scratch: limits.Scratch},
 		},
@@ -67,7 +68,7 @@ func (f *footing) release() {
 
 // key is equal for footings whose sandboxes cannot be told apart.
 func (f *footing) key() string {
-	return fmt.Sprint(f.walls, "\x00", f.spec.Image.Name, "\x00", f.spec.Image.ID, f.spec.Layers, f.spec.Limits)
+	return fmt.Sprint(f.walls, "\x00", f.launch.Image.Name, "\x00", f.launch.Image.ID, f.launch.Layers, f.launch.Limits)
 }
 
 // threadCounts would otherwise follow the host's cores, far past the process limit.
@@ -77,9 +78,9 @@ var threadCounts = []string{
 }
 
 // environment is the image's variables and ours, and nothing of this process's.
-func environment(img engine.Image, cpus float64) []string {
+func environment(img spec.Image, cpus float64) []string {
 	env := []string{
-		"HOME=" + engine.Home, "USER=" + engine.User, "LANG=C.UTF-8", "MPLBACKEND=Agg",
+		"HOME=" + spec.Home, "USER=" + spec.User, "LANG=C.UTF-8", "MPLBACKEND=Agg",
 		"PYTHONUNBUFFERED=1",        // what was printed before a timeout is not lost
 		"PYTHONDONTWRITEBYTECODE=1", // __pycache__ is no output
 	}

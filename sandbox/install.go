@@ -5,35 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
-	"github.com/glovebox/glovebox/internal/engine"
-	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/rootfs/deps"
+	"github.com/glovebox/glovebox/internal/spec"
 )
-
-// Index says where packages come from, and what installs may use.
-type Index struct {
-	// URL is a PEP 503 index. Empty means PyPI. A user and password in it stay
-	// in the proxy: the installer never sees them.
-	URL string
-	// Installer is "uv", "pip", or "pip-wheel" for the index's own pip. Empty
-	// means the first of those that the host or the image has.
-	Installer string
-	// MaxAge is how long unpinned requirements keep their versions. Zero means a day.
-	MaxAge time.Duration
-	// CacheSize caps all sealed layers together, in bytes. Zero means 5 GiB.
-	CacheSize int64
-	// Timeout and Memory bound one install, whose files count as memory. Zero
-	// means five minutes and 2 GiB.
-	Timeout time.Duration
-	Memory  int64
-}
 
 // sealed is a run's packages.
 type sealed struct {
-	layers       []engine.Layer
+	layers       []spec.Layer
 	path, digest string
 	report       *Install
 	failed       bool
@@ -51,34 +31,34 @@ func (req *Request) requirements() (wanted, standing []deps.Requirement, err err
 	var inline []string
 	if req.Language == "" || req.Language == Python {
 		if inline, err = deps.Inline(req.Code); err != nil {
-			return nil, nil, bad("code", "%v", err)
+			return nil, nil, spec.Invalid("code", "%v", err)
 		}
 	}
 	if wanted, err = deps.Parse(slices.Concat(req.Requirements, inline)); err != nil {
-		return nil, nil, bad("requirements", "%v", err)
+		return nil, nil, spec.Invalid("requirements", "%v", err)
 	}
 	switch {
 	case len(wanted) > 0 && !req.Policy.Install:
-		return nil, nil, bad("requirements", "this profile allows no installs; use one that does, such as standard, or add the packages to the profile")
+		return nil, nil, spec.Invalid("requirements", "this profile allows no installs; use one that does, such as standard, or add the packages to the profile")
 	case len(wanted) > 0 && req.Language == Node:
-		return nil, nil, bad("requirements", "they are Python packages, which Node cannot use; name an image that has the modules with --image")
+		return nil, nil, spec.Invalid("requirements", "they are Python packages, which Node cannot use; name an image that has the modules with --image")
 	case req.Language == Node:
 		return nil, nil, nil
 	}
 	if standing, err = deps.Parse(req.Policy.Packages); err != nil {
-		return nil, nil, bad("packages", "%v", err)
+		return nil, nil, spec.Invalid("packages", "%v", err)
 	}
 	return wanted, standing, nil
 }
 
-func (r *Runner) packages(ctx context.Context, req *Request, img engine.Image) (sealed, error) {
+func (r *Runner) packages(ctx context.Context, req *Request, img spec.Image) (sealed, error) {
 	wanted, standing, err := req.requirements()
 	if err != nil || len(wanted)+len(standing) == 0 {
 		return sealed{}, err
 	}
 	req.enter(PhaseInstall)
 	order := deps.Order{
-		Home: r.config.Home, Index: deps.Index(r.config.Index), Network: egress.Network(r.config.Network),
+		Home: r.config.Home, Index: r.config.Index, Network: r.config.Network,
 		Image: img, Wanted: wanted, Standing: standing, NoCache: req.NoCache,
 		Run: func(ctx context.Context, job deps.Job) (deps.Ending, error) { return r.install(ctx, req.Policy, job) },
 	}
@@ -89,18 +69,13 @@ func (r *Runner) packages(ctx context.Context, req *Request, img engine.Image) (
 	if err != nil {
 		return sealed{}, err
 	}
-	report := &Install{Tool: layer.Tool, Cached: layer.Cached, Log: layer.Log, Packages: []Package{}, Network: connections(layer.Network)}
+	report := &Install{Tool: layer.Tool, Cached: layer.Cached, Log: layer.Log, Packages: []Package{}, Network: layer.Network}
 	if layer.Failed {
 		return sealed{report: report, failed: true}, nil
 	}
-	for _, installed := range layer.Packages {
-		report.Packages = append(report.Packages, Package(installed))
-	}
-	for _, change := range layer.Changes {
-		report.Changes = append(report.Changes, PackageChange(change))
-	}
+	report.Packages, report.Changes = append(report.Packages, layer.Packages...), layer.Changes
 	return sealed{
-		layers: []engine.Layer{layer.Layer()}, path: deps.Path, digest: "sha256:" + layer.Digest,
+		layers: []spec.Layer{layer.Layer()}, path: deps.Path, digest: "sha256:" + layer.Digest,
 		report: report, warnings: layer.Warnings, release: layer.Release,
 	}, nil
 }

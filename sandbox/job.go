@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 var extensions = map[string]string{Python: ".py", Node: ".js", Shell: ".sh"}
@@ -17,11 +17,11 @@ var extensions = map[string]string{Python: ".py", Node: ".js", Shell: ".sh"}
 func (c *cell) codePath(req *Request) string {
 	switch {
 	case req.Name != "":
-		return engine.Workspace + "/" + req.Name
+		return spec.Workspace + "/" + req.Name
 	case c.keep && req.Language != Shell:
-		return fmt.Sprintf("%s/call_%d%s", engine.Home, c.jobs+1, extensions[req.Language])
+		return fmt.Sprintf("%s/call_%d%s", spec.Home, c.jobs+1, extensions[req.Language])
 	}
-	return engine.Home + "/main" + extensions[req.Language]
+	return spec.Home + "/main" + extensions[req.Language]
 }
 
 // source is the code without what an editor adds and its interpreter would trip on.

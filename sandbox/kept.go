@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/filemeta"
 	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // freezeAfter spares a quick series of calls the cost of freezing between each two.
@@ -77,7 +77,7 @@ func (k *Kept) start(r *Runner, req *Request) (release func(), err error) {
 	if base == nil {
 		return func() {}, installError(result, err)
 	}
-	k.first, base.spec.Freezable = result, true
+	k.first, base.launch.Freezable = result, true
 	proxy, err := r.proxy(req.Policy)
 	release = func() {
 		if proxy != nil {
@@ -159,9 +159,9 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 	case err != nil:
 		return nil, err
 	case req.Stdin != nil:
-		return nil, bad("stdin", "a kept sandbox has none; put a file instead")
+		return nil, spec.Invalid("stdin", "a kept sandbox has none; put a file instead")
 	case len(req.Requirements) > 0 || len(req.Env) > 0:
-		return nil, bad("requirements", "packages and variables are fixed when a kept sandbox is created")
+		return nil, spec.Invalid("requirements", "packages and variables are fixed when a kept sandbox is created")
 	}
 	req.Env = k.env
 	if err := req.Validate(); err != nil {
@@ -202,7 +202,7 @@ func (k *Kept) List(ctx context.Context) ([]File, error) {
 	}
 	files := []File{}
 	for _, file := range found.Files {
-		files = append(files, File{Path: file.Path, Size: file.Size, MIME: filemeta.MIME(file.Path)})
+		files = append(files, File{Path: file.Path, Size: file.Size, MIME: spec.MIME(file.Path)})
 	}
 	return files, nil
 }
@@ -210,7 +210,7 @@ func (k *Kept) List(ctx context.Context) ([]File, error) {
 // Get returns one file of the workspace. If there is none, the error wraps fs.ErrNotExist.
 func (k *Kept) Get(ctx context.Context, path string) (File, error) {
 	if err := checkFiles(nil, path, 0); err != nil || path == "" {
-		return File{}, cmp.Or(err, bad("files", "name a path"))
+		return File{}, cmp.Or(err, spec.Invalid("files", "name a path"))
 	}
 	found, err := k.fetch(ctx, func(s *guest.Session) (*guest.Collection, error) { return s.Get(path, k.policy.Limits.Output) })
 	switch {
@@ -218,9 +218,9 @@ func (k *Kept) Get(ctx context.Context, path string) (File, error) {
 		return File{}, err
 	case len(found.Files) == 1:
 		found.Files[0].Path = path
-		return File(filemeta.Describe(found.Files[0].Path, found.Files[0].Content)), nil
+		return spec.NewFile(found.Files[0].Path, found.Files[0].Content), nil
 	case len(found.Skipped) == 1 && found.Skipped[0].Reason != guest.Missing:
-		return File{}, bad("files", "%q: %s", path, skipText(found.Skipped[0].Reason))
+		return File{}, spec.Invalid("files", "%q: %s", path, skipText(found.Skipped[0].Reason))
 	}
 	return File{}, fmt.Errorf("%q: %w", path, fs.ErrNotExist)
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // freshFor bounds the wait of a pooled sandbox, so that a refreshed image or newly resolved packages reach the pool.
@@ -155,5 +157,5 @@ func installError(result *Result, err error) error {
 		return err
 	}
 	log, _ := Cut(result.Install.Log, 2000)
-	return bad("requirements", "the install failed: %s", log)
+	return spec.Invalid("requirements", "the install failed: %s", log)
 }

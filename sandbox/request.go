@@ -62,13 +62,3 @@ const (
 	PhaseLoad    Phase = "load" // the sandbox stands; its interpreter and files are on their way
 	PhaseExecute Phase = "execute"
 )
-
-// File is an input or an output.
-type File struct {
-	// Path is relative to /workspace, with forward slashes.
-	Path    string `json:"path"`
-	Size    int64  `json:"size"`
-	MIME    string `json:"mime"`
-	SHA256  string `json:"sha256"`
-	Content []byte `json:"-"`
-}

@@ -16,8 +16,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Config is what the runs of one Runner share.
@@ -96,7 +96,7 @@ func (r *Runner) Run(ctx context.Context, req Request) (*Result, error) {
 
 // extras are what the installer's run has, and no caller may ask for.
 type extras struct {
-	layers []engine.Layer
+	layers []spec.Layer
 	// proxy stands in for the policy's. Whoever made it closes it.
 	proxy *runProxy
 }
@@ -111,7 +111,7 @@ func (r *Runner) run(ctx context.Context, req Request, more extras) (*Result, er
 	if base == nil {
 		return settle(ctx, result, err)
 	}
-	base.spec.Layers = append(base.spec.Layers, more.layers...)
+	base.launch.Layers = append(base.launch.Layers, more.layers...)
 
 	proxy := more.proxy
 	if proxy == nil {
@@ -186,7 +186,7 @@ func (r *Runner) Prepare(ctx context.Context, req Request) (*Result, error) {
 
 // settle sorts what went wrong into results and the errors that callers can tell apart.
 func settle(ctx context.Context, result *Result, err error) (*Result, error) {
-	var refusal *engine.Refusal
+	var refusal *spec.RefusedError
 	var bad *RequestError
 	switch {
 	case err == nil:
@@ -194,13 +194,13 @@ func settle(ctx context.Context, result *Result, err error) (*Result, error) {
 	case errors.As(err, &bad):
 		return nil, bad
 	case result != nil && errors.Is(err, errNoMemory):
-		result.outOfMemory()
+		outOfMemory(result)
 		return result, nil
 	case result != nil && ctx.Err() != nil:
 		result.Status, result.ExitCode = StatusCanceled, exitCanceled
 		return result, nil
 	case errors.As(err, &refusal):
-		return nil, &RefusedError{Cause: refusal.Cause, Fix: refusal.Fix}
+		return nil, refusal
 	}
 	return nil, err
 }

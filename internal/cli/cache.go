@@ -71,7 +71,7 @@ func cachePruneCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			pruned, err := deps.Prune(cfg.Home, deps.Index(cfg.Sandbox().Index), idle)
+			pruned, err := deps.Prune(cfg.Home, cfg.IndexSettings(), idle)
 			switch {
 			case err != nil:
 				return fmt.Errorf("prune the cache: %w", err)

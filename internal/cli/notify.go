@@ -5,7 +5,6 @@ import (
 	"log/slog"
 
 	"github.com/glovebox/glovebox/internal/config"
-	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
 )
@@ -19,7 +18,7 @@ func newApprovals(cfg *config.Config, s *store.Store, log *slog.Logger) (*approv
 	}
 	if section.WebhookURL+section.WebhookBody != "" {
 		var err error
-		o.Webhook, err = approval.NewWebhook(section.WebhookURL, section.Secret(), section.WebhookBody, egress.Network(cfg.Sandbox().Network))
+		o.Webhook, err = approval.NewWebhook(section.WebhookURL, section.Secret(), section.WebhookBody, cfg.NetworkSettings())
 		if err != nil {
 			return nil, fmt.Errorf("%s: approvals.%w", cfg.Path, err)
 		}

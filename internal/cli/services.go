@@ -15,7 +15,6 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/config"
-	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/audit"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
@@ -70,7 +69,7 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 			return nil, err
 		}
 	}
-	shared := cfg.Sandbox()
+	shared := runnerConfig(cfg)
 	shared.Progress = progress()
 	s.runner = sandbox.New(shared)
 	a.atExit(func() {
@@ -79,7 +78,7 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 		}
 	})
 	s.runs = runs.New(runs.Options{
-		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL), ProbeRun: probe.OwnRunner(cfg.Sandbox()),
+		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL), ProbeRun: probe.OwnRunner(runnerConfig(cfg)),
 		Capacity: w.capacity, Kept: cfg.Kept, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
 	})
 	stayAwake(s.runs.Busy)
@@ -90,7 +89,7 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 		}
 		s.flows = flow.New(flow.Options{
 			Store: s.store, Runs: s.runs, Model: model, Approvals: s.approvals, Credentials: s.credentials(),
-			Network: egress.Network(shared.Network), Log: flowLog(s.log, w.server),
+			Network: shared.Network, Log: flowLog(s.log, w.server),
 		})
 	}
 	a.wired = s
@@ -122,6 +121,10 @@ func (a *app) wireRecord(ctx context.Context, s *services, w wiring) (err error)
 	}
 	a.atExit(s.approvals.Close)
 	return nil
+}
+
+func runnerConfig(cfg *config.Config) sandbox.Config {
+	return sandbox.Config{Home: cfg.Home, Network: cfg.NetworkSettings(), Index: cfg.IndexSettings()}
 }
 
 // publicIndex is an index's URL as the record may keep it.

@@ -29,7 +29,7 @@ it. Nothing is changed. The exit status is 1 if no sandbox can start.`,
 			if err != nil {
 				return err
 			}
-			runner := sandbox.New(a.loaded.Sandbox())
+			runner := sandbox.New(runnerConfig(a.loaded))
 			defer runner.Close()
 			result, err := runner.Run(cmd.Context(), sandbox.Request{Language: sandbox.Shell, Code: extrasScript, Policy: profile.Policy})
 			if refusal := (*sandbox.RefusedError)(nil); errors.As(err, &refusal) {

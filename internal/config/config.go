@@ -13,8 +13,6 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-
-	"github.com/glovebox/glovebox/sandbox"
 )
 
 const fileName = "glovebox.toml"
@@ -107,9 +105,4 @@ func (c *Config) parse(text []byte) error {
 		return fmt.Errorf("line %d, column %d: %s", line, column, strings.TrimPrefix(err.Error(), "toml: "))
 	}
 	return cmp.Or(err, c.checkProfiles(), c.checkNetwork(), c.Server.Check(), c.Kept.check())
-}
-
-// Sandbox returns what a Runner needs.
-func (c *Config) Sandbox() sandbox.Config {
-	return sandbox.Config{Home: c.Home, Network: c.network(), Index: c.index()}
 }

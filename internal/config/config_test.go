@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 func loadText(t *testing.T, text string) (*Config, error) {
@@ -32,7 +32,7 @@ func TestProfilesInheritOnlyWhatTheyName(t *testing.T) {
 			t.Errorf("plain: %+v", p)
 		}
 		child, _ := c.Profile("child")
-		want := sandbox.Strict().Limits
+		want := spec.Strict().Limits
 		want.Timeout = 3 * time.Second
 		if child.Policy.Limits != want || !child.RequireApproval || !slices.Equal(child.Policy.Allow, []string{"example.com"}) {
 			t.Errorf("child: %+v", child)

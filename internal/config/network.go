@@ -8,10 +8,10 @@ import (
 
 	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/rootfs/deps"
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// networkSection is [network]; sandbox.Network documents the fields.
+// networkSection is [network]; spec.Network documents the fields.
 type networkSection struct {
 	Upstream       string   `toml:"upstream"`
 	Direct         []string `toml:"direct"`
@@ -21,7 +21,7 @@ type networkSection struct {
 	MaxBytes       Size     `toml:"max_bytes"`
 }
 
-// indexSection is [index]; sandbox.Index documents the fields.
+// indexSection is [index]; spec.Index documents the fields.
 type indexSection struct {
 	URL string `toml:"url"`
 	// PasswordEnv names the variable that holds the password for URL.
@@ -33,9 +33,10 @@ type indexSection struct {
 	InstallMemory  Size     `toml:"install_memory"`
 }
 
-func (c *Config) network() sandbox.Network {
+// NetworkSettings returns [network].
+func (c *Config) NetworkSettings() spec.Network {
 	s := c.Network
-	network := sandbox.Network{Upstream: s.Upstream, Direct: s.Direct, PlainHTTP: s.PlainHTTP, MaxConnections: s.MaxConnections, MaxBytes: int64(s.MaxBytes)}
+	network := spec.Network{Upstream: s.Upstream, Direct: s.Direct, PlainHTTP: s.PlainHTTP, MaxConnections: s.MaxConnections, MaxBytes: int64(s.MaxBytes)}
 	for _, file := range s.CAFiles {
 		if !filepath.IsAbs(file) { // never the working folder's, which may be someone else's repository
 			file = filepath.Join(filepath.Dir(c.Path), file)
@@ -45,13 +46,14 @@ func (c *Config) network() sandbox.Network {
 	return network
 }
 
-func (c *Config) index() sandbox.Index {
+// IndexSettings returns [index], with its password from the environment.
+func (c *Config) IndexSettings() spec.Index {
 	s := c.Index
 	if address, err := url.Parse(s.URL); err == nil && s.URL != "" && os.Getenv(s.PasswordEnv) != "" {
 		address.User = url.UserPassword(address.User.Username(), os.Getenv(s.PasswordEnv))
 		s.URL = address.String()
 	}
-	return sandbox.Index{
+	return spec.Index{
 		URL: s.URL, Installer: s.Installer, MaxAge: s.MaxAge.Duration, CacheSize: int64(s.CacheSize),
 		Timeout: s.InstallTimeout.Duration, Memory: int64(s.InstallMemory),
 	}
@@ -60,14 +62,14 @@ func (c *Config) index() sandbox.Index {
 // UseIndex replaces the configured index, whose password the other does not get.
 func (c *Config) UseIndex(address string) error {
 	c.Index.URL, c.Index.PasswordEnv = address, ""
-	return deps.Index(c.index()).Check()
+	return deps.CheckIndex(c.IndexSettings())
 }
 
 func (c *Config) checkNetwork() error {
-	if err := egress.Network(c.network()).Check(); err != nil {
+	if err := egress.CheckNetwork(c.NetworkSettings()); err != nil {
 		return fmt.Errorf("network: %w", err)
 	}
-	if err := deps.Index(c.index()).Check(); err != nil {
+	if err := deps.CheckIndex(c.IndexSettings()); err != nil {
 		return fmt.Errorf("index: %w", err)
 	}
 	return nil

@@ -1,13 +1,16 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/rootfs/deps"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // DefaultProfile is the profile of a run that names none.
@@ -16,7 +19,7 @@ const DefaultProfile = "standard"
 // Profile is a named policy.
 type Profile struct {
 	Name            string
-	Policy          sandbox.Policy
+	Policy          spec.Policy
 	RequireApproval bool
 }
 
@@ -24,10 +27,10 @@ type Profile struct {
 type profileSection struct {
 	Extends string `toml:"extends"`
 
-	Engine    *string            `toml:"engine"`
-	Runtime   *string            `toml:"runtime"`
-	Image     *string            `toml:"image"`
-	Isolation *sandbox.Isolation `toml:"isolation"`
+	Engine    *string         `toml:"engine"`
+	Runtime   *string         `toml:"runtime"`
+	Image     *string         `toml:"image"`
+	Isolation *spec.Isolation `toml:"isolation"`
 
 	Memory      *Size     `toml:"memory"`
 	CPUs        *float64  `toml:"cpus"`
@@ -49,14 +52,14 @@ type profileSection struct {
 
 var builtIn = []string{DefaultProfile, "strict", "untrusted"}
 
-func builtInPolicy(name string) sandbox.Policy {
-	policy := sandbox.Standard()
+func builtInPolicy(name string) spec.Policy {
+	policy := spec.Standard()
 	switch name {
 	case DefaultProfile:
 	case "strict":
-		policy = sandbox.Strict()
+		policy = spec.Strict()
 	case "untrusted":
-		policy.Engine, policy.Isolation = sandbox.GVisor, sandbox.SeparateKernel
+		policy.Engine, policy.Isolation = spec.GVisor, spec.SeparateKernel
 	default: // an operator's profile has the standard limits, and only the rights that it names
 		policy.Install = false
 	}
@@ -150,7 +153,7 @@ func (c *Config) checkProfiles() error {
 		profile, err := c.resolve(name, nil)
 		if err == nil {
 			profile.Policy.Secrets = nil // only the commands that use them need their variables
-			err = sandbox.Request{Policy: profile.Policy}.Validate()
+			err = cmp.Or(spec.CheckPolicy(profile.Policy), egress.CheckPolicy(profile.Policy), checkPackages(profile.Policy))
 		}
 		if err != nil {
 			return fmt.Errorf("profiles.%s: %w", name, err)
@@ -159,8 +162,15 @@ func (c *Config) checkProfiles() error {
 	return nil
 }
 
+func checkPackages(policy spec.Policy) error {
+	if _, err := deps.Parse(policy.Packages); err != nil {
+		return spec.Invalid("packages", "%v", err)
+	}
+	return nil
+}
+
 // ParseSecrets parses NAME@HOST[:PORT]. Writing the host as http://HOST opts in to plain HTTP.
-func ParseSecrets(texts []string) (secrets []sandbox.Secret, err error) {
+func ParseSecrets(texts []string) (secrets []spec.Secret, err error) {
 	for _, text := range texts {
 		name, host, _ := strings.Cut(text, "@")
 		if name == "" || host == "" || strings.Contains(name, "=") {
@@ -168,13 +178,13 @@ func ParseSecrets(texts []string) (secrets []sandbox.Secret, err error) {
 			return nil, fmt.Errorf("a secret is written NAME@HOST, where the variable NAME holds its value")
 		}
 		host, plain := strings.CutPrefix(host, "http://")
-		secrets = append(secrets, sandbox.Secret{Name: name, Host: host, PlainHTTP: plain})
+		secrets = append(secrets, spec.Secret{Name: name, Host: host, PlainHTTP: plain})
 	}
 	return secrets, nil
 }
 
 // ReadSecrets gives each secret the value of the variable that it names.
-func ReadSecrets(secrets []sandbox.Secret) error {
+func ReadSecrets(secrets []spec.Secret) error {
 	for i := range secrets {
 		if secrets[i].Value = os.Getenv(secrets[i].Name); secrets[i].Value == "" {
 			return fmt.Errorf("the secret %s has no value: set that variable in Glovebox's environment", secrets[i].Name)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Diagnostics keeps the start of what a launcher prints, for Box.Failure.
@@ -29,9 +31,9 @@ func (d *Diagnostics) String() string {
 }
 
 // NoProgram is the refusal for an image that lacks the init's interpreter.
-func NoProgram(spec Spec) *Refusal {
-	return &Refusal{
-		Cause: fmt.Sprintf("the image %s has no %s on its PATH", spec.Image.Name, spec.Argv[0]),
+func NoProgram(launch Spec) *spec.RefusedError {
+	return &spec.RefusedError{
+		Cause: fmt.Sprintf("the image %s has no %s on its PATH", launch.Image.Name, launch.Argv[0]),
 		Fix:   "use one that has, such as python:3.12-slim",
 	}
 }

@@ -7,22 +7,8 @@ package engine
 import (
 	"context"
 	"io"
-	"time"
-)
 
-// The folders that every sandbox can write to. Nothing else is writable.
-const (
-	Workspace = "/workspace"
-	Home      = "/home/sandbox"
-	Tmp       = "/tmp"
-	Shm       = "/dev/shm"
-)
-
-// The workload's identity inside a sandbox whose /etc we make up.
-const (
-	User     = "sandbox"
-	UID      = 1000
-	Hostname = "glovebox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Engine starts sandboxes. It is safe for concurrent use.
@@ -30,7 +16,7 @@ type Engine interface {
 	// Start returns once the command has been launched, and may return before
 	// it runs: a failure after that ends the stream, and Box.Failure explains
 	// it. The context bounds the start alone, not the life of the box.
-	Start(ctx context.Context, spec Spec) (Box, error)
+	Start(ctx context.Context, launch Spec) (Box, error)
 }
 
 // Box is a running sandbox. Reads and writes are the init's standard output
@@ -48,7 +34,7 @@ type Box interface {
 	Freeze() error
 	Thaw() error
 
-	// Failure says why the stream ended before the init spoke: a *Refusal when
+	// Failure says why the stream ended before the init spoke: a *spec.RefusedError when
 	// the cause is known, otherwise an error with what the launcher printed.
 	Failure() error
 
@@ -66,40 +52,15 @@ type Lagging interface {
 
 // Spec describes one sandbox.
 type Spec struct {
-	Image Image
+	Image spec.Image
 	// Argv is the init's command line. Argv[0] is looked up in the PATH of Env,
 	// inside the image. The command starts in "/".
 	Argv []string
 	// Env is the init's whole environment.
 	Env       []string
-	Layers    []Layer
+	Layers    []spec.Layer
 	Limits    Limits
 	Freezable bool
-}
-
-// Image is what a sandbox sees as its read-only root. Engines that build the
-// root themselves use Binds, Links and Files; Docker's daemon goes by ID.
-type Image struct {
-	// Name is what results call the image: "system", or a reference with its digest.
-	Name string
-	// ID changes whenever the image's Python interpreter may have.
-	ID string
-	// Created is the build time that an OCI image claims, or zero.
-	Created time.Time
-	// Env holds the variables that the image itself asks for, such as PATH.
-	Env []string
-
-	Binds map[string]string // path inside → file or folder of the host
-	Links map[string]string // path inside → target of a symbolic link
-	Files map[string]string // path inside → content
-}
-
-// Layer is a host folder that never changes, shown read-only at Path.
-type Layer struct {
-	Path   string
-	Source string
-	// Digest, in hex, names the content, for engines that keep a copy.
-	Digest string
 }
 
 // Limits are all positive. An engine that cannot enforce one refuses to start.
@@ -119,11 +80,3 @@ type Usage struct {
 	// ForksRefused counts hits of the process limit, where the engine can see them.
 	ForksRefused int64
 }
-
-// Refusal says that this host cannot give the sandbox that was asked for.
-type Refusal struct {
-	Cause string
-	Fix   string
-}
-
-func (r *Refusal) Error() string { return r.Cause + "; " + r.Fix }

@@ -11,14 +11,14 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 //go:embed python/*.py node/harness.js
 var programs embed.FS
 
 // ownFolder holds the harnesses when they must be files. Tracebacks drop the frames that name it.
-const ownFolder = engine.Home + "/.glovebox/"
+const ownFolder = spec.Home + "/.glovebox/"
 
 // The modules in the order of their imports. The last one's main is the init.
 var (

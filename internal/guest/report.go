@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"unicode/utf8"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // The harness refuses a result of over 8 MiB; the rest of a line is its envelope.
@@ -17,7 +19,7 @@ const (
 // write to the same pipe, so a line that makes no sense is dropped.
 type Reports struct {
 	Result   json.RawMessage
-	Error    *Exception
+	Error    *spec.Exception
 	Displays []map[string]string
 	// Dropped says that a display was past the limits of size or count.
 	Dropped bool
@@ -27,9 +29,6 @@ type Reports struct {
 	line         []byte
 	skipping     bool
 }
-
-// Exception is an uncaught error.
-type Exception struct{ Type, Message, Traceback string }
 
 func (r *Reports) add(data []byte) {
 	for len(data) > 0 {
@@ -55,7 +54,7 @@ func (r *Reports) add(data []byte) {
 func (r *Reports) parse(line []byte) {
 	var report struct {
 		Result  json.RawMessage
-		Error   *Exception
+		Error   *spec.Exception
 		Display map[string]string
 	}
 	if len(line) == 0 || !utf8.Valid(line) || json.Unmarshal(line, &report) != nil {

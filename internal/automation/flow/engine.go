@@ -15,11 +15,11 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/automation/expr"
-	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/credential"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -37,7 +37,7 @@ type Options struct {
 	Approvals   *approval.Service
 	Credentials *credential.Vault
 	// Network is how http nodes reach the outside.
-	Network egress.Network
+	Network spec.Network
 	Model   agent.Endpoint
 	Log     *slog.Logger
 }

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // prefix starts the name of every group: glovebox-PID-RANDOM.
@@ -65,7 +66,7 @@ func (g *Group) create(limits engine.Limits, freezable bool) error {
 		g.dirs[controller] = dir
 	}
 	if freezable && g.dirs["freezer"] == "" {
-		return &engine.Refusal{Cause: "this host has no freezer cgroup, which a kept sandbox needs", Fix: "mount it, or boot with cgroup v2"}
+		return &spec.RefusedError{Cause: "this host has no freezer cgroup, which a kept sandbox needs", Fix: "mount it, or boot with cgroup v2"}
 	}
 
 	memory, quota := strconv.FormatInt(limits.Memory, 10), strconv.Itoa(int(limits.CPUs*cpuPeriod))
@@ -79,12 +80,12 @@ func (g *Group) create(limits engine.Limits, freezable bool) error {
 	}
 	for _, s := range settings {
 		if err := g.set(s.file, s.value); err != nil {
-			return &engine.Refusal{Cause: fmt.Sprintf("the kernel refused the limit %s=%s (%v)", s.file, s.value, errors.Unwrap(err)),
+			return &spec.RefusedError{Cause: fmt.Sprintf("the kernel refused the limit %s=%s (%v)", s.file, s.value, errors.Unwrap(err)),
 				Fix: "ask for no more than Glovebox itself is allowed"}
 		}
 	}
 	if err := g.set(swap.file, swap.value); err != nil && hostHasSwap() {
-		return &engine.Refusal{Cause: "this host has swap and its kernel does not account for it, so the memory limit would not hold",
+		return &spec.RefusedError{Cause: "this host has swap and its kernel does not account for it, so the memory limit would not hold",
 			Fix: "boot with swapaccount=1, or run swapoff -a"}
 	}
 	return nil

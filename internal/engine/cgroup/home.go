@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const mountPoint = "/sys/fs/cgroup"
@@ -81,7 +81,7 @@ func legacyHome() (*home, error) {
 			}
 		}
 		if h.dirs[controller] == "" && controller != "freezer" {
-			return nil, &engine.Refusal{
+			return nil, &spec.RefusedError{
 				Cause: fmt.Sprintf("no %s cgroup is mounted under %s, so limits cannot be enforced", controller, mountPoint),
 				Fix:   "run `glovebox setup`, or use --engine docker"}
 		}
@@ -97,7 +97,7 @@ func unifiedHome() (*home, error) {
 		if !ours(dir) {
 			var err error
 			if dir, err = enterScope(); err != nil {
-				return nil, &engine.Refusal{
+				return nil, &spec.RefusedError{
 					Cause: fmt.Sprintf("this process has no cgroup of its own to divide, and systemd gave it none (%v)", err),
 					Fix:   "run `glovebox setup`"}
 			}
@@ -134,7 +134,7 @@ func lacking(file string) []string {
 
 func divide(dir string) error {
 	if missing := lacking(dir + "/cgroup.controllers"); len(missing) > 0 {
-		return &engine.Refusal{
+		return &spec.RefusedError{
 			Cause: fmt.Sprintf("this user is not given the %s cgroup controller, so that limit cannot be enforced", strings.Join(missing, " or ")),
 			Fix:   "run `glovebox setup`"}
 	}
@@ -159,5 +159,5 @@ func (h *home) refuse(err error) error {
 	if !h.unified && os.Geteuid() != 0 {
 		fix = "on cgroup v1 only root can: run as root, or see `glovebox setup`"
 	}
-	return &engine.Refusal{Cause: fmt.Sprintf("cannot make a cgroup for the limits (%v)", err), Fix: fix}
+	return &spec.RefusedError{Cause: fmt.Sprintf("cannot make a cgroup for the limits (%v)", err), Fix: fix}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // box is one container, attached.
@@ -41,7 +42,7 @@ func newBox(daemon *Daemon, id string) *box {
 	return b
 }
 
-func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error {
+func (b *box) start(ctx context.Context, launch engine.Spec, runtime string) error {
 	api := b.daemon.api
 	defer context.AfterFunc(ctx, b.end)()
 
@@ -50,7 +51,7 @@ func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error
 	attached, err := api.ContainerAttach(ctx, b.id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
 		// Podman sets a container up at the attach, whose answer the client drops. A start repeats it.
-		if cause := b.launch(ctx, spec); cause != nil {
+		if cause := b.launch(ctx, launch); cause != nil {
 			return cause
 		}
 		return b.daemon.explain("attach to a container", err)
@@ -62,7 +63,7 @@ func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error
 		sink.CloseWithError(cmp.Or(b.meter.settle(), err))
 	}()
 
-	if err := b.launch(ctx, spec); err != nil {
+	if err := b.launch(ctx, launch); err != nil {
 		return err
 	}
 	state, err := api.ContainerInspect(ctx, b.id, client.ContainerInspectOptions{})
@@ -84,9 +85,9 @@ func (b *box) start(ctx context.Context, spec engine.Spec, runtime string) error
 func honoured(got *container.HostConfig, runtime string) error {
 	switch {
 	case got == nil || got.Memory <= 0 || got.PidsLimit == nil || *got.PidsLimit <= 0 || got.NanoCPUs <= 0:
-		return &engine.Refusal{Cause: "the daemon started the container without its limits", Fix: delegate}
+		return &spec.RefusedError{Cause: "the daemon started the container without its limits", Fix: delegate}
 	case runtime != "" && got.Runtime != runtime:
-		return &engine.Refusal{
+		return &spec.RefusedError{
 			Cause: fmt.Sprintf("the daemon did not start the container under the runtime %q", runtime),
 			Fix:   "use Docker's daemon, or the gvisor engine",
 		}
@@ -94,13 +95,13 @@ func honoured(got *container.HostConfig, runtime string) error {
 	return nil
 }
 
-func (b *box) launch(ctx context.Context, spec engine.Spec) error {
+func (b *box) launch(ctx context.Context, launch engine.Spec) error {
 	_, err := b.daemon.api.ContainerStart(ctx, b.id, client.ContainerStartOptions{})
 	switch {
 	case err == nil:
 		return nil
 	case strings.Contains(err.Error(), "executable file"):
-		return engine.NoProgram(spec)
+		return engine.NoProgram(launch)
 	}
 	return b.daemon.explain("start a container", err)
 }

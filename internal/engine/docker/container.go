@@ -20,6 +20,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/gvisor"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // nobody has an entry in nearly every image's /etc/passwd, which we cannot
@@ -31,19 +32,19 @@ const nobody = "65534:65534"
 const owned = "uid=65534,gid=65534"
 
 // Start implements engine.Engine.
-func (e runtimeEngine) Start(ctx context.Context, spec engine.Spec) (engine.Box, error) {
+func (e runtimeEngine) Start(ctx context.Context, launch engine.Spec) (engine.Box, error) {
 	e.sweep.Do(func() { e.sweeping.Go(e.sweepLeftovers) })
-	b, err := e.start(ctx, spec)
+	b, err := e.start(ctx, launch)
 	if errors.Is(err, errCopyRemoved) {
-		return e.start(ctx, spec)
+		return e.start(ctx, launch)
 	}
 	return b, err
 }
 
-func (e runtimeEngine) start(ctx context.Context, spec engine.Spec) (engine.Box, error) {
+func (e runtimeEngine) start(ctx context.Context, launch engine.Spec) (engine.Box, error) {
 	var layers []mount.Mount
-	for _, layer := range spec.Layers {
-		volume, err := e.volume(ctx, layer, spec.Image.ID)
+	for _, layer := range launch.Layers {
+		volume, err := e.volume(ctx, layer, launch.Image.ID)
 		if err != nil {
 			return nil, err
 		}
@@ -56,11 +57,11 @@ func (e runtimeEngine) start(ctx context.Context, spec engine.Spec) (engine.Box,
 	if err != nil {
 		return nil, err
 	}
-	stored, err := e.api.ImageInspect(ctx, spec.Image.ID)
+	stored, err := e.api.ImageInspect(ctx, launch.Image.ID)
 	if err != nil {
-		return nil, e.explain("find the image "+spec.Image.Name, err)
+		return nil, e.explain("find the image "+launch.Image.Name, err)
 	}
-	config, host := confine(spec, info, e.runtime)
+	config, host := confine(launch, info, e.runtime)
 	host.Mounts = layers
 	if stored.Config != nil {
 		cover(host, slices.Collect(maps.Keys(stored.Config.Volumes))...)
@@ -80,27 +81,27 @@ func (e runtimeEngine) start(ctx context.Context, spec engine.Spec) (engine.Box,
 		}
 	}
 	b := newBox(e.Daemon, id)
-	if err := b.start(ctx, spec, e.runtime); err != nil {
+	if err := b.start(ctx, launch, e.runtime); err != nil {
 		return nil, errors.Join(err, b.Destroy())
 	}
 	return b, nil
 }
 
 // confine holds every wall of a container.
-func confine(spec engine.Spec, info *system.Info, runtime string) (*container.Config, *container.HostConfig) {
+func confine(launch engine.Spec, info *system.Info, runtime string) (*container.Config, *container.HostConfig) {
 	config := &container.Config{
-		Image:      spec.Image.ID,
-		Entrypoint: spec.Argv,
-		Env:        spec.Env,
+		Image:      launch.Image.ID,
+		Entrypoint: launch.Argv,
+		Env:        launch.Env,
 		User:       nobody,
-		Hostname:   engine.Hostname,
+		Hostname:   spec.Hostname,
 		WorkingDir: "/",
 		// With StdinOnce the init's input closes when our connection does, however
 		// we die. The init then exits, and AutoRemove does the rest.
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
 	}
-	limits := spec.Limits
+	limits := launch.Limits
 	scratch := fmt.Sprintf("rw,exec,nosuid,nodev,mode=1777,%s,size=%d", owned, limits.Scratch)
 	host := &container.HostConfig{
 		Runtime:        runtime,
@@ -109,7 +110,7 @@ func confine(spec engine.Spec, info *system.Info, runtime string) (*container.Co
 		NetworkMode:    "none",
 		IpcMode:        container.IPCModePrivate,
 		ReadonlyRootfs: true,
-		Tmpfs:          map[string]string{engine.Workspace: scratch, engine.Home: scratch, engine.Tmp: scratch},
+		Tmpfs:          map[string]string{spec.Workspace: scratch, spec.Home: scratch, spec.Tmp: scratch},
 		ShmSize:        limits.Scratch,
 		CapDrop:        []string{"ALL"},
 		SecurityOpt:    []string{"no-new-privileges"},
@@ -155,19 +156,19 @@ func (d *Daemon) create(ctx context.Context, config *container.Config, host *con
 	made, err := d.api.ContainerCreate(steady, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
 	switch {
 	case errdefs.IsInvalidArgument(err) && strings.Contains(err.Error(), "runtime"):
-		return "", &engine.Refusal{
+		return "", &spec.RefusedError{
 			Cause: fmt.Sprintf("the Docker daemon has no runtime %q", host.Runtime),
 			Fix:   `register it under "runtimes" in the daemon's daemon.json`,
 		}
 	case errdefs.IsInvalidArgument(err):
-		return "", &engine.Refusal{Cause: "the Docker daemon refuses the container: " + words(err), Fix: "change that limit or setting"}
+		return "", &spec.RefusedError{Cause: "the Docker daemon refuses the container: " + words(err), Fix: "change that limit or setting"}
 	case err != nil:
 		return "", d.explain("create a container", err)
 	}
 	// A daemon drops a limit that its kernel lacks, and only warns.
 	for _, warning := range made.Warnings {
 		if strings.Contains(strings.ToLower(warning), "limit") || strings.Contains(warning, "discarded") {
-			refusal := &engine.Refusal{Cause: "the Docker daemon warns: " + warning, Fix: "enable that cgroup controller on its host"}
+			refusal := &spec.RefusedError{Cause: "the Docker daemon warns: " + warning, Fix: "enable that cgroup controller on its host"}
 			return "", errors.Join(refusal, d.remove(made.ID))
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // patience bounds each request that a healthy daemon answers at once.
@@ -43,10 +44,10 @@ func Connect() (*Daemon, error) {
 	}
 	api, err := client.New(options...)
 	if err != nil {
-		return nil, &engine.Refusal{Cause: "find the Docker daemon: " + err.Error(), Fix: "correct DOCKER_HOST or the Docker context"}
+		return nil, &spec.RefusedError{Cause: "find the Docker daemon: " + err.Error(), Fix: "correct DOCKER_HOST or the Docker context"}
 	}
 	if strings.HasPrefix(api.DaemonHost(), "ssh:") {
-		return nil, &engine.Refusal{
+		return nil, &spec.RefusedError{
 			Cause: "the Docker daemon at " + api.DaemonHost() + " needs ssh, which Glovebox does not start",
 			Fix:   "forward its socket with `ssh -L`, and set DOCKER_HOST to the local end",
 		}
@@ -136,7 +137,7 @@ func capable(info system.Info) error {
 		{canFilter, "filter system calls", "use a daemon and a kernel that were built with seccomp"},
 	} {
 		if !need.met {
-			return &engine.Refusal{Cause: "the Docker daemon cannot " + need.what, Fix: need.fix}
+			return &spec.RefusedError{Cause: "the Docker daemon cannot " + need.what, Fix: need.fix}
 		}
 	}
 	return nil
@@ -146,20 +147,20 @@ func capable(info system.Info) error {
 func (d *Daemon) explain(action string, err error) error {
 	switch {
 	case strings.Contains(err.Error(), "permission denied while trying to connect"): // the client drops the errno
-		return &engine.Refusal{
+		return &spec.RefusedError{
 			Cause: "this user may not use the Docker daemon at " + d.api.DaemonHost(),
 			Fix:   "use a rootless daemon, or join the docker group, which amounts to root on that host",
 		}
 	case errors.Is(err, context.DeadlineExceeded):
-		return &engine.Refusal{Cause: fmt.Sprintf("the Docker daemon at %s was asked to %s and did not answer", d.api.DaemonHost(), action), Fix: "restart it"}
+		return &spec.RefusedError{Cause: fmt.Sprintf("the Docker daemon at %s was asked to %s and did not answer", d.api.DaemonHost(), action), Fix: "restart it"}
 	case client.IsErrConnectionFailed(err) && strings.Contains(err.Error(), "tls: "):
 		_, why, _ := strings.Cut(words(err), "tls: ")
-		return &engine.Refusal{
+		return &spec.RefusedError{
 			Cause: fmt.Sprintf("TLS to the Docker daemon at %s failed (%s)", d.api.DaemonHost(), why),
 			Fix:   "check ca.pem, cert.pem and key.pem in DOCKER_CERT_PATH or in the context",
 		}
 	case client.IsErrConnectionFailed(err):
-		return &engine.Refusal{
+		return &spec.RefusedError{
 			Cause: "no Docker daemon answers at " + d.api.DaemonHost(),
 			Fix:   "start Docker or Podman's socket, or set DOCKER_HOST to one that runs",
 		}

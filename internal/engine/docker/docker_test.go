@@ -27,6 +27,7 @@ import (
 	"github.com/glovebox/glovebox/internal/engine/enginetest"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
 	"github.com/glovebox/glovebox/internal/rootfs/image/imagetest"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 
@@ -38,7 +39,7 @@ func must[T any](value T, err error) T {
 }
 
 // connect uses the daemon that was set up for tests, and never a default one.
-func connect(t *testing.T) (*Daemon, engine.Image) {
+func connect(t *testing.T) (*Daemon, spec.Image) {
 	t.Helper()
 	testenv.Setting(t, "DOCKER_HOST", "a daemon for tests")
 	name := testenv.Setting(t, "GLOVEBOX_TEST_DOCKER_IMAGE", "an image of that daemon with python3")
@@ -51,16 +52,16 @@ func connect(t *testing.T) (*Daemon, engine.Image) {
 	return d, img
 }
 
-func python(img engine.Image, code string) engine.Spec {
+func python(img spec.Image, code string) engine.Spec {
 	return engine.Spec{
 		Image: img, Argv: []string{"python3", "-uc", code}, Env: []string{"PATH=/usr/bin:/bin"},
 		Limits: engine.Limits{Memory: 128 << 20, CPUs: 1, Processes: 32, Scratch: 4 << 20},
 	}
 }
 
-func start(t *testing.T, e engine.Engine, spec engine.Spec) *box {
+func start(t *testing.T, e engine.Engine, launch engine.Spec) *box {
 	t.Helper()
-	b, err := e.Start(t.Context(), spec)
+	b, err := e.Start(t.Context(), launch)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,7 +90,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func wantRefusal(t *testing.T, err error, words string) {
 	t.Helper()
-	var refusal *engine.Refusal
+	var refusal *spec.RefusedError
 	if !errors.As(err, &refusal) || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "\n") {
 		t.Fatalf("got %v, want a refusal of one line that says %q", err, words)
 	}
@@ -179,12 +180,12 @@ func TestLayerIsOneReadOnlyVolumeThatFollowsItsSource(t *testing.T) {
 		t.Fatal(err)
 	}
 	volumes := func() int { return volumesOf(t, d, layer) }
-	spec := python(img, "import os; p = '/glovebox/packages/b'; print(open(p).read(), os.statvfs(p).f_flag & os.ST_RDONLY)")
-	spec.Layers = []engine.Layer{layer}
+	launch := python(img, "import os; p = '/glovebox/packages/b'; print(open(p).read(), os.statvfs(p).f_flag & os.ST_RDONLY)")
+	launch.Layers = []spec.Layer{layer}
 	var racers sync.WaitGroup
 	for _, daemon := range []*Daemon{d, must(Connect())} {
 		racers.Go(func() {
-			b := must(daemon.Engine("").Start(t.Context(), spec))
+			b := must(daemon.Engine("").Start(t.Context(), launch))
 			if got, err := firstLine(b), b.Destroy(); got != "sealed 1" || err != nil {
 				t.Errorf("got %q, %v, %v", got, b.Failure(), err)
 			}

@@ -14,8 +14,8 @@ import (
 	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/moby/moby/client"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // DefaultImage is what a run stands on when its policy names no image.
@@ -24,10 +24,10 @@ const DefaultImage = "python:3.12-slim"
 // Image returns the daemon's image that text names. One that the daemon lacks,
 // or any if refresh is set, is pulled by the daemon or sent to it from an archive.
 // The store only reads archives and shows progress; nothing is kept in it.
-func (d *Daemon) Image(ctx context.Context, store *image.Store, text string, refresh bool) (engine.Image, image.Record, error) {
+func (d *Daemon) Image(ctx context.Context, store *image.Store, text string, refresh bool) (spec.Image, image.Record, error) {
 	ref, err := image.Parse(text)
 	if err != nil {
-		return engine.Image{}, image.Record{}, err
+		return spec.Image{}, image.Record{}, err
 	}
 	name, obtain := text, d.pull
 	if image.IsArchive(text) {
@@ -36,12 +36,12 @@ func (d *Daemon) Image(ctx context.Context, store *image.Store, text string, ref
 	found, err := d.inspect(ctx, name)
 	if errdefs.IsNotFound(err) || err == nil && refresh {
 		if err := obtain(ctx, store, ref, name); err != nil {
-			return engine.Image{}, image.Record{}, err
+			return spec.Image{}, image.Record{}, err
 		}
 		found, err = d.inspect(ctx, name)
 	}
 	if err != nil {
-		return engine.Image{}, image.Record{}, d.explain("find the image "+text, err)
+		return spec.Image{}, image.Record{}, d.explain("find the image "+text, err)
 	}
 
 	record := image.Record{Reference: ref.String(), Digest: found.ID, Size: found.Size}
@@ -51,7 +51,7 @@ func (d *Daemon) Image(ctx context.Context, store *image.Store, text string, ref
 			record.Digest = digest
 		}
 	}
-	img := engine.Image{Name: record.Name(), ID: found.ID, Created: record.Created}
+	img := spec.Image{Name: record.Name(), ID: found.ID, Created: record.Created}
 	if found.Config != nil {
 		img.Env = found.Config.Env
 	}
@@ -74,7 +74,7 @@ func (d *Daemon) pull(ctx context.Context, store *image.Store, ref image.Referen
 		err = follow(messages, image.NewMeter(store.Progress, ref.String()))
 	}
 	if err != nil && ctx.Err() == nil {
-		return &engine.Refusal{
+		return &spec.RefusedError{
 			Cause: fmt.Sprintf("the Docker daemon could not pull the image %s (%s)", ref, words(err)),
 			Fix:   fmt.Sprintf("check the name and run `docker pull %s`, or name another image", ref),
 		}
@@ -99,7 +99,7 @@ func (d *Daemon) load(ctx context.Context, store *image.Store, ref image.Referen
 		return cause
 	}
 	if err != nil && ctx.Err() == nil {
-		return &engine.Refusal{Cause: fmt.Sprintf("the Docker daemon could not load the image %s (%s)", ref, words(err)), Fix: "get a fresh copy"}
+		return &spec.RefusedError{Cause: fmt.Sprintf("the Docker daemon could not load the image %s (%s)", ref, words(err)), Fix: "get a fresh copy"}
 	}
 	return err
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
-	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // volume returns the name of a volume that holds all of the layer.
@@ -26,7 +26,7 @@ import (
 // own, glovebox-DIGEST-RANDOM, and only once it is complete does an empty volume,
 // the seal glovebox-DIGEST, point to it. The daemon keeps the first seal, so
 // processes need no lock, and nothing ever writes to a volume that a run reads.
-func (d *Daemon) volume(ctx context.Context, layer engine.Layer, image string) (string, error) {
+func (d *Daemon) volume(ctx context.Context, layer spec.Layer, image string) (string, error) {
 	if layer.Digest == "" {
 		return "", fmt.Errorf("copy %s to the Docker daemon: it has no digest", layer.Path)
 	}
@@ -47,7 +47,7 @@ func (d *Daemon) volume(ctx context.Context, layer engine.Layer, image string) (
 	}
 }
 
-func (d *Daemon) seal(ctx context.Context, layer engine.Layer, image string) (string, error) {
+func (d *Daemon) seal(ctx context.Context, layer spec.Layer, image string) (string, error) {
 	seal := "glovebox-" + layer.Digest
 	if found, err := d.api.VolumeInspect(ctx, seal, client.VolumeInspectOptions{}); err == nil {
 		name := found.Volume.Labels[labelVolume]

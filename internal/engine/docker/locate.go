@@ -11,8 +11,8 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // locate chooses a daemon: DOCKER_HOST, then Docker's context, then Podman's
@@ -47,7 +47,7 @@ func fromContext(dir, name string) ([]client.Opt, error) {
 	}
 	text, err := os.ReadFile(filepath.Join(dir, "contexts", "meta", id, "meta.json"))
 	if dir == "" || err != nil || json.Unmarshal(text, &meta) != nil || meta.Endpoints["docker"].Host == "" {
-		return nil, &engine.Refusal{
+		return nil, &spec.RefusedError{
 			Cause: fmt.Sprintf("the Docker context %q names no daemon", name),
 			Fix:   "choose another with `docker context use`, or set DOCKER_HOST",
 		}

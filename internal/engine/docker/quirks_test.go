@@ -26,6 +26,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // meddle puts a proxy before the daemon, which lets edit change each sandbox before it is created.
@@ -141,15 +142,15 @@ func TestScratchFoldersThatTheImageHasAreEmptyAndWritable(t *testing.T) {
 	}
 }
 
-func sealedLayer(t *testing.T) engine.Layer {
-	layer := engine.Layer{Path: "/glovebox/packages", Source: t.TempDir(), Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text())))}
+func sealedLayer(t *testing.T) spec.Layer {
+	layer := spec.Layer{Path: "/glovebox/packages", Source: t.TempDir(), Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text())))}
 	if err := os.WriteFile(filepath.Join(layer.Source, "a"), []byte("sealed"), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	return layer
 }
 
-func volumesOf(t *testing.T, d *Daemon, layer engine.Layer) int {
+func volumesOf(t *testing.T, d *Daemon, layer spec.Layer) int {
 	return len(must(d.api.VolumeList(t.Context(), client.VolumeListOptions{Filters: client.Filters{}.Add("name", layer.Digest)})).Items)
 }
 
@@ -158,10 +159,10 @@ func TestCopyThatIsRemovedAsARunStartsIsMadeAgain(t *testing.T) {
 	var first sync.Once
 	meddle(t, func(host *container.HostConfig) { first.Do(func() { direct.removeVolume(host.Mounts[0].Source) }) })
 	d, img := connect(t)
-	spec := python(img, "import os; print(os.listdir('/glovebox/packages')); input()")
-	spec.Layers = []engine.Layer{sealedLayer(t)}
-	if got := firstLine(start(t, d.Engine(""), spec)); got != "['a']" || volumesOf(t, d, spec.Layers[0]) != 2 {
-		t.Errorf("the code saw %s, and there are %d volumes", got, volumesOf(t, d, spec.Layers[0]))
+	launch := python(img, "import os; print(os.listdir('/glovebox/packages')); input()")
+	launch.Layers = []spec.Layer{sealedLayer(t)}
+	if got := firstLine(start(t, d.Engine(""), launch)); got != "['a']" || volumesOf(t, d, launch.Layers[0]) != 2 {
+		t.Errorf("the code saw %s, and there are %d volumes", got, volumesOf(t, d, launch.Layers[0]))
 	}
 }
 

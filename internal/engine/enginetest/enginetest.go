@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 
@@ -35,7 +36,7 @@ func (s *session) ask(expression string) string {
 	answer, err := s.answers.ReadString('\n')
 	if err != nil {
 		failure := s.Failure()
-		if errors.As(failure, new(*engine.Refusal)) {
+		if errors.As(failure, new(*spec.RefusedError)) {
 			testenv.Missing(s.t, "%v", failure)
 		}
 		s.t.Fatalf("%.80s: %v: %v", expression, err, failure)
@@ -51,14 +52,14 @@ func (s *session) expect(expression, want string) {
 }
 
 // Run tests an engine with an image that has python3.
-func Run(t *testing.T, walls engine.Engine, image engine.Image) {
+func Run(t *testing.T, walls engine.Engine, image spec.Image) {
 	base := engine.Spec{
 		Image: image, Argv: []string{"python3", "-c", evaluator}, Env: []string{"PATH=/usr/local/bin:/usr/bin:/bin", "GIVEN=a b"},
 		Limits: engine.Limits{Memory: 192 << 20, CPUs: 1, Processes: 32, Scratch: 4 << 20},
 	}
-	start := func(t *testing.T, spec engine.Spec) *session {
-		box, err := walls.Start(t.Context(), spec)
-		if errors.As(err, new(*engine.Refusal)) {
+	start := func(t *testing.T, launch engine.Spec) *session {
+		box, err := walls.Start(t.Context(), launch)
+		if errors.As(err, new(*spec.RefusedError)) {
 			testenv.Missing(t, "%v", err)
 		} else if err != nil {
 			t.Fatal(err)
@@ -72,12 +73,12 @@ func Run(t *testing.T, walls engine.Engine, image engine.Image) {
 	}
 
 	t.Run("the command is PID 1, with what the Spec gives", func(t *testing.T) {
-		spec := base
-		spec.Layers = []engine.Layer{layer(t)}
-		s := start(t, spec)
+		launch := base
+		launch.Layers = []spec.Layer{layer(t)}
+		s := start(t, launch)
 		s.expect("os.getpid(), os.getcwd(), os.environ['GIVEN']", "(1, '/', 'a b')")
 		s.expect("open('/glovebox/test/file').read(), os.access('/glovebox/test/file', os.W_OK)", "('sealed', False)")
-		for _, folder := range []string{engine.Workspace, engine.Home, engine.Tmp, engine.Shm} {
+		for _, folder := range []string{spec.Workspace, spec.Home, spec.Tmp, spec.Shm} {
 			s.expect(fmt.Sprintf("os.listdir(%q), open(%q, 'w').write('x')", folder, folder+"/new"), "([], 1)")
 		}
 		s.expect(fmt.Sprintf("%q.upper()", strings.Repeat("x", 1<<20)), strings.Repeat("X", 1<<20))
@@ -99,9 +100,9 @@ func Run(t *testing.T, walls engine.Engine, image engine.Image) {
 	})
 
 	t.Run("a frozen box stands still, and can be destroyed", func(t *testing.T) {
-		spec := base
-		spec.Freezable = true
-		s := start(t, spec)
+		launch := base
+		launch.Freezable = true
+		s := start(t, launch)
 		s.expect("1", "1")
 		fmt.Fprintln(s, "max(-time.monotonic() + (time.sleep(0.01), time.monotonic())[1] for _ in range(200)) > 0.9")
 		time.Sleep(100 * time.Millisecond)
@@ -123,25 +124,25 @@ func Run(t *testing.T, walls engine.Engine, image engine.Image) {
 	})
 
 	t.Run("a missing command is a refusal", func(t *testing.T) {
-		spec := base
-		spec.Argv = []string{"no-such-program"}
+		launch := base
+		launch.Argv = []string{"no-such-program"}
 		start(t, base).expect("1", "1") // so that the refusal below is about the command
-		box, err := walls.Start(t.Context(), spec)
+		box, err := walls.Start(t.Context(), launch)
 		if err == nil {
 			defer box.Destroy() //nolint:errcheck // tested above
 			_, _ = io.ReadAll(box)
 			err = box.Failure()
 		}
-		if refusal := (*engine.Refusal)(nil); !errors.As(err, &refusal) || !strings.Contains(refusal.Cause, "no-such-program") {
+		if refusal := (*spec.RefusedError)(nil); !errors.As(err, &refusal) || !strings.Contains(refusal.Cause, "no-such-program") {
 			t.Errorf("got %v", err)
 		}
 	})
 }
 
-func layer(t *testing.T) engine.Layer {
+func layer(t *testing.T) spec.Layer {
 	source := t.TempDir()
 	if err := errors.Join(os.Chmod(source, 0o755), os.WriteFile(filepath.Join(source, "file"), []byte("sealed"), 0o644)); err != nil {
 		t.Fatal(err)
 	}
-	return engine.Layer{Path: "/glovebox/test", Source: source, Digest: hex.EncodeToString([]byte(rand.Text() + "......"))}
+	return spec.Layer{Path: "/glovebox/test", Source: source, Digest: hex.EncodeToString([]byte(rand.Text() + "......"))}
 }

@@ -15,21 +15,22 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // configure holds every wall that runsc is asked for, but for its flags.
-func configure(spec engine.Spec) *specs.Spec {
-	processes := uint64(spec.Limits.Processes)
+func configure(launch engine.Spec) *specs.Spec {
+	processes := uint64(launch.Limits.Processes)
 	return &specs.Spec{
 		Version:  "1.0.2",
-		Hostname: engine.Hostname,
+		Hostname: spec.Hostname,
 		Root:     &specs.Root{Path: "root", Readonly: true},
-		Mounts:   mounts(spec),
+		Mounts:   mounts(launch),
 		Process: &specs.Process{
-			Args:            spec.Argv,
-			Env:             spec.Env,
+			Args:            launch.Argv,
+			Env:             launch.Env,
 			Cwd:             "/",
-			User:            specs.User{UID: engine.UID, GID: engine.UID},
+			User:            specs.User{UID: spec.UID, GID: spec.UID},
 			Capabilities:    &specs.LinuxCapabilities{},
 			NoNewPrivileges: true,
 			Rlimits: []specs.POSIXRlimit{
@@ -53,10 +54,10 @@ func configure(spec engine.Spec) *specs.Spec {
 	}
 }
 
-func mounts(spec engine.Spec) []specs.Mount {
+func mounts(launch engine.Spec) []specs.Mount {
 	binds := map[string]string{}
-	maps.Copy(binds, spec.Image.Binds)
-	for _, layer := range spec.Layers {
+	maps.Copy(binds, launch.Image.Binds)
+	for _, layer := range launch.Layers {
 		binds[layer.Path] = layer.Source
 	}
 	all := []specs.Mount{
@@ -67,8 +68,8 @@ func mounts(spec engine.Spec) []specs.Mount {
 		all = append(all, specs.Mount{Destination: inside, Type: "bind", Source: binds[inside], Options: []string{"rbind", "ro", "nosuid", "nodev"}})
 	}
 	// gVisor cannot show parts of one tmpfs in several places, so each folder has the limit to itself.
-	for _, inside := range []string{engine.Workspace, engine.Home, engine.Tmp, engine.Shm} {
-		options := []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("size=", spec.Limits.Scratch)}
+	for _, inside := range []string{spec.Workspace, spec.Home, spec.Tmp, spec.Shm} {
+		options := []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("size=", launch.Limits.Scratch)}
 		all = append(all, specs.Mount{Destination: inside, Type: "tmpfs", Source: "tmpfs", Options: options})
 	}
 	return all
@@ -76,8 +77,8 @@ func mounts(spec engine.Spec) []specs.Mount {
 
 // writeBundle fills dir with the configuration, and with a root that holds the
 // image's links, its made-up files and a place for each mount.
-func writeBundle(dir string, spec engine.Spec) error {
-	config := configure(spec)
+func writeBundle(dir string, launch engine.Spec) error {
+	config := configure(launch)
 	text, err := json.Marshal(config)
 	if err != nil {
 		return err
@@ -102,11 +103,11 @@ func writeBundle(dir string, spec engine.Spec) error {
 	for _, mount := range config.Mounts {
 		place(mount.Destination) // runsc makes the last step, as a file or a folder
 	}
-	for inside, content := range spec.Image.Files {
+	for inside, content := range launch.Image.Files {
 		name := place(inside)
 		failures = append(failures, root.WriteFile(name, []byte(content), 0o644), root.Chmod(name, 0o644))
 	}
-	for inside, target := range spec.Image.Links {
+	for inside, target := range launch.Image.Links {
 		name := place(inside)
 		failures = append(failures, root.Symlink(target, name))
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/cgroup"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 type runsc struct {
@@ -28,7 +29,7 @@ type runsc struct {
 func New(home string) (engine.Engine, error) {
 	program, err := exec.LookPath("runsc")
 	if err != nil {
-		return nil, &engine.Refusal{
+		return nil, &spec.RefusedError{
 			Cause: "the gvisor engine needs runsc, which is not on the PATH",
 			Fix:   "install it with `apt install runsc`, or as https://gvisor.dev/docs/user_guide/install/ says",
 		}
@@ -61,7 +62,7 @@ func (r *runsc) command(bundle string) *exec.Cmd {
 }
 
 // Start implements engine.Engine.
-func (r *runsc) Start(_ context.Context, spec engine.Spec) (engine.Box, error) {
+func (r *runsc) Start(_ context.Context, launch engine.Spec) (engine.Box, error) {
 	r.sweep.Do(r.sweepBundles)
 	bundle := filepath.Join(r.dir, "glovebox-"+strings.ToLower(rand.Text()[:16]))
 	b := &box{lock: lockOn(bundle)}
@@ -70,15 +71,15 @@ func (r *runsc) Start(_ context.Context, spec engine.Spec) (engine.Box, error) {
 		err = b.lock.Lock()
 	}
 	if err == nil {
-		err = writeBundle(bundle, spec)
+		err = writeBundle(bundle, launch)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("write the bundle for runsc: %w", err), b.removeBundle())
 	}
-	limits := spec.Limits
+	limits := launch.Limits
 	limits.Processes = HostProcesses(limits.Processes)
-	explain := func(said string) error { return b.explain(spec, said) }
-	b.Box, err = cgroup.Start(limits, spec.Freezable, explain, cgroup.Command(r.command(bundle)))
+	explain := func(said string) error { return b.explain(launch, said) }
+	b.Box, err = cgroup.Start(limits, launch.Freezable, explain, cgroup.Command(r.command(bundle)))
 	if err != nil {
 		return nil, errors.Join(err, b.removeBundle())
 	}
@@ -109,16 +110,16 @@ type box struct {
 	lock *flock.Flock // on the bundle
 }
 
-func (b *box) explain(spec engine.Spec, said string) error {
+func (b *box) explain(launch engine.Spec, said string) error {
 	switch usage, _ := b.Usage(); {
 	case usage.OOMKills > 0:
-		return &engine.Refusal{Cause: "gVisor ran out of memory as it started", Fix: "allow at least 64 MiB"}
+		return &spec.RefusedError{Cause: "gVisor ran out of memory as it started", Fix: "allow at least 64 MiB"}
 	case strings.Contains(said, "error finding executable"):
-		return engine.NoProgram(spec)
+		return engine.NoProgram(launch)
 	case strings.Contains(said, "re-executing self"):
-		return &engine.Refusal{Cause: "runsc cannot create a user namespace (" + said + ")", Fix: "allow user namespaces for runsc, or run as root"}
+		return &spec.RefusedError{Cause: "runsc cannot create a user namespace (" + said + ")", Fix: "allow user namespaces for runsc, or run as root"}
 	}
-	return &engine.Refusal{Cause: fmt.Sprintf("runsc ended before the sandbox was up (%.600s)", said), Fix: "check that `runsc --network=none do true` works, with a release from 2023 or later"}
+	return &spec.RefusedError{Cause: fmt.Sprintf("runsc ended before the sandbox was up (%.600s)", said), Fix: "check that `runsc --network=none do true` works, with a release from 2023 or later"}
 }
 
 // Destroy kills through the cgroup. All that runsc made is in there or in the

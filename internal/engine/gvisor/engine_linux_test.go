@@ -13,6 +13,7 @@ import (
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/enginetest"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 
@@ -24,14 +25,14 @@ func python(code string) engine.Spec {
 	}
 }
 
-func start(t *testing.T, home string, spec engine.Spec) engine.Box {
+func start(t *testing.T, home string, launch engine.Spec) engine.Box {
 	t.Helper()
 	testenv.Program(t, "runsc")
 	e, err := New(home)
 	if err != nil {
 		t.Fatal(err)
 	}
-	b, err := e.Start(t.Context(), spec)
+	b, err := e.Start(t.Context(), launch)
 	if err != nil {
 		testenv.Missing(t, "%v", err)
 	}
@@ -98,7 +99,7 @@ func TestRefusalsNameTheFix(t *testing.T) {
 	starved.Limits.Memory = 8 << 20
 	b := start(t, t.TempDir(), starved)
 	_, _ = io.Copy(io.Discard, b)
-	var refusal *engine.Refusal
+	var refusal *spec.RefusedError
 	if err := b.Failure(); !errors.As(err, &refusal) || !strings.Contains(refusal.Fix, "at least 64 MiB") {
 		t.Errorf("with 8 MiB: %v", err)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 
@@ -26,8 +27,8 @@ func specOf(argv ...string) engine.Spec {
 }
 
 // output returns what a command printed or, if that is nothing, why.
-func output(spec engine.Spec) (string, error) {
-	box, err := Engine{}.Start(context.Background(), spec)
+func output(launch engine.Spec) (string, error) {
+	box, err := Engine{}.Start(context.Background(), launch)
 	if err != nil {
 		return "", err
 	}
@@ -39,7 +40,7 @@ func output(spec engine.Spec) (string, error) {
 }
 
 func needSandboxes(t *testing.T) {
-	if _, err := output(specOf("echo")); errors.As(err, new(*engine.Refusal)) {
+	if _, err := output(specOf("echo")); errors.As(err, new(*spec.RefusedError)) {
 		testenv.Missing(t, "%v", err)
 	}
 }
@@ -87,9 +88,9 @@ func TestAFailedStepStopsTheChildAndIsNamed(t *testing.T) {
 	needSandboxes(t)
 	absent := t.TempDir() + "/absent"
 	for source, want := range map[string]string{absent: "open " + absent + ": no such file or directory", "/usr\x00/lib": "holds a NUL"} {
-		spec := specOf("echo", "started")
-		spec.Layers = []engine.Layer{{Path: "/layer", Source: source}}
-		if said, err := output(spec); said != "" || err == nil || !strings.Contains(err.Error(), want) {
+		launch := specOf("echo", "started")
+		launch.Layers = []spec.Layer{{Path: "/layer", Source: source}}
+		if said, err := output(launch); said != "" || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q and %v, want %q", said, err, want)
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/glovebox/glovebox/internal/engine/cgroup"
 	"github.com/glovebox/glovebox/internal/engine/native/child"
 	"github.com/glovebox/glovebox/internal/engine/native/seccomp"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Engine is the native engine. Its zero value is ready.
@@ -32,12 +33,12 @@ type Engine struct{}
 const firstID = 0x7000_0000
 
 // Start implements engine.Engine.
-func (Engine) Start(_ context.Context, spec engine.Spec) (engine.Box, error) {
-	plan, err := makePlan(spec)
+func (Engine) Start(_ context.Context, launch engine.Spec) (engine.Box, error) {
+	plan, err := makePlan(launch)
 	if err != nil {
 		return nil, err
 	}
-	box, err := cgroup.Start(spec.Limits, spec.Freezable, explain(spec), func(at cgroup.Place) (*os.Process, error) {
+	box, err := cgroup.Start(launch.Limits, launch.Freezable, explain(launch), func(at cgroup.Place) (*os.Process, error) {
 		if plan.User, plan.Group = os.Geteuid(), os.Getegid(); plan.User == 0 {
 			plan.User, plan.Group = firstID+at.Thread, firstID+at.Thread
 		}
@@ -53,27 +54,27 @@ func (Engine) Start(_ context.Context, spec engine.Spec) (engine.Box, error) {
 
 var assembledFilter = sync.OnceValues(seccomp.Filter)
 
-func makePlan(spec engine.Spec) (*child.Plan, error) {
+func makePlan(launch engine.Spec) (*child.Plan, error) {
 	filter, err := assembledFilter()
 	if err != nil {
 		return nil, err
 	}
 	binds := map[string]string{}
-	maps.Copy(binds, spec.Image.Binds)
-	for _, layer := range spec.Layers {
+	maps.Copy(binds, launch.Image.Binds)
+	for _, layer := range launch.Layers {
 		binds[layer.Path] = layer.Source
 	}
 	links := map[string]string{
 		"/dev/fd": "/proc/self/fd", "/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
 	}
-	maps.Copy(links, spec.Image.Links)
+	maps.Copy(links, launch.Image.Links)
 
 	// An empty file takes no space, but its inode takes kernel memory.
-	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=755", spec.Limits.Scratch, spec.Limits.Scratch/4096+1024)
-	writable := []string{engine.Tmp, engine.Workspace, engine.Home, engine.Shm}
+	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=755", launch.Limits.Scratch, launch.Limits.Scratch/4096+1024)
+	writable := []string{spec.Tmp, spec.Workspace, spec.Home, spec.Shm}
 	plan := &child.Plan{
-		Binds: binds, Links: links, Files: spec.Image.Files, Scratch: writable, ScratchOptions: options,
-		Hostname: engine.Hostname, Filter: filter, Argv: spec.Argv, Env: spec.Env,
+		Binds: binds, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options,
+		Hostname: spec.Hostname, Filter: filter, Argv: launch.Argv, Env: launch.Env,
 	}
 
 	folders := map[string]bool{}
@@ -85,17 +86,17 @@ func makePlan(spec engine.Spec) (*child.Plan, error) {
 	for _, folder := range append(writable, "/proc") {
 		need(folder)
 	}
-	for _, entries := range []map[string]string{binds, links, spec.Image.Files} {
+	for _, entries := range []map[string]string{binds, links, launch.Image.Files} {
 		for inside := range entries {
 			need(path.Dir(inside))
 		}
 	}
 	plan.Folders = slices.Sorted(maps.Keys(folders))
 
-	for _, variable := range spec.Env {
+	for _, variable := range launch.Env {
 		if search, ok := strings.CutPrefix(variable, "PATH="); ok {
 			for folder := range strings.SplitSeq(search, ":") {
-				plan.Programs = append(plan.Programs, path.Join("/", folder, spec.Argv[0]))
+				plan.Programs = append(plan.Programs, path.Join("/", folder, launch.Argv[0]))
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Engine is the native engine, which only Linux has.
@@ -13,7 +14,7 @@ type Engine struct{}
 
 // Start refuses.
 func (Engine) Start(context.Context, engine.Spec) (engine.Box, error) {
-	return nil, &engine.Refusal{Cause: "the native engine needs Linux", Fix: "use --engine docker"}
+	return nil, &spec.RefusedError{Cause: "the native engine needs Linux", Fix: "use --engine docker"}
 }
 
 // Advise has nothing to add to that refusal.

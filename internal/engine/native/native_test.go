@@ -10,6 +10,7 @@ import (
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/enginetest"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 func TestContract(t *testing.T) { enginetest.Run(t, Engine{}, image.System()) }
@@ -42,8 +43,8 @@ func TestAdviceNamesTheFixForEachHost(t *testing.T) {
 func TestFoldersComeBeforeWhatTheyHold(t *testing.T) {
 	plan, err := makePlan(engine.Spec{
 		Argv: []string{"python3"}, Env: []string{"PATH=/a:b"},
-		Image:  engine.Image{Binds: map[string]string{"/x/y/z": "/source"}},
-		Layers: []engine.Layer{{Path: "/x/layer", Source: "/layer"}},
+		Image:  spec.Image{Binds: map[string]string{"/x/y/z": "/source"}},
+		Layers: []spec.Layer{{Path: "/x/layer", Source: "/layer"}},
 	})
 	if err != nil {
 		t.Fatal(err)

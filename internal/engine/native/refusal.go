@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/native/child"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const seeSetup = "run `glovebox setup` for the fix on this host"
@@ -41,13 +42,13 @@ func refuseNamespaces(errno syscall.Errno) error {
 	case appArmorRestricts():
 		cause = "AppArmor keeps this binary from using user namespaces"
 	case idsAreShort():
-		return &engine.Refusal{Cause: "root in this container has no spare user ids to give a sandbox", Fix: "run Glovebox as a plain user"}
+		return &spec.RefusedError{Cause: "root in this container has no spare user ids to give a sandbox", Fix: "run Glovebox as a plain user"}
 	}
-	return &engine.Refusal{Cause: cause, Fix: seeSetup}
+	return &spec.RefusedError{Cause: cause, Fix: seeSetup}
 }
 
 // explain turns the child's last words into a refusal, where they have a known cause.
-func explain(spec engine.Spec) func(string) error {
+func explain(launch engine.Spec) func(string) error {
 	return func(said string) error {
 		step, errno := child.Failure(said)
 		if errno != 0 {
@@ -56,14 +57,14 @@ func explain(spec engine.Spec) func(string) error {
 		denied := errno == syscall.EPERM || errno == syscall.EACCES
 		switch {
 		case step == child.NoProgram:
-			return &engine.Refusal{Cause: fmt.Sprintf("the image %s has no %s, which every sandbox needs", spec.Image.Name, spec.Argv[0]),
+			return &spec.RefusedError{Cause: fmt.Sprintf("the image %s has no %s, which every sandbox needs", launch.Image.Name, launch.Argv[0]),
 				Fix: "install it with the system's package manager, or name an image that has it with --image"}
 		case denied && appArmorRestricts():
 			return refuseNamespaces(syscall.EPERM)
 		case denied:
-			return &engine.Refusal{Cause: "this host denied a step of building the sandbox (" + said + ")", Fix: seeSetup}
+			return &spec.RefusedError{Cause: "this host denied a step of building the sandbox (" + said + ")", Fix: seeSetup}
 		case errno == syscall.ENOSYS:
-			return &engine.Refusal{Cause: "this kernel lacks a call that the sandbox needs (" + said + ")", Fix: "use Linux 5.12 or later, or --engine docker"}
+			return &spec.RefusedError{Cause: "this kernel lacks a call that the sandbox needs (" + said + ")", Fix: "use Linux 5.12 or later, or --engine docker"}
 		}
 		return fmt.Errorf("the sandbox did not start: %s", said)
 	}

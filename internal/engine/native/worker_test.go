@@ -13,10 +13,10 @@ import (
 // stream, other code could write to that through the worker's /proc folder.
 func TestNoCodeRunsWhileAWorkerHoldsTheSupervisorsStream(t *testing.T) {
 	needSandboxes(t)
-	spec := specOf(guest.Argv()...)
-	spec.Env = append(spec.Env, "PYTHON_CPU_COUNT=1")
-	spec.Argv[2] = "import os, time; os.register_at_fork(after_in_child=lambda: os.getpid() == 2 and time.sleep(0.5))\n" + spec.Argv[2]
-	box, err := Engine{}.Start(t.Context(), spec)
+	launch := specOf(guest.Argv()...)
+	launch.Env = append(launch.Env, "PYTHON_CPU_COUNT=1")
+	launch.Argv[2] = "import os, time; os.register_at_fork(after_in_child=lambda: os.getpid() == 2 and time.sleep(0.5))\n" + launch.Argv[2]
+	box, err := Engine{}.Start(t.Context(), launch)
 	if err != nil {
 		t.Fatal(err)
 	}

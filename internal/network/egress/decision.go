@@ -4,20 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // maxDecisions bounds the list, whose entries the code chooses.
 const maxDecisions = 256
-
-// Decision has the fields of sandbox.Connection, which documents them.
-type Decision struct {
-	Host    string
-	Port    int
-	Allowed bool
-	Reason  string
-	Rule    string
-	Count   int
-}
 
 // Denied is the error for a connection that the policy refused, as opposed to
 // one that failed.
@@ -42,8 +34,8 @@ func (d *Denied) Error() string {
 }
 
 // decide turns the outcome of an attempt into its record.
-func decide(to target, rule Rule, err error) Decision {
-	decision := Decision{Host: to.host, Port: to.port, Allowed: true, Rule: rule.String()}
+func decide(to target, rule Rule, err error) spec.Connection {
+	decision := spec.Connection{Host: to.host, Port: to.port, Allowed: true, Rule: rule.String()}
 	if denied, ok := errors.AsType[*Denied](err); ok {
 		decision.Allowed, decision.Reason, decision.Rule = false, denied.Reason, denied.Rule
 	} else if err != nil {
@@ -53,14 +45,14 @@ func decide(to target, rule Rule, err error) Decision {
 }
 
 // record counts a decision. A count of -1 takes one back.
-func (p *Proxy) record(decision Decision, count int) {
+func (p *Proxy) record(decision spec.Connection, count int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	find := func() int {
-		return slices.IndexFunc(p.decisions, func(d Decision) bool { d.Count = 0; return d == decision })
+		return slices.IndexFunc(p.decisions, func(d spec.Connection) bool { d.Count = 0; return d == decision })
 	}
 	if find() < 0 && p.full(decision.Allowed) {
-		decision = Decision{Host: "*", Allowed: decision.Allowed, Reason: "further decisions, too many to list"}
+		decision = spec.Connection{Host: "*", Allowed: decision.Allowed, Reason: "further decisions, too many to list"}
 	}
 	if i := find(); i >= 0 {
 		p.decisions[i].Count += count
@@ -83,10 +75,10 @@ func (p *Proxy) full(allowed bool) bool {
 
 // Drain returns the decisions made since the last call, oldest first, and
 // starts the caps afresh for a kept sandbox's next run.
-func (p *Proxy) Drain() []Decision {
+func (p *Proxy) Drain() []spec.Connection {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	decisions := slices.DeleteFunc(p.decisions, func(d Decision) bool { return d.Count <= 0 })
+	decisions := slices.DeleteFunc(p.decisions, func(d spec.Connection) bool { return d.Count <= 0 })
 	p.decisions = nil
 	p.dials.Store(0)
 	p.bytes.Store(0)

@@ -21,6 +21,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const (
@@ -31,22 +33,11 @@ const (
 	dialTimeout        = 15 * time.Second
 )
 
-// Network is how this machine reaches the outside. It has the fields of
-// sandbox.Network, which documents them, so that one converts to the other.
-type Network struct {
-	Upstream       string
-	Direct         []string
-	CAFiles        []string
-	PlainHTTP      []string
-	MaxConnections int
-	MaxBytes       int64
-}
-
 // Config describes one proxy. The zero value allows nothing.
 type Config struct {
-	Network Network
+	Network spec.Network
 	Allow   []string
-	Secrets []Secret
+	Secrets []spec.Secret
 	// Unlisted, when set, is the reason to give for a host with no rule, where the user can add none.
 	Unlisted string
 	// Inspect, when set, stands between each allowed request and its host. The
@@ -75,7 +66,7 @@ type Proxy struct {
 
 	mu        sync.Mutex
 	rules     Rules
-	decisions []Decision
+	decisions []spec.Connection
 }
 
 // New returns a proxy, which listens nowhere: hand it connections with Serve.
@@ -111,10 +102,28 @@ func New(config Config) (p *Proxy, err error) {
 	return p, nil
 }
 
-// Check says what is wrong with the settings, if anything.
-func (n Network) Check() error { return new(Proxy).read(n) }
+// CheckNetwork says what is wrong with the settings, if anything.
+func CheckNetwork(n spec.Network) error { return new(Proxy).read(n) }
 
-func (p *Proxy) read(network Network) (err error) {
+const maxRules = 1000
+
+// CheckPolicy returns a *spec.RequestError if a rule or a secret of the policy is malformed.
+func CheckPolicy(policy spec.Policy) error {
+	if count := len(policy.Allow) + len(policy.Secrets); count > maxRules {
+		return spec.Invalid("allow", "there are %d rules and secrets, and the limit is %d", count, maxRules)
+	}
+	if _, err := ParseRules(policy.Allow); err != nil {
+		return spec.Invalid("allow", "%v", err)
+	}
+	for _, secret := range policy.Secrets {
+		if err := checkSecret(secret); err != nil {
+			return spec.Invalid("secrets", "%v", err)
+		}
+	}
+	return nil
+}
+
+func (p *Proxy) read(network spec.Network) (err error) {
 	if network.MaxConnections < 0 || network.MaxBytes < 0 {
 		return errors.New("the caps on connections and bytes must be positive")
 	}

@@ -20,6 +20,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // rig is a proxy whose names all resolve to loopback, with a client that uses it.
@@ -95,7 +97,7 @@ func exchange(conn net.Conn, request string) string {
 // site is a server on loopback that is also called example.com, as its certificate says.
 type site struct {
 	url, host, port string
-	network         Network
+	network         spec.Network
 	hits            atomic.Int64
 }
 
@@ -162,7 +164,7 @@ func TestAWildcardNeverReachesLoopback(t *testing.T) {
 
 func TestATunnelsNameMustMatchItsHost(t *testing.T) {
 	s := newSite(t, true, hello)
-	for _, config := range []Config{{Allow: []string{s.host}}, {Secrets: []Secret{{Name: "K", Host: s.host, Value: "v"}}}} {
+	for _, config := range []Config{{Allow: []string{s.host}}, {Secrets: []spec.Secret{{Name: "K", Host: s.host, Value: "v"}}}} {
 		for _, name := range []string{"other.example", ""} {
 			r := newRig(t, config)
 			if tls.Client(r.tunnel(s.host), &tls.Config{ServerName: name, InsecureSkipVerify: true}).Handshake() == nil {
@@ -232,13 +234,13 @@ func TestConnectionsAndBytesAreCapped(t *testing.T) {
 		w.Header().Set("Connection", "close")
 		_, _ = w.Write(make([]byte, 100_000))
 	})
-	r := newRig(t, Config{Allow: []string{s.host}, Network: Network{MaxConnections: 1}})
+	r := newRig(t, Config{Allow: []string{s.host}, Network: spec.Network{MaxConnections: 1}})
 	has(t, r.get(s.url), "200 OK")
 	has(t, r.get(s.url), "403", "max_connections")
 	r.Drain()
 	has(t, r.get(s.url), "200 OK")
 
-	r = newRig(t, Config{Allow: []string{s.host}, Network: Network{MaxBytes: 50_000}})
+	r = newRig(t, Config{Allow: []string{s.host}, Network: spec.Network{MaxBytes: 50_000}})
 	if got := r.get(s.url); len(got) > 51_000 {
 		t.Errorf("%d bytes passed", len(got))
 	}

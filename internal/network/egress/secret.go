@@ -8,20 +8,14 @@ import (
 	"net/http"
 	"strings"
 	"unicode"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const maxSecret = 16 << 10
 
-// Secret has the fields of sandbox.Secret, which documents them.
-type Secret struct {
-	Name      string
-	Host      string
-	Value     string
-	PlainHTTP bool
-}
-
-// Check says what is wrong with a secret, and never repeats its value.
-func (s Secret) Check() error {
+// checkSecret says what is wrong with a secret, and never repeats its value.
+func checkSecret(s spec.Secret) error {
 	rule, err := ParseRule(s.Host)
 	switch {
 	case s.Name == "" || strings.ContainsAny(s.Name, "=\x00"):
@@ -39,17 +33,17 @@ func (s Secret) Check() error {
 }
 
 type secret struct {
-	Secret
+	spec.Secret
 	rule        Rule
 	placeholder string
 }
 
 // newSecrets gives a name that is bound to several hosts one placeholder.
-func newSecrets(given []Secret) ([]secret, error) {
+func newSecrets(given []spec.Secret) ([]secret, error) {
 	var secrets []secret
 	placeholders := map[string]string{}
 	for _, s := range given {
-		if err := s.Check(); err != nil {
+		if err := checkSecret(s); err != nil {
 			return nil, err
 		}
 		s.Value = strings.TrimSpace(s.Value) // as HTTP would, after which an echo would not match

@@ -17,12 +17,14 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const value = "sk-live/4eC39+HqLyjWDarjtT1"
 
 func secretRig(t *testing.T, s *site, allow ...string) (*rig, string) {
-	r := newRig(t, Config{Allow: allow, Network: s.network, Secrets: []Secret{{Name: "KEY", Host: s.host, Value: value + "\r\n"}}})
+	r := newRig(t, Config{Allow: allow, Network: s.network, Secrets: []spec.Secret{{Name: "KEY", Host: s.host, Value: value + "\r\n"}}})
 	return r, r.Placeholder("KEY")
 }
 
@@ -49,7 +51,7 @@ func TestASecretGoesToItsHostAlone(t *testing.T) {
 
 func TestASecretIsNotSentToAnUntrustedCertificate(t *testing.T) {
 	s := newSite(t, true, hello)
-	s.network = Network{}
+	s.network = spec.Network{}
 	r, key := secretRig(t, s)
 	has(t, r.get(s.url, "X", key), "502", "certificate")
 }
@@ -64,7 +66,7 @@ func TestASecretNeedsTLSLoopbackOrAnOptIn(t *testing.T) {
 	r, key = secretRig(t, s)
 	has(t, r.get(s.url, "X", key), "hello")
 
-	s.network, s.host = Network{}, "localhost:"+s.port
+	s.network, s.host = spec.Network{}, "localhost:"+s.port
 	r, key = secretRig(t, s)
 	has(t, r.get("http://"+s.host, "X", key), "hello")
 }
@@ -177,11 +179,11 @@ func TestTheRunsAuthoritySignsForItsHostsAlone(t *testing.T) {
 }
 
 func TestBadSecretsAreRefusedWithoutTheirValue(t *testing.T) {
-	for _, s := range []Secret{
+	for _, s := range []spec.Secret{
 		{Name: "K", Host: "*.example.com", Value: value}, {Name: "K", Host: "a/b", Value: value},
 		{Name: "K", Host: "a", Value: value + "\nX: y"}, {Name: "K", Host: "a"}, {Host: "a", Value: value},
 	} {
-		if err := s.Check(); err == nil || strings.Contains(err.Error(), value) {
+		if err := checkSecret(s); err == nil || strings.Contains(err.Error(), value) {
 			t.Errorf("%v: %v", s, err)
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Serve speaks the HTTP proxy protocol on a connection from the sandbox. It
@@ -23,7 +25,7 @@ func (p *Proxy) Serve(conn net.Conn) {
 	defer context.AfterFunc(p.life, func() { conn.Close() })()
 	defer p.open.Add(-1)
 	if p.open.Add(1) > maxOpen {
-		p.record(Decision{Host: "*", Reason: fmt.Sprintf("more than %d connections were open at once", maxOpen)}, 1)
+		p.record(spec.Connection{Host: "*", Reason: fmt.Sprintf("more than %d connections were open at once", maxOpen)}, 1)
 		return
 	}
 	p.serveHTTP(conn, nil)

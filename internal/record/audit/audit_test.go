@@ -11,7 +11,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/audit"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 func check(t *testing.T, err error) {
@@ -27,10 +27,10 @@ func addRuns(t *testing.T, s *store.Store, n int) {
 	check(t, s.Write(t.Context(), func(tx *store.Tx) error {
 		for range n {
 			run := &store.Run{CreatedAt: time.Now().UTC(), Request: &store.RunInputs{Code: "print('honest')"}}
-			run.ID, run.Status = store.NewID("run"), sandbox.StatusOK
+			run.ID, run.Status = store.NewID("run"), spec.StatusOK
 			digest, err := tx.PutBlob(t.Context(), run.ID, []byte(run.ID))
 			check(t, err)
-			run.Files = []sandbox.File{{Path: "out.txt", Size: 1000, SHA256: digest}}
+			run.Files = []spec.File{{Path: "out.txt", Size: 1000, SHA256: digest}}
 			check(t, tx.SaveRun(t.Context(), run, "alice"))
 		}
 		return nil
@@ -162,7 +162,7 @@ func TestRetentionDoesNotBreakTheChain(t *testing.T) {
 		ctx, s := t.Context(), storetest.Open(t, o)
 		log := audit.New(s, o.Home)
 		open := &store.Run{Request: &store.RunInputs{}}
-		open.ID, open.Status = store.NewID("run"), sandbox.StatusPending
+		open.ID, open.Status = store.NewID("run"), spec.StatusPending
 		check(t, s.Write(ctx, func(tx *store.Tx) error { return tx.SaveRun(ctx, open, "alice") }))
 		addRuns(t, s, 120)
 		head, err := log.Head(ctx)

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Caller is who asks for something.
@@ -47,7 +47,7 @@ func (c Caller) Sees(ownerID string) bool { return c.ID == ownerID || c.Can(Role
 
 // Run is the record of a run. Its files are blobs, held under its ID and OutputsOf it.
 type Run struct {
-	sandbox.Result
+	spec.Result
 	Caller  Caller `json:"caller"`
 	Profile string `json:"profile"`
 	// Parent is the workflow run, kept sandbox or replayed run that this one came from.
@@ -72,14 +72,14 @@ type RunInputs struct {
 	Language     string            `json:"language"`
 	Name         string            `json:"name,omitempty"`
 	Params       json.RawMessage   `json:"params,omitempty"`
-	Files        []sandbox.File    `json:"files,omitempty"`
+	Files        []spec.File       `json:"files,omitempty"`
 	Env          map[string]string `json:"env,omitempty"`
 	Requirements []string          `json:"requirements,omitempty"`
 	NoCache      bool              `json:"no_cache,omitempty"`
-	Policy       sandbox.Policy    `json:"policy"`
+	Policy       spec.Policy       `json:"policy"`
 	// Stdin is what was read of standard input. It has no digest if it was too long to keep.
-	Stdin          *sandbox.File `json:"stdin,omitempty"`
-	IdempotencyKey string        `json:"idempotency_key,omitempty"`
+	Stdin          *spec.File `json:"stdin,omitempty"`
+	IdempotencyKey string     `json:"idempotency_key,omitempty"`
 	// EditedFrom is the digest of the request as it came, if a reviewer changed it.
 	EditedFrom string `json:"edited_from,omitempty"`
 	// Traceparent joins a run that waited to the trace that asked for it.
@@ -93,12 +93,12 @@ func OutputsOf(runID string) string { return runID + "/outputs" }
 // Open says whether the run has yet to end.
 func (r *Run) Open() bool { return isOpen(r.Status) }
 
-func isOpen(s sandbox.Status) bool {
-	return s == sandbox.StatusQueued || s == sandbox.StatusPending || s == sandbox.StatusRunning
+func isOpen(s spec.Status) bool {
+	return s == spec.StatusQueued || s == spec.StatusPending || s == spec.StatusRunning
 }
 
 // Inputs returns the input files that are kept, standard input among them.
-func (r *Run) Inputs() []sandbox.File {
+func (r *Run) Inputs() []spec.File {
 	if stdin := r.Request.Stdin; stdin != nil && stdin.SHA256 != "" {
 		return append(slices.Clip(r.Request.Files), *stdin)
 	}
@@ -113,16 +113,16 @@ func (r Run) Answer() *Run {
 
 // RunSummary is a run in a list.
 type RunSummary struct {
-	ID        string         `json:"id"`
-	Status    sandbox.Status `json:"status"`
-	ExitCode  int            `json:"exit_code"`
-	Caller    Caller         `json:"caller"`
-	Profile   string         `json:"profile"`
-	Language  string         `json:"language"`
-	Name      string         `json:"name,omitempty"`
-	Parent    string         `json:"parent,omitempty"`
-	CreatedAt time.Time      `json:"created_at"`
-	Usage     sandbox.Usage  `json:"usage"`
+	ID        string      `json:"id"`
+	Status    spec.Status `json:"status"`
+	ExitCode  int         `json:"exit_code"`
+	Caller    Caller      `json:"caller"`
+	Profile   string      `json:"profile"`
+	Language  string      `json:"language"`
+	Name      string      `json:"name,omitempty"`
+	Parent    string      `json:"parent,omitempty"`
+	CreatedAt time.Time   `json:"created_at"`
+	Usage     spec.Usage  `json:"usage"`
 }
 
 func (r *Run) summary() RunSummary {
@@ -152,7 +152,7 @@ func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
 		size += f.Size
 	}
 	key := r.Request.IdempotencyKey
-	if r.Status == sandbox.StatusRefused && !r.StartedAt.IsZero() {
+	if r.Status == spec.StatusRefused && !r.StartedAt.IsZero() {
 		key = "" // The door turned it away, so the caller may try the same key again.
 	}
 	_, err = t.exec(ctx, "runs.save", r.ID, string(r.Status), r.Caller.ID, r.Caller.Entrance, r.Profile, r.Parent,
@@ -178,7 +178,7 @@ func scanJSON[T any](row scanner) (value T, err error) {
 // RunState is the little of a run that is cheap to poll.
 type RunState struct {
 	ID          string
-	Status      sandbox.Status
+	Status      spec.Status
 	Owner       string
 	CancelAsked bool
 }

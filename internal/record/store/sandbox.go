@@ -4,18 +4,18 @@ import (
 	"context"
 	"time"
 
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Sandbox is the record of a kept sandbox. Its calls are runs whose Parent is its ID.
 type Sandbox struct {
-	ID           string         `json:"id"`
-	Status       string         `json:"status" enum:"open,ended"`
-	Caller       Caller         `json:"caller"`
-	Profile      string         `json:"profile"`
-	Policy       sandbox.Policy `json:"policy"`
-	Requirements []string       `json:"requirements,omitempty"`
-	CreatedAt    time.Time      `json:"created_at"`
+	ID           string      `json:"id"`
+	Status       string      `json:"status" enum:"open,ended"`
+	Caller       Caller      `json:"caller"`
+	Profile      string      `json:"profile"`
+	Policy       spec.Policy `json:"policy"`
+	Requirements []string    `json:"requirements,omitempty"`
+	CreatedAt    time.Time   `json:"created_at"`
 	// It ends at ExpiresAt, or sooner after IdleMS without a call.
 	ExpiresAt time.Time `json:"expires_at"`
 	IdleMS    int64     `json:"idle_ms"`

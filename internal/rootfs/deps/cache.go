@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // A cache is a folder of sealed trees, shared by every process of one user:
@@ -35,16 +37,10 @@ type Entry struct {
 	Bytes        int64     `json:"bytes"`
 	Resolved     time.Time `json:"resolved"`
 	// Pinned says that resolving again could not change the versions.
-	Pinned   bool      `json:"pinned"`
-	Tool     string    `json:"tool"`
-	Log      string    `json:"log,omitempty"`
-	Packages []Package `json:"packages"`
-}
-
-// Package is an installed distribution.
-type Package struct {
-	Name    string `json:"name"`
-	Version string `json:"version"`
+	Pinned   bool           `json:"pinned"`
+	Tool     string         `json:"tool"`
+	Log      string         `json:"log,omitempty"`
+	Packages []spec.Package `json:"packages"`
 }
 
 func (c cache) entryPath(key string) string { return filepath.Join(c.dir, "entries", key+".json") }

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // shop stands in for the sandbox, whose own tests run the real installers. It
@@ -25,7 +27,7 @@ type shop struct {
 
 func newShop(t *testing.T) *shop {
 	s := &shop{t: t, file: "a-1.dist-info/METADATA"}
-	s.Order = Order{Home: t.TempDir(), Index: Index{URL: "http://127.0.0.1:1/simple", Installer: "pip"}}
+	s.Order = Order{Home: t.TempDir(), Index: spec.Index{URL: "http://127.0.0.1:1/simple", Installer: "pip"}}
 	s.Run = func(_ context.Context, job Job) (Ending, error) {
 		s.installs.Add(1)
 		archive := tar.NewWriter(job.Archive)

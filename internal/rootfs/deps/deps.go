@@ -17,8 +17,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/engine"
-	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Path is where a sandbox sees its packages.
@@ -27,9 +26,9 @@ const Path = "/glovebox/packages"
 // Order says what to install, and how.
 type Order struct {
 	Home    string
-	Index   Index
-	Network egress.Network
-	Image   engine.Image
+	Index   spec.Index
+	Network spec.Network
+	Image   spec.Image
 	// Wanted are the run's requirements, and Standing those of its profile.
 	Wanted, Standing []Requirement
 	NoCache          bool
@@ -44,20 +43,17 @@ type Sealed struct {
 	Entry
 	Failed  bool
 	Cached  bool
-	Changes []Change
+	Changes []spec.PackageChange
 	// Network is what the installer reached and was denied.
-	Network  []egress.Decision
+	Network  []spec.Connection
 	Warnings []string
 
 	lease *lease
 }
 
-// Change has no From for a new package and no To for one that is gone.
-type Change struct{ Name, From, To string }
-
 // Layer returns what to mount.
-func (s *Sealed) Layer() engine.Layer {
-	return engine.Layer{Path: Path, Source: s.lease.tree(), Digest: s.Digest}
+func (s *Sealed) Layer() spec.Layer {
+	return spec.Layer{Path: Path, Source: s.lease.tree(), Digest: s.Digest}
 }
 
 // Release lets the layer be pruned, and removes one that was not to be kept.
@@ -66,8 +62,8 @@ func (s *Sealed) Release() { s.lease.release() }
 // Get returns the layer for an order, from the cache if it can. An install that
 // fails is an outcome; an error means that Glovebox did.
 func Get(ctx context.Context, order Order) (*Sealed, error) {
-	order.Index = order.Index.withDefaults()
-	index, user, err := order.Index.parse()
+	order.Index = withDefaults(order.Index)
+	index, user, err := parseIndex(order.Index)
 	if err != nil {
 		return nil, err
 	}
@@ -180,13 +176,13 @@ func (i *install) describe(entry *Entry) {
 	}
 }
 
-func changes(before, after []Package) (list []Change) {
-	byName := map[string]Change{}
+func changes(before, after []spec.Package) (list []spec.PackageChange) {
+	byName := map[string]spec.PackageChange{}
 	for _, p := range before {
-		byName[p.Name] = Change{Name: p.Name, From: p.Version}
+		byName[p.Name] = spec.PackageChange{Name: p.Name, From: p.Version}
 	}
 	for _, p := range after {
-		byName[p.Name] = Change{p.Name, byName[p.Name].From, p.Version}
+		byName[p.Name] = spec.PackageChange{Name: p.Name, From: byName[p.Name].From, To: p.Version}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		if change := byName[name]; change.From != change.To {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/html"
 
 	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const (
@@ -51,7 +52,7 @@ const (
 	pageLink
 )
 
-func newGate(ctx context.Context, index *url.URL, user *url.Userinfo, network egress.Network) (g *gate, err error) {
+func newGate(ctx context.Context, index *url.URL, user *url.Userinfo, network spec.Network) (g *gate, err error) {
 	g = &gate{index: index, seed: maphash.MakeSeed(), links: map[uint64]linkKind{}, hosts: map[string]bool{}}
 	config := egress.Config{
 		Network: network, Allow: []string{authority(index)}, Inspect: g.inspect,
@@ -60,10 +61,10 @@ func newGate(ctx context.Context, index *url.URL, user *url.Userinfo, network eg
 	if user != nil {
 		secret, _ := user.Password()
 		token := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + secret))
-		config.Secrets = []egress.Secret{{Name: credentials, Host: authority(index), Value: token}}
+		config.Secrets = []spec.Secret{{Name: credentials, Host: authority(index), Value: token}}
 		// Listed only to be redacted. A short one would also match inside wheels.
 		if len(secret) >= 12 {
-			config.Secrets = append(config.Secrets, egress.Secret{Name: password, Host: authority(index), Value: secret})
+			config.Secrets = append(config.Secrets, spec.Secret{Name: password, Host: authority(index), Value: secret})
 		}
 	}
 	g.private = sync.OnceValue(func() bool { return g.proxy.IsPrivate(ctx, index.Hostname()) })

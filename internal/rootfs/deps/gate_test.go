@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 func TestAnInstallReachesTheIndexAndWhatItLinksTo(t *testing.T) {
@@ -44,7 +44,7 @@ func TestAnInstallReachesTheIndexAndWhatItLinksTo(t *testing.T) {
 	})
 	address, _ := url.Parse(index + "/simple/")
 	open := func() (*gate, func(method, address, want string)) {
-		g, err := newGate(t.Context(), address, url.UserPassword("me", "a long password"), egress.Network{})
+		g, err := newGate(t.Context(), address, url.UserPassword("me", "a long password"), spec.Network{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -10,19 +10,10 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// Index has the fields of sandbox.Index, which documents them, so that one converts to the other.
-type Index struct {
-	URL       string
-	Installer string
-	MaxAge    time.Duration
-	CacheSize int64
-	Timeout   time.Duration
-	Memory    int64
-}
-
-func (x Index) withDefaults() Index {
+func withDefaults(x spec.Index) spec.Index {
 	x.URL = cmp.Or(strings.TrimSpace(x.URL), "https://pypi.org/simple")
 	x.MaxAge = cmp.Or(x.MaxAge, 24*time.Hour)
 	x.CacheSize = cmp.Or(x.CacheSize, 5<<30)
@@ -31,14 +22,14 @@ func (x Index) withDefaults() Index {
 	return x
 }
 
-// Check says what is wrong with the settings, if anything.
-func (x Index) Check() error {
-	_, _, err := x.withDefaults().parse()
+// CheckIndex says what is wrong with the settings, if anything.
+func CheckIndex(x spec.Index) error {
+	_, _, err := parseIndex(withDefaults(x))
 	return err
 }
 
-// parse returns the index's address, which ends in a slash, apart from its credentials.
-func (x Index) parse() (*url.URL, *url.Userinfo, error) {
+// parseIndex returns the index's address, which ends in a slash, apart from its credentials.
+func parseIndex(x spec.Index) (*url.URL, *url.Userinfo, error) {
 	if !slices.Contains([]string{"", "uv", "pip", "pip-wheel"}, x.Installer) {
 		return nil, nil, fmt.Errorf("the installer %.20q is not uv, pip or pip-wheel", x.Installer)
 	}

@@ -15,9 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/rootfs/untar"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 //go:embed install.py
@@ -34,7 +34,7 @@ type Job struct {
 	Code  string
 	Input []byte
 	// Layers hold the installer, if it comes from the host.
-	Layers []engine.Layer
+	Layers []spec.Layer
 	// Proxy holds the index's credentials, whose placeholders the installer must not get.
 	Proxy   *egress.Proxy
 	Memory  int64
@@ -67,7 +67,7 @@ func (i *install) resolve(ctx context.Context) (*Sealed, error) {
 		}
 		defer uv.release()
 		if uv != nil {
-			job.Layers = []engine.Layer{{Path: toolPath, Source: uv.tree(), Digest: digest}}
+			job.Layers = []spec.Layer{{Path: toolPath, Source: uv.tree(), Digest: digest}}
 		}
 	}
 	sealed := &Sealed{}
@@ -131,7 +131,7 @@ func splitLog(log string) (tool, rest string) {
 }
 
 // explain adds what installers report poorly: why the proxy did not connect them.
-func explain(decisions []egress.Decision, failed bool) string {
+func explain(decisions []spec.Connection, failed bool) string {
 	var notes strings.Builder
 	for _, d := range decisions[:min(len(decisions), 20)] {
 		if !d.Allowed || failed && d.Reason != "" {
@@ -142,17 +142,17 @@ func explain(decisions []egress.Decision, failed bool) string {
 }
 
 // installed lists distributions by the names of their .dist-info folders.
-func installed(tree string) ([]Package, error) {
+func installed(tree string) ([]spec.Package, error) {
 	found, err := fs.Glob(os.DirFS(tree), "*-*.dist-info")
-	packages := []Package{}
+	packages := []spec.Package{}
 	for _, folder := range found[:min(len(found), 10*maxRequirements)] {
 		folder = strings.TrimSuffix(folder, ".dist-info")
 		dash := strings.LastIndex(folder, "-")
 		// Replay turns these into requirements, and a build step can name a folder anything.
 		if pin, err := parseLine(folder[:dash] + "==" + folder[dash+1:]); err == nil && pin.text == pin.name+"=="+folder[dash+1:] && !strings.ContainsAny(pin.text, " ,") {
-			packages = append(packages, Package{pin.name, folder[dash+1:]})
+			packages = append(packages, spec.Package{Name: pin.name, Version: folder[dash+1:]})
 		}
 	}
-	slices.SortFunc(packages, func(a, b Package) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(packages, func(a, b spec.Package) int { return strings.Compare(a.Name, b.Name) })
 	return packages, err
 }

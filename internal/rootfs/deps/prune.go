@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const (
@@ -49,8 +51,8 @@ type Pruned struct {
 }
 
 // Prune removes the layers that no run holds and that have been unused for longer than idle.
-func Prune(home string, index Index, idle time.Duration) (Pruned, error) {
-	limit := index.withDefaults().CacheSize
+func Prune(home string, index spec.Index, idle time.Duration) (Pruned, error) {
+	limit := withDefaults(index).CacheSize
 	_, toolErr := toolCache(home).prune(limit, idle)
 	pruned, err := packageCache(home).prune(limit, idle)
 	return pruned, cmp.Or(err, toolErr)

@@ -17,8 +17,8 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/rootfs/untar"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // saved is an image in the manifest.json that `docker save` writes.
@@ -63,7 +63,7 @@ func (l layout) source() (*source, error) {
 		return nil, err
 	}
 	if len(images) != 1 {
-		return nil, &engine.Refusal{
+		return nil, &spec.RefusedError{
 			Cause: fmt.Sprintf("it holds %d images for %s", len(images), hostPlatform()),
 			Fix:   "save exactly one in a file of its own",
 		}

@@ -3,7 +3,7 @@ package image
 import (
 	"fmt"
 
-	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // madeUpEtc returns the files that tell a sandbox who and where it is, by their
@@ -11,10 +11,10 @@ import (
 func madeUpEtc() map[string]string {
 	return map[string]string{
 		"/etc/passwd": fmt.Sprintf("root:x:0:0::/root:/bin/false\n%s:x:%d:%[2]d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
-			engine.User, engine.UID, engine.Home),
-		"/etc/group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", engine.User, engine.UID),
-		"/etc/hostname":      engine.Hostname + "\n",
-		"/etc/hosts":         "127.0.0.1 localhost " + engine.Hostname + "\n::1 localhost\n",
+			spec.User, spec.UID, spec.Home),
+		"/etc/group":         fmt.Sprintf("root:x:0:\n%s:x:%d:\nnogroup:x:65534:\n", spec.User, spec.UID),
+		"/etc/hostname":      spec.Hostname + "\n",
+		"/etc/hosts":         "127.0.0.1 localhost " + spec.Hostname + "\n::1 localhost\n",
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
 		"/etc/resolv.conf":   "",
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 
-	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // DockerConfig is what Glovebox reads of Docker's config.json and Podman's auth.json.
@@ -49,10 +49,10 @@ func ReadDockerConfig(file string) (DockerConfig, error) {
 		return config, nil
 	}
 	if err != nil {
-		return config, &engine.Refusal{Cause: err.Error(), Fix: "make the file readable, or set DOCKER_CONFIG to another folder"}
+		return config, &spec.RefusedError{Cause: err.Error(), Fix: "make the file readable, or set DOCKER_CONFIG to another folder"}
 	}
 	if json.Unmarshal(text, &config) != nil { // the decoder's words may quote a password
-		return config, &engine.Refusal{Cause: file + " is not a Docker configuration in UTF-8 JSON", Fix: "repair it or move it away"}
+		return config, &spec.RefusedError{Cause: file + " is not a Docker configuration in UTF-8 JSON", Fix: "repair it or move it away"}
 	}
 	return config, nil
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/rootfs/untar"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Reference names an image in a registry, or an archive on this machine.
@@ -40,7 +40,7 @@ func Parse(text string) (Reference, error) {
 	}
 	remote, err := name.ParseReference(text)
 	if err != nil {
-		return Reference{}, &engine.Refusal{
+		return Reference{}, &spec.RefusedError{
 			Cause: fmt.Sprintf("%.200q is not the name of an image", text),
 			Fix:   "write one like python:3.12-slim, or an archive's path like ./image.tar",
 		}
@@ -91,7 +91,7 @@ func (r Reference) failure(ctx context.Context, err error) error {
 	if r.remote == nil {
 		action, fix = "load", "name a file that `docker save` wrote, or an OCI archive"
 	}
-	var refusal *engine.Refusal
+	var refusal *spec.RefusedError
 	switch {
 	case errors.As(err, &refusal):
 		err, fix = errors.New(refusal.Cause), refusal.Fix
@@ -101,5 +101,5 @@ func (r Reference) failure(ctx context.Context, err error) error {
 		err = fs.ErrNotExist
 	}
 	cause := strings.Join(strings.Fields(err.Error()), " ")
-	return &engine.Refusal{Cause: fmt.Sprintf("%s the image %s: %.600s", action, r, cause), Fix: fix}
+	return &spec.RefusedError{Cause: fmt.Sprintf("%s the image %s: %.600s", action, r, cause), Fix: fix}
 }

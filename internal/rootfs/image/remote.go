@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // stall is how long a registry may stay silent. A pull as a whole may take any time.
@@ -37,13 +37,13 @@ func openRemote(ctx context.Context, ref name.Reference) (*source, error) {
 	if errors.As(err, &answer) {
 		switch answer.StatusCode {
 		case http.StatusNotFound:
-			return nil, &engine.Refusal{Cause: "the registry has no such image", Fix: "check the name and the tag"}
+			return nil, &spec.RefusedError{Cause: "the registry has no such image", Fix: "check the name and the tag"}
 		case http.StatusUnauthorized, http.StatusForbidden:
 			fix := fmt.Sprintf("check the name, or run `docker login %s`", registry)
 			if helper != "" {
 				fix = fmt.Sprintf("Glovebox does not run docker-credential-%s, so put a login in a file and name it in REGISTRY_AUTH_FILE", helper)
 			}
-			return nil, &engine.Refusal{Cause: "the registry denies access, or has no such image", Fix: fix}
+			return nil, &spec.RefusedError{Cause: "the registry denies access, or has no such image", Fix: fix}
 		}
 	}
 	if err != nil {

@@ -16,8 +16,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/rootfs/untar"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const (
@@ -50,7 +50,7 @@ func newSource(digest string, rawConfig []byte, layers []layer) (*source, error)
 	}
 	// Some builders leave the platform out.
 	if host := hostPlatform(); config.Architecture != "" && (config.OS != host.OS || config.Architecture != host.Architecture) {
-		return nil, &engine.Refusal{
+		return nil, &spec.RefusedError{
 			Cause: fmt.Sprintf("it is built for %.20s/%.20s", config.OS, config.Architecture),
 			Fix:   "use one for " + host.String(),
 		}
@@ -125,7 +125,7 @@ func (l layer) apply(ctx context.Context, tree *untar.Tree, want v1.Hash, count 
 }
 
 func corrupt(got, want string) error {
-	return &engine.Refusal{Cause: fmt.Sprintf("it is corrupt: a part has the digest %s, not %s", got, want), Fix: "get a fresh copy"}
+	return &spec.RefusedError{Cause: fmt.Sprintf("it is corrupt: a part has the digest %s, not %s", got, want), Fix: "get a fresh copy"}
 }
 
 // decompress goes by the first bytes, since media types and file names are often wrong.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/rootfs/untar"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Store keeps unpacked OCI images in a folder that several processes may share:
@@ -82,10 +82,10 @@ func NewStore(home string) *Store {
 
 // Get returns the image that text names, and pulls it only if it is not stored.
 // Nothing removes the image's files until Close.
-func (s *Store) Get(ctx context.Context, text string) (engine.Image, error) {
+func (s *Store) Get(ctx context.Context, text string) (spec.Image, error) {
 	found, err := s.obtain(ctx, text, false)
 	if err != nil {
-		return engine.Image{}, err
+		return spec.Image{}, err
 	}
 	return view(found, s.tree(found.Digest))
 }

@@ -22,8 +22,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
 
-	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/rootfs/image/imagetest"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 func must[T any](value T, err error) T {
@@ -43,7 +43,7 @@ func versioned(t *testing.T, version string) v1.Image {
 	return imagetest.Image(t, imagetest.Layer(t, "usr/version="+version))
 }
 
-func version(img engine.Image) string {
+func version(img spec.Image) string {
 	text, _ := os.ReadFile(filepath.Join(img.Binds["/usr"], "version"))
 	return string(text)
 }
@@ -60,7 +60,7 @@ func folders(s *Store, below string) (count int) {
 
 func wantRefusal(t *testing.T, err error, words string) {
 	t.Helper()
-	var refusal *engine.Refusal
+	var refusal *spec.RefusedError
 	if !errors.As(err, &refusal) || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "\n") {
 		t.Fatalf("got %v, want a refusal of one line that says %q", err, words)
 	}

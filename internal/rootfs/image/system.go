@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
-
-// SystemName is the reference of the image that System returns.
-const SystemName = "system"
 
 // shown is all that the system image shows of the host. It names folders below
 // /usr one by one, because /usr/src and /usr/local/etc often hold an
@@ -30,9 +27,9 @@ var shown = []string{
 var merged = []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64"}
 
 // System returns a read-only view of this host's programs and libraries, with a made-up /etc.
-func System() engine.Image {
-	img := engine.Image{
-		Name: SystemName, ID: SystemName,
+func System() spec.Image {
+	img := spec.Image{
+		Name: spec.SystemImage, ID: spec.SystemImage,
 		Env:   []string{"PATH=/usr/local/bin:/usr/bin:/bin"},
 		Binds: map[string]string{},
 		Links: map[string]string{"/etc/localtime": "/usr/share/zoneinfo/UTC"},

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // furnish gives an unpacked image the sandbox's user, host names and resolver.
@@ -34,8 +34,8 @@ func furnish(dir string) error {
 
 // view describes an unpacked image to the engines. A link is never bound, since
 // the host would follow it, and the image's say over where it leads is total.
-func view(found entry, tree string) (engine.Image, error) {
-	img := engine.Image{
+func view(found entry, tree string) (spec.Image, error) {
+	img := spec.Image{
 		Name: found.Name(), ID: found.Digest, Created: found.Created, Env: found.Env,
 		Binds: map[string]string{}, Links: map[string]string{},
 	}
@@ -45,7 +45,7 @@ func view(found entry, tree string) (engine.Image, error) {
 			return img, fmt.Errorf("read the image %s: %w", found.Reference, err)
 		}
 		if len(files) > maxMounts {
-			return img, &engine.Refusal{
+			return img, &spec.RefusedError{
 				Cause: fmt.Sprintf("the image %s has more than %d entries in %s", found.Reference, maxMounts, folders[0]),
 				Fix:   "move them into a folder",
 			}
@@ -53,9 +53,9 @@ func view(found entry, tree string) (engine.Image, error) {
 		for _, file := range files {
 			inside := path.Join(folders[0], file.Name())
 			switch inside {
-			case "/proc", "/sys", "/dev", "/glovebox", engine.Tmp, engine.Workspace, engine.Home:
+			case "/proc", "/sys", "/dev", "/glovebox", spec.Tmp, spec.Workspace, spec.Home:
 				continue // the engine's own
-			case path.Dir(engine.Home):
+			case path.Dir(spec.Home):
 				if file.IsDir() {
 					folders = append(folders, inside)
 				}

@@ -84,7 +84,7 @@ func schemaName(t reflect.Type, hint string) string {
 		t = t.Elem()
 	}
 	switch pkg := t.PkgPath()[strings.LastIndex(t.PkgPath(), "/")+1:]; pkg {
-	case "", "api", "sandbox", "store", "v2":
+	case "", "api", "sandbox", "spec", "store", "v2":
 		return name
 	default:
 		return strings.ToUpper(pkg[:1]) + pkg[1:] + name

@@ -15,7 +15,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 var (
@@ -225,7 +225,7 @@ func TestABadDecisionLeavesTheApprovalOpen(t *testing.T) {
 			target = text
 		}
 		err := g.decide(reviewer, target, d)
-		if !errors.As(err, new(*sandbox.RequestError)) || !strings.Contains(err.Error(), want) || g.status(target) != store.ApprovalPending {
+		if !errors.As(err, new(*spec.RequestError)) || !strings.Contains(err.Error(), want) || g.status(target) != store.ApprovalPending {
 			t.Errorf("got %v and the status %s, want %q and pending", err, g.status(target), want)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 )
 
 // Ask stores a question in the transaction that makes its owner wait, and tells
-// the reviewers once that has committed. A *sandbox.RequestError, for a question
+// the reviewers once that has committed. A *spec.RequestError, for a question
 // that is malformed or too large, leaves the transaction untouched.
 func (s *Service) Ask(ctx context.Context, tx *store.Tx, q Question) (*Approval, error) {
 	a := &Approval{
@@ -115,14 +115,14 @@ func digest(a *Approval, action json.RawMessage) string {
 
 func compact(field string, value json.RawMessage) (json.RawMessage, error) {
 	if len(value) > MaxAction {
-		return nil, &sandbox.RequestError{Field: field, Reason: fmt.Sprintf("is over the %d MiB that one approval can cover; split it", MaxAction>>20)}
+		return nil, &spec.RequestError{Field: field, Reason: fmt.Sprintf("is over the %d MiB that one approval can cover; split it", MaxAction>>20)}
 	}
 	if !utf8.Valid(value) {
-		return nil, &sandbox.RequestError{Field: field, Reason: "is not UTF-8 text"}
+		return nil, &spec.RequestError{Field: field, Reason: "is not UTF-8 text"}
 	}
 	var out bytes.Buffer
 	if err := json.Compact(&out, value); err != nil {
-		return nil, &sandbox.RequestError{Field: field, Reason: "is not JSON: " + err.Error()}
+		return nil, &spec.RequestError{Field: field, Reason: "is not JSON: " + err.Error()}
 	}
 	return out.Bytes(), nil
 }

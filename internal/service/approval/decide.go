@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Verdict is what a person answers.
@@ -100,11 +100,11 @@ func CheckOpen(a *Approval) error {
 // apply checks a decision, and writes it into a.
 func (s *Service) apply(ctx context.Context, caller store.Caller, a *Approval, d Decision) error {
 	if len(d.Reason) > maxReason {
-		return &sandbox.RequestError{Field: "reason", Reason: fmt.Sprintf("is over %d bytes", maxReason)}
+		return &spec.RequestError{Field: "reason", Reason: fmt.Sprintf("is over %d bytes", maxReason)}
 	}
 	if d.Verdict != Edit && len(d.Action) > 0 {
 		// Ignoring it would approve what the person meant to change.
-		return &sandbox.RequestError{Field: "action", Reason: "belongs only to an edit"}
+		return &spec.RequestError{Field: "action", Reason: "belongs only to an edit"}
 	}
 	a.Decision = &store.ApprovalDecision{By: caller, Reason: strings.ToValidUTF8(strings.TrimSpace(d.Reason), "\uFFFD")}
 	switch d.Verdict {
@@ -115,13 +115,13 @@ func (s *Service) apply(ctx context.Context, caller store.Caller, a *Approval, d
 	case Edit:
 		return s.applyEdit(ctx, a, d.Action)
 	default:
-		return &sandbox.RequestError{Field: "verdict", Reason: "must be approve, edit or refuse"}
+		return &spec.RequestError{Field: "verdict", Reason: "must be approve, edit or refuse"}
 	}
 	return nil
 }
 
 func (s *Service) applyEdit(ctx context.Context, a *Approval, action json.RawMessage) (err error) {
-	bad := func(reason string) error { return &sandbox.RequestError{Field: "action", Reason: reason} }
+	bad := func(reason string) error { return &spec.RequestError{Field: "action", Reason: reason} }
 	check := s.owners[a.Owner.Kind].CheckEdit
 	if check == nil {
 		return bad("cannot be edited; approve it or refuse it")

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // expiryJob wakes a server when an approval's time is up.
@@ -44,7 +44,7 @@ func (s *Service) Get(ctx context.Context, caller store.Caller, id string) (*App
 // their contents, and the Before of the next page if there is one.
 func (s *Service) List(ctx context.Context, caller store.Caller, f store.ApprovalFilter) (page []*Approval, next string, err error) {
 	if f.Before != "" && !store.IsID("apr", f.Before) {
-		return nil, "", &sandbox.RequestError{Field: "before", Reason: "must be the id of an approval"}
+		return nil, "", &spec.RequestError{Field: "before", Reason: "must be the id of an approval"}
 	}
 	if !caller.Can(store.RoleReview) {
 		if f.AskerID = caller.ID; f.AskerID == "" {

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const secret = "a secret of some length"
@@ -44,7 +44,7 @@ func listen(t *testing.T, body string, statuses ...int) (*Webhook, chan map[stri
 		posts <- fields
 	}))
 	t.Cleanup(server.Close)
-	hook, err := NewWebhook(server.URL+"/hooks/private-path", "whsec_"+base64.StdEncoding.EncodeToString([]byte(secret)), body, egress.Network{})
+	hook, err := NewWebhook(server.URL+"/hooks/private-path", "whsec_"+base64.StdEncoding.EncodeToString([]byte(secret)), body, spec.Network{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -154,7 +154,7 @@ func TestBadWebhookSettingsAreNamedWithoutTheirValues(t *testing.T) {
 		"inside its strings":    {address, secret, `{"text": {{text}}}`},
 		`has no field "title";`: {address, secret, `{"text": "{{title}}"}`},
 	} {
-		_, err := NewWebhook(c[0], c[1], c[2], egress.Network{})
+		_, err := NewWebhook(c[0], c[1], c[2], spec.Network{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "private") {
 			t.Errorf("got %v, want %q", err, want)
 		}

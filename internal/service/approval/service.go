@@ -18,7 +18,7 @@ import (
 // Approval is a question and its answer.
 type Approval = store.Approval
 
-// Besides these, methods return *sandbox.RequestError, and the store's
+// Besides these, methods return *spec.RequestError, and the store's
 // ErrNotFound and ErrUnavailable.
 var (
 	// ErrForbidden says that this caller may not decide this approval.

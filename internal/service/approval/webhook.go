@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const (
@@ -29,12 +30,12 @@ type Webhook struct {
 	url     *url.URL
 	key     []byte
 	body    template
-	network egress.Network
+	network spec.Network
 }
 
 // NewWebhook checks a webhook's settings. An empty body sends every field. No
 // error repeats the URL, since that of a chat service is itself a secret.
-func NewWebhook(address, secret, body string, network egress.Network) (*Webhook, error) {
+func NewWebhook(address, secret, body string, network spec.Network) (*Webhook, error) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
 		return nil, errors.New("webhook_url must be an http:// or https:// URL")

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/engine/docker"
-	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -17,7 +17,7 @@ func (t *trial) describeImage(on sandbox.Provenance) {
 	refresh := "`glovebox image pull" + when(on.Engine == sandbox.Docker, " --engine docker IMAGE", "") + "` refreshes a tag."
 	switch {
 	case on.Image == "": // the entrance does not say
-	case on.Image == image.SystemName:
+	case on.Image == spec.SystemImage:
 		t.note("The image is this host's own files, and as well patched as they are.")
 	case on.ImageCreated.Unix() <= 0: // reproducible builds claim 1970
 		t.note("The image's age is unknown: it does not say when it was built. %s", refresh)

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/glovebox/glovebox/internal/filemeta"
 	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -137,7 +137,7 @@ func (s *Service) plan(ctx context.Context, caller Caller, req Request) (*plan, 
 	if s.store != nil {
 		run.ID = store.NewID("run")
 		for _, f := range req.Files {
-			inputs.Files = append(inputs.Files, sandbox.File(filemeta.Describe(f.Path, f.Content)))
+			inputs.Files = append(inputs.Files, spec.NewFile(f.Path, f.Content))
 		}
 	}
 	return &plan{request: req, run: run, needsApproval: profile.RequireApproval}, nil

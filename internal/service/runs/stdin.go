@@ -4,7 +4,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/glovebox/glovebox/internal/filemeta"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -47,6 +47,6 @@ func (c *stdinCopy) file() *sandbox.File {
 	case c.size > maxStdin:
 		return &sandbox.File{Path: "stdin", Size: c.size}
 	}
-	f := sandbox.File(filemeta.Describe("stdin", c.content))
+	f := spec.NewFile("stdin", c.content)
 	return &f
 }

@@ -1,5 +1,4 @@
-// Package filemeta describes inputs and outputs alike, in results and in the record.
-package filemeta
+package spec
 
 import (
 	"cmp"
@@ -10,17 +9,18 @@ import (
 	"strings"
 )
 
-// File has the fields of sandbox.File, so that one converts to the other.
+// File is an input or an output.
 type File struct {
-	Path    string
-	Size    int64
-	MIME    string
-	SHA256  string
-	Content []byte
+	// Path is relative to /workspace, with forward slashes.
+	Path    string `json:"path"`
+	Size    int64  `json:"size"`
+	MIME    string `json:"mime"`
+	SHA256  string `json:"sha256"`
+	Content []byte `json:"-"`
 }
 
-// Describe works out the size, the media type and the digest.
-func Describe(name string, content []byte) File {
+// NewFile works out the size, the media type and the digest of content.
+func NewFile(name string, content []byte) File {
 	sum := sha256.Sum256(content)
 	return File{Path: name, Size: int64(len(content)), MIME: MIME(name), SHA256: hex.EncodeToString(sum[:]), Content: content}
 }

@@ -1,6 +1,10 @@
-package sandbox
+// Package spec holds the plain data that every layer shares: what a run may do,
+// what came of it, and what a sandbox is made of. It starts and stores nothing.
+// Package sandbox offers the public part under the same names.
+package spec
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -48,26 +52,6 @@ const (
 	SharedKernel   Isolation = "shared-kernel"
 	SeparateKernel Isolation = "separate-kernel"
 )
-
-// Limits bound one run. Sizes are in bytes.
-type Limits struct {
-	// Memory caps memory in use, scratch files included. There is no swap.
-	Memory int64   `json:"memory_bytes"`
-	CPUs   float64 `json:"cpus"`
-	// Processes counts threads too.
-	Processes int `json:"processes"`
-	// Scratch caps the writable folders, which also hold the input files.
-	Scratch int64         `json:"scratch_bytes"`
-	Timeout time.Duration `json:"timeout_ns"`
-	// Stdout and Stderr cap what a Result keeps: the head and the tail.
-	Stdout int `json:"stdout_bytes"`
-	Stderr int `json:"stderr_bytes"`
-	// Input caps the total size of the input files.
-	Input int64 `json:"input_bytes"`
-	// Output and OutputFiles cap the total size and the count of output files.
-	Output      int64 `json:"output_bytes"`
-	OutputFiles int   `json:"output_files"`
-}
 
 // Secret is a value that the code can use without seeing it. The variable Name
 // holds a placeholder, which the proxy swaps for Value in headers sent to Host.
@@ -117,4 +101,22 @@ func (p Policy) EngineName() string {
 	default:
 		return Docker
 	}
+}
+
+// CheckPolicy returns a *RequestError if a limit, or the choice of engine and image, makes no sense.
+// The packages that act on the policy's hosts and packages check those.
+func CheckPolicy(p Policy) error { return cmp.Or(p.Limits.check(), p.checkEngine()) }
+
+func (p Policy) checkEngine() error {
+	switch name := p.EngineName(); {
+	case name != Native && name != GVisor && name != Docker:
+		return Invalid("engine", "%.40q is none of native, gvisor and docker", name)
+	case p.Isolation != "" && p.Isolation != SharedKernel && p.Isolation != SeparateKernel:
+		return Invalid("isolation", "%.40q is neither shared-kernel nor separate-kernel", p.Isolation)
+	case p.Runtime != "" && name != Docker:
+		return Invalid("runtime", "is for the docker engine, and this is %s", name)
+	case p.Image == SystemImage && name == Docker:
+		return Invalid("image", "the docker engine cannot show this host's files; name an OCI image")
+	}
+	return nil
 }

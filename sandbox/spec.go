@@ -1,0 +1,88 @@
+package sandbox
+
+import "github.com/glovebox/glovebox/internal/spec"
+
+// The plain data is defined in package spec, so that the record can hold it
+// without depending on the engines. That package documents each field.
+type (
+	// Policy says what a run may reach and use. The zero value denies everything,
+	// time and memory included, so start from Standard or Strict.
+	Policy = spec.Policy
+	// Limits bound one run. Sizes are in bytes.
+	Limits = spec.Limits
+	// Isolation is how much stands between the code and the host's kernel.
+	Isolation = spec.Isolation
+	// Secret is a value that the code can use without seeing it.
+	Secret = spec.Secret
+	// Network says how the proxy of each run and each install reaches the outside.
+	Network = spec.Network
+	// Index says where packages come from, and what installs may use.
+	Index = spec.Index
+
+	// File is an input or an output.
+	File = spec.File
+	// Result is how a run ended. All that came from the code is untrusted text.
+	Result = spec.Result
+	// Status is the state of a run.
+	Status = spec.Status
+	// Display is a Jupyter MIME bundle. Raster images are in base64.
+	Display = spec.Display
+	// Exception is an uncaught error, with the code's own line numbers.
+	Exception = spec.Exception
+	// Install is what the installer did for a run.
+	Install = spec.Install
+	// Package is a resolved requirement.
+	Package = spec.Package
+	// PackageChange is a package whose version differs from the last install's.
+	PackageChange = spec.PackageChange
+	// Connection is a decision of the run's proxy.
+	Connection = spec.Connection
+	// Usage is measured by the kernel and the supervisor.
+	Usage = spec.Usage
+	// Provenance says what a run stood on.
+	Provenance = spec.Provenance
+
+	// RequestError says that a request or its policy is malformed or past a limit.
+	RequestError = spec.RequestError
+	// RefusedError says that this host cannot give the sandbox that the policy asks for.
+	RefusedError = spec.RefusedError
+)
+
+// The engines.
+const (
+	Native = spec.Native
+	GVisor = spec.GVisor
+	Docker = spec.Docker
+)
+
+// The isolation levels, lowest first. The empty level is SharedKernel.
+const (
+	SharedKernel   = spec.SharedKernel
+	SeparateKernel = spec.SeparateKernel
+)
+
+// The states that a Runner reports.
+const (
+	StatusOK            = spec.StatusOK
+	StatusError         = spec.StatusError
+	StatusTimeout       = spec.StatusTimeout
+	StatusOutOfMemory   = spec.StatusOutOfMemory
+	StatusInstallFailed = spec.StatusInstallFailed
+	StatusCanceled      = spec.StatusCanceled
+)
+
+// The further states of a run in a record.
+const (
+	StatusInterrupted = spec.StatusInterrupted
+	StatusQueued      = spec.StatusQueued
+	StatusRunning     = spec.StatusRunning
+	StatusPending     = spec.StatusPending
+	StatusRefused     = spec.StatusRefused
+)
+
+// Standard returns the default policy: room for data analysis, installs from
+// the configured index, and no network.
+func Standard() Policy { return spec.Standard() }
+
+// Strict returns a policy with small limits, no installs and no network.
+func Strict() Policy { return spec.Strict() }
