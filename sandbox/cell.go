@@ -120,7 +120,11 @@ func (c *cell) furnish(ctx context.Context, req *Request, proxy *runProxy) error
 // put stores our own files, and then a caller's in the workspace.
 func (c *cell) put(ctx context.Context, files []guest.File, inputs []File) error {
 	for _, input := range inputs {
-		files = append(files, guest.File{Path: spec.Workspace + "/" + input.Path, Content: input.Content})
+		content, err := input.Bytes()
+		if err != nil {
+			return err
+		}
+		files = append(files, guest.File{Path: spec.Workspace + "/" + input.Path, Content: content})
 	}
 	if len(files) == 0 {
 		return nil

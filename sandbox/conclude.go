@@ -68,7 +68,7 @@ func conclude(r *Result, req *Request, outcome *guest.Outcome, w *watch, complet
 func addFiles(r *Result, inputs []File, found *guest.Collection, complete bool) {
 	given := map[string][]byte{}
 	for _, input := range inputs {
-		given[input.Path] = input.Content
+		given[input.Path], _ = input.Bytes() // it has been read once already
 	}
 	for _, file := range found.Files {
 		content, wasInput := given[file.Path]

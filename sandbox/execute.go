@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -75,6 +76,13 @@ func (c *cell) execute(ctx context.Context, req *Request, result *Result) error 
 	}
 	conclude(result, req, outcome, w, err == nil)
 	explainNetwork(result, req)
+	for i := 0; req.SaveFile != nil && i < len(result.Files); i++ {
+		file := &result.Files[i]
+		if file.Open, err = req.SaveFile(file.Path, bytes.NewReader(file.Content)); err != nil {
+			return err
+		}
+		file.Content = nil
+	}
 	return nil
 }
 

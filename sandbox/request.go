@@ -16,7 +16,7 @@ type Request struct {
 	// Params, when set, is a JSON object: the code is loaded as a module, and
 	// what main(params) returns becomes the result.
 	Params json.RawMessage
-	// Files are placed in /workspace. Only Path and Content are read.
+	// Files are placed in /workspace. Only Path and Content are read, or Path, Size and Open.
 	Files []File
 	Env   map[string]string
 	// Stdin is read ahead of the code, in a goroutine that ends with the first
@@ -38,6 +38,11 @@ type Request struct {
 	// and the callbacks below are called one at a time, and never after the run
 	// has returned. One that blocks holds the code up, but not its timeout.
 	Stdout, Stderr io.Writer
+	// SaveFile, when set, is handed each output as it streams out, and returns the
+	// way to read it again. The Result's files then have Open, and no Content. An
+	// error fails the run. A file that turns out cut short, or equal to the input
+	// of that name, is left out of the Result although it was saved.
+	SaveFile func(path string, content io.Reader) (open func() (io.ReadCloser, error), err error)
 	// OnDisplay gets each display as it comes.
 	OnDisplay func(Display)
 	// OnPhase is told when each phase of the run begins. If the context is

@@ -102,7 +102,7 @@ func checkFiles(files []File, code string, limit int64) error {
 			}
 			isFolder[folder] = true
 		}
-		total += int64(len(file.Content))
+		total += file.Len()
 	}
 	if total > limit {
 		return spec.Invalid("limits.input_bytes", "the input files hold %s, and the limit is %s", bytesize.Format(total), bytesize.Format(limit))
