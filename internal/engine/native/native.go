@@ -66,6 +66,7 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 	}
 	links := map[string]string{
 		"/dev/fd": "/proc/self/fd", "/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
+		"/dev/ptmx": "pts/ptmx",
 	}
 	maps.Copy(links, launch.Image.Links)
 
@@ -83,7 +84,7 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 			folders[folder] = true
 		}
 	}
-	for _, folder := range append(writable, "/proc") {
+	for _, folder := range append(writable, "/proc", "/dev/pts") {
 		need(folder)
 	}
 	for _, entries := range []map[string]string{binds, links, launch.Image.Files} {

@@ -40,6 +40,9 @@ func (s *script) restrictFiles(writable []string) {
 	for _, path := range [...]string{"/proc", "/dev/null", "/dev/zero", "/dev/full"} {
 		allow(path, unix.LANDLOCK_ACCESS_FS_WRITE_FILE|unix.LANDLOCK_ACCESS_FS_TRUNCATE)
 	}
+	for _, path := range [...]string{"/dev/pts", "/dev/tty"} {
+		allow(path, unix.LANDLOCK_ACCESS_FS_WRITE_FILE|unix.LANDLOCK_ACCESS_FS_TRUNCATE|unix.LANDLOCK_ACCESS_FS_IOCTL_DEV)
+	}
 	for _, path := range writable {
 		allow(path, ^uint64(unix.LANDLOCK_ACCESS_FS_MAKE_CHAR|unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK|unix.LANDLOCK_ACCESS_FS_IOCTL_DEV))
 	}

@@ -31,8 +31,10 @@ func (s *script) openBinds(binds map[string]string) (trees []tree) {
 	return trees
 }
 
+// openDevices takes /dev/tty from the host too. That node stands for the
+// controlling terminal of whoever opens it, and the child has left the caller's.
 func (s *script) openDevices() (trees []tree) {
-	for _, path := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"} {
+	for _, path := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
 		trees = append(trees, tree{path: path, fd: s.openTree(path, unix.MOUNT_ATTR_NOEXEC)})
 	}
 	return trees
@@ -69,6 +71,7 @@ func (s *script) buildRoot(plan *Plan, trees []tree) {
 	}
 	s.mountScratch(plan.ScratchOptions, plan.Scratch)
 	s.mount("mount /proc", "proc", "proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
+	s.mountTerminals()
 	for _, t := range trees {
 		s.attach(t)
 	}
@@ -89,6 +92,15 @@ func (s *script) mountScratch(options string, folders []string) {
 		s.mkdir(part)
 		s.mount("mount "+folder, part, "."+folder, "", unix.MS_BIND, "")
 	}
+}
+
+// maxTerminals bounds the terminals that one sandbox has open at once. All
+// sandboxes and containers of a host draw on one pool, of 3072 by default.
+const maxTerminals = 32
+
+// mountTerminals makes a new devpts instance, which holds none of the host's terminals.
+func (s *script) mountTerminals() {
+	s.mount("mount /dev/pts", "devpts", "dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, fmt.Sprint("ptmxmode=0666,mode=0620,max=", maxTerminals))
 }
 
 // guardProc hides what tells of the host, and makes the kernel's settings read-only.

@@ -94,5 +94,8 @@ var sockets = []struct {
 	{unix.AF_NETLINK, []uint32{unix.SOCK_RAW, unix.SOCK_DGRAM}, []uint32{unix.NETLINK_ROUTE}}, // getaddrinfo and getifaddrs
 }
 
-// deniedIoctls type into a terminal (CVE-2017-5226, CVE-2023-28100). The sandbox is given none.
-var deniedIoctls = []uint32{unix.TIOCSTI, unix.TIOCLINUX}
+// deniedIoctls are refused on the sandbox's own terminals too.
+var deniedIoctls = []uint32{
+	unix.TIOCSTI, unix.TIOCLINUX, // they type into a terminal (CVE-2017-5226, CVE-2023-28100)
+	unix.TIOCSETD, // it has the kernel load a line discipline, such as n_hdlc (CVE-2017-2636) or n_gsm (CVE-2023-6546)
+}

@@ -83,6 +83,7 @@ func TestArgumentRulesIgnoreHighBits(t *testing.T) {
 		"new network":   {unix.SYS_CLONE, []uint64{unix.CLONE_NEWNET}, deny},
 		"window size":   {unix.SYS_IOCTL, []uint64{1, unix.TIOCGWINSZ}, allow},
 		"typing":        {unix.SYS_IOCTL, []uint64{1, unix.TIOCSTI}, deny},
+		"discipline":    {unix.SYS_IOCTL, []uint64{1, unix.TIOCSETD}, deny},
 		"own limits":    {unix.SYS_PRLIMIT64, []uint64{0}, allow},
 		"init's limits": {unix.SYS_PRLIMIT64, []uint64{1}, deny},
 		"tcp":           {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_STREAM, 0}, allow},
