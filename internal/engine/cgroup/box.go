@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/glovebox/glovebox/internal/engine"
 )
 
@@ -23,9 +25,9 @@ type Box struct {
 	destroy               func() error
 }
 
-// Start makes a group and starts a process in it, with pipes for its standard
-// streams. Should the process end before the init speaks, explain is given
-// the last line that it printed to standard error.
+// Start makes a group and starts a process in it, with sockets for its
+// standard input and output. Should the process end before the init speaks,
+// explain is given the last line that it printed to standard error.
 func Start(limits engine.Limits, freezable bool, explain func(string) error, start Starter) (*Box, error) {
 	group, err := newGroup(limits, freezable)
 	if err != nil {
@@ -36,8 +38,8 @@ func Start(limits engine.Limits, freezable bool, explain func(string) error, sta
 
 	var stdin, stdout, stderr *os.File
 	var failures [3]error
-	stdin, b.stdin, failures[0] = os.Pipe()
-	b.stdout, stdout, failures[1] = os.Pipe()
+	b.stdin, stdin, failures[0] = socketPair()
+	b.stdout, stdout, failures[1] = socketPair()
 	b.stderr, stderr, failures[2] = os.Pipe()
 	defer closeAll(stdin, stdout, stderr)
 
@@ -48,6 +50,21 @@ func Start(limits engine.Limits, freezable bool, explain func(string) error, sta
 		return nil, errors.Join(err, b.Destroy())
 	}
 	return b, nil
+}
+
+// socketPair carries one direction of the init's stream. A pipe would not do:
+// code under gVisor could open it again through /proc/1/fd. Nor would one pair
+// for both directions: runsc makes the first descriptor that it takes
+// non-blocking, and then shows the init that flag on the second.
+//
+// Our end is non-blocking, so that closing it interrupts a read or a write.
+func socketPair() (ours, theirs *os.File, _ error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	err = unix.SetNonblock(fds[0], true)
+	return os.NewFile(uintptr(fds[0]), "the sandbox's stream"), os.NewFile(uintptr(fds[1]), "the init's stream"), err
 }
 
 func (b *Box) Read(p []byte) (int, error)  { return b.stdout.Read(p) }

@@ -108,3 +108,18 @@ func TestRefusalsNameTheFix(t *testing.T) {
 		t.Errorf("without runsc: %v", err)
 	}
 }
+
+func TestCodeCannotOpenTheInitsStream(t *testing.T) {
+	want(t, start(t, t.TempDir(), python(`
+import os
+def opens(fd):
+    try:
+        os.open(f"/proc/1/fd/{fd}", os.O_WRONLY)
+    except OSError:
+        return False
+    return True
+_, pipe = os.pipe()  # the control: a pipe can be opened that way
+if os.fork() == 0:
+    print(opens(pipe), opens(0), opens(1), os.get_blocking(0), os.get_blocking(1))
+input()`)), "True False False True True")
+}
