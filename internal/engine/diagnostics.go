@@ -2,11 +2,8 @@ package engine
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"sync"
-
-	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Diagnostics keeps the start of what a launcher prints, for Box.Failure.
@@ -28,12 +25,4 @@ func (d *Diagnostics) String() string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return cmp.Or(strings.Join(strings.Fields(string(d.text)), " "), "it printed nothing")
-}
-
-// NoProgram is the refusal for an image that lacks the init's interpreter.
-func NoProgram(launch Spec) *spec.RefusedError {
-	return &spec.RefusedError{
-		Cause: fmt.Sprintf("the image %s has no %s on its PATH", launch.Image.Name, launch.Argv[0]),
-		Fix:   "use one that has, such as python:3.12-slim",
-	}
 }

@@ -53,8 +53,8 @@ type Lagging interface {
 // Spec describes one sandbox.
 type Spec struct {
 	Image spec.Image
-	// Argv is the init's command line. Argv[0] is looked up in the PATH of Env,
-	// inside the image. The command starts in "/".
+	// Argv is the init's command line. Argv[0] is an absolute path inside the
+	// sandbox, or a name to look up in the PATH of Env. The command starts in "/".
 	Argv []string
 	// Env is the init's whole environment.
 	Env       []string

@@ -16,6 +16,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/engine/gvisor"
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
@@ -100,10 +101,15 @@ func (b *box) launch(ctx context.Context, launch engine.Spec) error {
 	switch {
 	case err == nil:
 		return nil
-	case strings.Contains(err.Error(), "executable file"):
+	case lacksProgram(err.Error(), launch.Argv[0]):
 		return engine.NoProgram(launch)
 	}
 	return b.daemon.explain("start a container", err)
+}
+
+// lacksProgram goes by the words of runc, crun and runsc, which are all that the daemon passes on.
+func lacksProgram(said, program string) bool {
+	return strings.Contains(said, "executable file") || strings.Contains(said, "stat "+program+": no such file") || gvisor.LacksProgram(said, program)
 }
 
 func (b *box) Read(p []byte) (int, error)   { return b.stdout.Read(p) }

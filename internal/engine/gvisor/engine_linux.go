@@ -114,7 +114,7 @@ func (b *box) explain(launch engine.Spec, said string) error {
 	switch usage, _ := b.Usage(); {
 	case usage.OOMKills > 0:
 		return &spec.RefusedError{Cause: "gVisor ran out of memory as it started", Fix: "allow at least 64 MiB"}
-	case strings.Contains(said, "error finding executable"):
+	case LacksProgram(said, launch.Argv[0]):
 		return engine.NoProgram(launch)
 	case strings.Contains(said, "re-executing self"):
 		return &spec.RefusedError{Cause: "runsc cannot create a user namespace (" + said + ")", Fix: "allow user namespaces for runsc, or run as root"}

@@ -75,7 +75,7 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 	writable := []string{spec.Tmp, spec.Workspace, spec.Home, spec.Shm}
 	plan := &child.Plan{
 		Binds: binds, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options,
-		Hostname: spec.Hostname, Filter: filter, Argv: launch.Argv, Env: launch.Env,
+		Hostname: spec.Hostname, Filter: filter, Programs: candidates(launch), Argv: launch.Argv, Env: launch.Env,
 	}
 
 	folders := map[string]bool{}
@@ -93,13 +93,20 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 		}
 	}
 	plan.Folders = slices.Sorted(maps.Keys(folders))
+	return plan, nil
+}
 
+// candidates lists the paths at which the init's program may be, in the order to try them.
+func candidates(launch engine.Spec) (paths []string) {
+	if path.IsAbs(launch.Argv[0]) {
+		return launch.Argv[:1]
+	}
 	for _, variable := range launch.Env {
 		if search, ok := strings.CutPrefix(variable, "PATH="); ok {
 			for folder := range strings.SplitSeq(search, ":") {
-				plan.Programs = append(plan.Programs, path.Join("/", folder, launch.Argv[0]))
+				paths = append(paths, path.Join("/", folder, launch.Argv[0]))
 			}
 		}
 	}
-	return plan, nil
+	return paths
 }

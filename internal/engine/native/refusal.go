@@ -57,8 +57,10 @@ func explain(launch engine.Spec) func(string) error {
 		denied := errno == syscall.EPERM || errno == syscall.EACCES
 		switch {
 		case step == child.NoProgram:
-			return &spec.RefusedError{Cause: fmt.Sprintf("the image %s has no %s, which every sandbox needs", launch.Image.Name, launch.Argv[0]),
-				Fix: "install it with the system's package manager, or name an image that has it with --image"}
+			return engine.NoProgramError{RefusedError: &spec.RefusedError{
+				Cause: fmt.Sprintf("the image %s has no %s, which every sandbox needs", launch.Image.Name, launch.Argv[0]),
+				Fix:   "install it with the system's package manager, or name an image that has it with --image",
+			}}
 		case denied && appArmorRestricts():
 			return refuseNamespaces(syscall.EPERM)
 		case denied:

@@ -1,0 +1,134 @@
+package engine_test
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/moby/moby/client"
+
+	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/engine/docker"
+	"github.com/glovebox/glovebox/internal/engine/gvisor"
+	"github.com/glovebox/glovebox/internal/engine/native"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/rootfs/image/imagetest"
+	"github.com/glovebox/glovebox/internal/spec"
+	"github.com/glovebox/glovebox/internal/testenv"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// oneFileImage returns a folder that holds only the static program hello, and the archive of an image that does.
+func oneFileImage(t *testing.T) (folder, archive string) {
+	folder, archive = t.TempDir(), filepath.Join(t.TempDir(), "hello.tar")
+	// The build id keeps this image apart from that of a test that runs beside this one.
+	build := exec.Command(testenv.Program(t, "go"), "build", "-ldflags=-s -buildid="+rand.Text(), "-o", folder, "./testdata/hello")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if said, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, said)
+	}
+	var layer bytes.Buffer
+	files := tar.NewWriter(&layer)
+	if err := errors.Join(os.Chmod(folder, 0o755), os.Chmod(folder+"/hello", 0o755), files.AddFS(os.DirFS(folder)), files.Close()); err != nil {
+		t.Fatal(err)
+	}
+	img := imagetest.Image(t, static.NewLayer(layer.Bytes(), types.OCIUncompressedLayer))
+	if err := tarball.WriteToFile(archive, must(name.NewTag("glovebox-test:hello")), img); err != nil {
+		t.Fatal(err)
+	}
+	return folder, archive
+}
+
+// engineWith returns an engine, named as "docker/runsc" for one with a runtime, and the archive's image.
+func engineWith(t *testing.T, name, archive string) (engine.Engine, spec.Image) {
+	store := image.NewStore(t.TempDir())
+	t.Cleanup(func() { store.Close() })
+	switch name {
+	case "native":
+		return native.Engine{}, must(store.Get(t.Context(), archive))
+	case "gvisor":
+		testenv.Program(t, "runsc")
+		return must(gvisor.New(t.TempDir())), must(store.Get(t.Context(), archive))
+	}
+	testenv.Setting(t, "DOCKER_HOST", "a daemon for tests")
+	daemon := must(docker.Connect())
+	img, _, err := daemon.Image(t.Context(), store, archive, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		daemon.Close()
+		api := must(client.New(client.WithHostFromEnv()))
+		defer api.Close()
+		_, _ = api.ImageRemove(context.Background(), img.ID, client.ImageRemoveOptions{Force: true})
+	})
+	_, runtime, _ := strings.Cut(name, "/")
+	return daemon.Engine(runtime), img
+}
+
+// firstLine returns the first line that a command prints, or why it printed none.
+func firstLine(t *testing.T, e engine.Engine, launch engine.Spec) (string, error) {
+	box, err := e.Start(t.Context(), launch)
+	if err != nil {
+		return "", err
+	}
+	defer box.Destroy() //nolint:errcheck // the contract tests it
+	line, err := bufio.NewReader(box).ReadString('\n')
+	if err != nil {
+		return "", box.Failure()
+	}
+	return line, nil
+}
+
+func TestAnImageOfOneFileStartsWhatIsThereAndNamesWhatIsNot(t *testing.T) {
+	folder, archive := oneFileImage(t)
+	writable := []string{spec.Workspace, spec.Home, spec.Tmp, spec.Shm}
+	for _, name := range []string{"native", "gvisor", "docker", "docker/runsc"} {
+		t.Run(name, func(t *testing.T) {
+			e, img := engineWith(t, name, archive)
+			launch := engine.Spec{
+				Image: img, Env: []string{"PATH=/usr/bin:/"},
+				Layers: []spec.Layer{{Path: "/glovebox/python", Source: folder, Digest: fmt.Sprintf("%x", sha256.Sum256([]byte(folder)))}},
+				Limits: engine.Limits{Memory: 128 << 20, CPUs: 1, Processes: 32, Scratch: 1 << 20},
+			}
+			for _, program := range []string{"/hello", "hello", "/glovebox/python/hello"} {
+				launch.Argv = append([]string{program, "/"}, writable...)
+				said, err := firstLine(t, e, launch)
+				if errors.As(err, new(*spec.RefusedError)) && !errors.Is(err, engine.ErrNoProgram) {
+					testenv.Missing(t, "%v", err)
+				}
+				if want := "hello " + strings.Join(writable, " ") + "\n"; said != want {
+					t.Errorf("%s said %q, want %q: %v", program, said, want, err)
+				}
+			}
+			for _, program := range []string{"python3", "/glovebox/python/python3"} {
+				launch.Argv = []string{program}
+				_, err := firstLine(t, e, launch)
+				var refusal *spec.RefusedError
+				if !errors.Is(err, engine.ErrNoProgram) || !errors.As(err, &refusal) || err.Error() != refusal.Error() || !strings.Contains(refusal.Cause, "has no "+program) {
+					t.Errorf("%s: %v", program, err)
+				}
+			}
+		})
+	}
+}
