@@ -105,6 +105,14 @@ func (k *Kept) Close() error {
 // Done is closed once the sandbox has been destroyed, for whatever reason.
 func (k *Kept) Done() <-chan struct{} { return k.ended }
 
+// Err returns ErrGone once the sandbox is ending, which can be before Done is closed, and nil until then.
+func (k *Kept) Err() error {
+	if k.life.Err() != nil {
+		return ErrGone
+	}
+	return nil
+}
+
 func (k *Kept) freeze() {
 	k.mu.Lock()
 	defer k.mu.Unlock()

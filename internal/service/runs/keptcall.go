@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/sandbox"
@@ -33,7 +32,7 @@ func (s *Service) RunIn(ctx context.Context, caller Caller, id string, req Reque
 		ctx, span := startSpan(ctx, p.run)
 		defer span.End()
 		err = s.call(ctx, k, func() (err error) {
-			if run, err = s.execute(ctx, p, k.box.Run); err == nil && slices.Contains(run.Warnings, sandbox.ErrGone.Error()) {
+			if run, err = s.execute(ctx, p, k.box.Run); err == nil && k.box.Err() != nil {
 				k.end(fmt.Errorf("its interpreter died in %s, with the status %s", run.ID, run.Status))
 			}
 			return err
