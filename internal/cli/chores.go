@@ -30,7 +30,7 @@ func (s *services) startChores(ctx context.Context) (stop func()) {
 	every(2*time.Second, "recover jobs", s.store.RescueJobs)
 	every(10*time.Second, "announce this server", s.announce)
 	interval := s.config.Server.ProbeInterval.Duration
-	every(min(interval, 10*time.Second), "probe", func(ctx context.Context) error { return s.runs.ProbeDue(ctx, interval) })
+	every(min(interval, 10*time.Second), "probe", func(ctx context.Context) error { return s.health.ProbeDue(ctx, interval) })
 	every(pruneInterval, "apply retention", func(ctx context.Context) error { _, err := s.prune(ctx); return err })
 	return func() { cancel(); all.Wait() }
 }

@@ -62,7 +62,7 @@ func awaitApproval(ctx context.Context, s *services, run *store.Run, printOutput
 
 // finishHeld does a decided run here, or waits for the process that has taken it.
 func finishHeld(ctx context.Context, s *services, id string, printOutput bool) (*store.Run, error) {
-	if err := s.runs.Resume(ctx, id); err != nil {
+	if err := s.queue.Resume(ctx, id); err != nil {
 		return nil, err
 	}
 	run, err := s.runs.Wait(ctx, runs.Local("cli"), id)

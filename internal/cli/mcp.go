@@ -11,6 +11,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/server/mcp"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -85,11 +86,11 @@ func sharedPath(name, home string) string {
 
 func serveMCP(ctx context.Context, a *app, bounds config.Server, options mcp.Options, profile runs.Profile) error {
 	// A model can send many calls at once.
-	s, err := a.wire(ctx, wiring{capacity: runs.Capacity{Sandboxes: bounds.MaxSandboxes, Queue: bounds.Queue, Backlog: bounds.Backlog}})
+	s, err := a.wire(ctx, wiring{capacity: admission.Capacity{Sandboxes: bounds.MaxSandboxes, Queue: bounds.Queue, Backlog: bounds.Backlog}})
 	if err != nil {
 		return err
 	}
-	options.Runs, options.Approvals, options.Log = s.runs, s.approvals, s.log
+	options.Runs, options.Sandboxes, options.Approvals, options.Log = s.runs, s.sandboxes, s.approvals, s.log
 	if isTerminal(os.Stdin) {
 		note("waiting for MCP messages on standard input; an MCP host is meant to start this command")
 	}
@@ -111,6 +112,7 @@ func serveMCP(ctx context.Context, a *app, bounds config.Server, options mcp.Opt
 	err = mcp.Serve(ctx, options, profile, os.Stdin, os.Stdout)
 	cancel()
 	s.runs.Drain(ctx)
+	s.sandboxes.Close()
 	background.Wait()
 	return err
 }

@@ -30,7 +30,7 @@ reach against canaries planted on this host. The exit status is 1 if a check fai
 			if err != nil {
 				return fmt.Errorf("%w; pass --no-record to probe without it", err)
 			}
-			report, err := s.runs.Probe(cmd.Context(), runs.Local("cli"), profile)
+			report, err := s.health.Probe(cmd.Context(), runs.Local("cli"), profile)
 			if err != nil {
 				return err
 			}

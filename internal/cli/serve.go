@@ -17,7 +17,7 @@ import (
 	"github.com/glovebox/glovebox/internal/server/api"
 	"github.com/glovebox/glovebox/internal/server/mcp"
 	"github.com/glovebox/glovebox/internal/server/web"
-	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/admission"
 )
 
 func serveCommand(a *app) *cobra.Command {
@@ -78,7 +78,7 @@ func serve(ctx context.Context, a *app, cfg *config.Config) error {
 		return err
 	}
 	settings := cfg.Server
-	s, err := a.wire(ctx, wiring{server: true, capacity: runs.Capacity{
+	s, err := a.wire(ctx, wiring{server: true, capacity: admission.Capacity{
 		Sandboxes: settings.MaxSandboxes, Queue: settings.Queue, Wait: settings.QueueWait.Duration, Backlog: settings.Backlog,
 		Memory: cmp.Or(int64(settings.MemoryBudget), int64(settings.MaxSandboxes)*profile.Policy.Limits.Memory),
 	}})
@@ -94,15 +94,15 @@ func serve(ctx context.Context, a *app, cfg *config.Config) error {
 	if err := s.runner.Warm(profile.Policy, settings.Pool, settings.Preload); err != nil {
 		return fmt.Errorf("start the pool: %w", err)
 	}
-	if probed, err := s.runs.Probe(ctx, runs.System(), profile); err != nil {
+	if probed, err := s.health.Probe(ctx, store.System(), profile); err != nil {
 		return fmt.Errorf("probe the sandbox: %w", err)
 	} else if !probed.OK {
-		note("%v", s.runs.Safe())
+		note("%v", s.health.Safe())
 	}
 	server := s.handler().HTTPServer()
 	server.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
 
-	s.runs.RegisterWorkers()
+	s.queue.RegisterWorkers()
 	s.approvals.RegisterWorkers()
 	stopFlows := s.flows.Serve(ctx)
 	stopJobs, err := s.store.StartJobs(ctx, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
@@ -127,11 +127,12 @@ func serve(ctx context.Context, a *app, cfg *config.Config) error {
 // handler returns every route of the server.
 func (s *services) handler() *api.Server {
 	server := api.New(api.Services{
-		Store: s.store, Runs: s.runs, Audit: s.audit, Approvals: s.approvals, Flows: s.flows,
+		Store: s.store, Runs: s.runs, Queue: s.queue, Sandboxes: s.sandboxes, Admission: s.admission, Health: s.health,
+		Audit: s.audit, Approvals: s.approvals, Flows: s.flows,
 		Log: s.log, MaxBody: int64(s.config.Server.MaxBody),
 	})
 	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
-		Runs: s.runs, Approvals: s.approvals, Log: s.log, PublicURL: s.config.Server.PublicURL,
+		Runs: s.runs, Sandboxes: s.sandboxes, Approvals: s.approvals, Log: s.log, PublicURL: s.config.Server.PublicURL,
 		Forward: server.Forward, Broadcast: server.Broadcast,
 	})))
 	web.Mount(server, web.Options{PublicURL: s.config.Server.PublicURL, Profiles: s.config.ProfileNames()})
@@ -153,6 +154,7 @@ func (s *services) drain(server *http.Server, stopJobs, stopFlows func(context.C
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	s.runs.Drain(ctx)
+	s.sandboxes.Close()
 	// With no run left, a request that is still open is a stream or a poll that has no end of its own.
 	late := time.AfterFunc(2*time.Second, func() { server.Close() })
 	defer late.Stop()

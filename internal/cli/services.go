@@ -17,9 +17,12 @@ import (
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/record/audit"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/health"
 	"github.com/glovebox/glovebox/internal/service/probe"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -32,7 +35,11 @@ type services struct {
 	audit     *audit.Log
 	runner    *sandbox.Runner
 	approvals *approval.Service
+	admission *admission.Controller
+	health    *health.Monitor
 	runs      *runs.Service
+	queue     *runs.Queue
+	sandboxes *sandboxes.Service
 	flows     *flow.Engine
 }
 
@@ -41,7 +48,7 @@ type wiring struct {
 	// server is for a process that stays: quicker writes, a full log as
 	// JSON, and no run before a probe.
 	server   bool
-	capacity runs.Capacity
+	capacity admission.Capacity
 	// noRecord opens no store, and gives only runner and runs.
 	noRecord bool
 	// brief is for a command whose every millisecond counts: see Options.Lazy and Store.Leave.
@@ -77,18 +84,26 @@ func (a *app) wire(ctx context.Context, w wiring) (*services, error) {
 			note("%v", err)
 		}
 	})
-	s.runs = runs.New(runs.Options{
-		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL), ProbeRun: probe.OwnRunner(runnerConfig(cfg)),
-		Capacity: w.capacity, Kept: cfg.Kept, RequireProbe: w.server, Approvals: s.approvals, Log: s.log,
+	s.admission = admission.New(w.capacity)
+	s.health = health.New(health.Options{
+		Store: s.store, Runner: s.runner, Profile: cfg.Profile, RequireProbe: w.server, ProbeRun: probe.OwnRunner(runnerConfig(cfg)), Log: s.log,
 	})
-	stayAwake(s.runs.Busy)
+	s.runs = runs.New(runs.Options{
+		Store: s.store, Runner: s.runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL),
+		Admission: s.admission, Health: s.health, Approvals: s.approvals, Log: s.log,
+	})
+	stayAwake(s.admission.Running)
 	if !w.noRecord {
+		s.queue = runs.NewQueue(s.runs)
+		s.sandboxes = sandboxes.New(sandboxes.Options{
+			Store: s.store, Runs: s.runs, Runner: s.runner, Admission: s.admission, Health: s.health, Bounds: cfg.Kept, Log: s.log,
+		})
 		model, err := modelEndpoint(cfg)
 		if err != nil {
 			return nil, err
 		}
 		s.flows = flow.New(flow.Options{
-			Store: s.store, Runs: s.runs, Model: model, Approvals: s.approvals, Credentials: s.credentials(),
+			Store: s.store, Runs: s.runs, Safe: s.health.Safe, Model: model, Approvals: s.approvals, Credentials: s.credentials(),
 			Network: shared.Network, Log: flowLog(s.log, w.server),
 		})
 	}
@@ -152,7 +167,7 @@ func (s *services) prune(ctx context.Context) (int, error) {
 	if age := s.config.Record.MaxAge.Duration; age > 0 {
 		cutoff = time.Now().Add(-age)
 	}
-	n, err := s.store.PruneRuns(ctx, cutoff, int64(s.config.Record.MaxSize), runs.System().String())
+	n, err := s.store.PruneRuns(ctx, cutoff, int64(s.config.Record.MaxSize), store.System().String())
 	if err != nil {
 		return n, err
 	}

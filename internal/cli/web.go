@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
 	"github.com/glovebox/glovebox/internal/server/web"
 	"github.com/glovebox/glovebox/internal/service/runs"
@@ -54,7 +55,7 @@ func publicURL(cfg *config.Config) string {
 
 // printFirstLink is the way in for someone who would rather not handle a token.
 func (s *services) printFirstLink(ctx context.Context) error {
-	secret, err := token.FirstLink(ctx, s.store, runs.System(), linkLife)
+	secret, err := token.FirstLink(ctx, s.store, store.System(), linkLife)
 	if err == nil {
 		fmt.Fprintf(os.Stderr, "Or sign in to the web page as the admin %q. The link works once, within an hour:\n\n  %s\n\n",
 			token.FirstAdmin, web.SignInLink(s.config.Server.PublicURL, secret))

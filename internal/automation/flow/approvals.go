@@ -13,7 +13,6 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
-	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -132,7 +131,7 @@ func (d *driver) collectDecisions(ctx context.Context) {
 }
 
 func (d *driver) collect(ctx context.Context, v *vertex, id string) {
-	a, err := d.Approvals.Get(ctx, runs.System(), id)
+	a, err := d.Approvals.Get(ctx, store.System(), id)
 	if err == nil && a.Status == store.ApprovalPending {
 		return
 	}

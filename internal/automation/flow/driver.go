@@ -13,7 +13,6 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 // The limits of one run.
@@ -82,7 +81,7 @@ func (d *driver) drive(ctx context.Context) error {
 			return cmp.Or(d.broken, errStopping)
 		case d.halted && !d.recovering:
 			d.record(ctx, &event{Kind: eventRecover})
-			d.checkpoint(ctx, false, func(tx *store.Tx, _ *store.FlowRun) error { return d.abandon(ctx, tx, d.id, runs.System()) })
+			d.checkpoint(ctx, false, func(tx *store.Tx, _ *store.FlowRun) error { return d.abandon(ctx, tx, d.id, store.System()) })
 		case d.halted || len(d.active) == 0:
 			d.conclude(ctx)
 			return d.broken

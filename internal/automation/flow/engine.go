@@ -32,8 +32,10 @@ const (
 
 // Options are an Engine's parts.
 type Options struct {
-	Store       *store.Store
-	Runs        *runs.Service
+	Store *store.Store
+	Runs  *runs.Service
+	// Safe, when set, says why this server may run no code now. Its queued runs then wait.
+	Safe        func() error
 	Approvals   *approval.Service
 	Credentials *credential.Vault
 	// Network is how http nodes reach the outside.
@@ -59,6 +61,9 @@ type Engine struct {
 // New returns an engine. It starts nothing.
 func New(o Options) *Engine {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	if o.Safe == nil {
+		o.Safe = func() error { return nil }
+	}
 	e := &Engine{Options: o, batch: 256, atBoundary: func() {}}
 	e.registerOwner()
 	return e

@@ -10,7 +10,6 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
@@ -45,7 +44,7 @@ func (d *driver) execute(ctx context.Context, step *node.Step, workflow string, 
 	if err := d.Advance(ctx, id); err != nil {
 		return nil, err
 	}
-	child, err := d.Get(ctx, runs.System(), id)
+	child, err := d.Get(ctx, store.System(), id)
 	if err != nil {
 		return nil, err
 	}

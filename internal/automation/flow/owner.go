@@ -10,7 +10,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
@@ -87,7 +86,7 @@ func (e *Engine) driveClaimed(ctx context.Context, id string) error {
 	r, err := e.replay(ctx, head, nil)
 	if _, unloadable := errors.AsType[*LoadError](err); unloadable || errors.Is(err, errDamaged) {
 		// Left open, it would be taken up again for ever.
-		return errors.Join(err, e.Store.Write(ctx, func(tx *store.Tx) error { return e.end(ctx, tx, &head, StatusError, runs.System(), nil) }))
+		return errors.Join(err, e.Store.Write(ctx, func(tx *store.Tx) error { return e.end(ctx, tx, &head, StatusError, store.System(), nil) }))
 	} else if err != nil {
 		return err
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 // Result is a run as its users see it.
@@ -104,7 +103,7 @@ func (e *Engine) unfinished(ctx context.Context, r *run, result *Result) (expr.V
 			pending.Set(v.label, p.value)
 			result.Approvals = append(result.Approvals, p.Approval)
 		case p.Child != "":
-			child, err := e.Get(ctx, runs.System(), p.Child)
+			child, err := e.Get(ctx, store.System(), p.Child)
 			if err != nil {
 				return nil, err
 			}

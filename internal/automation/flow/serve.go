@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/admission"
 )
 
 const (
@@ -40,7 +40,7 @@ func (e *Engine) Serve(ctx context.Context) (stop func(context.Context)) {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	e.life, e.slots = life, make(chan struct{}, maxDriven)
 	store.Work(e.Store, maxDriven, func(ctx context.Context, job wakeJob) error {
-		if err := e.Runs.Safe(); err != nil {
+		if err := e.Safe(); err != nil {
 			return err // here its code would be refused, and the run would fail
 		}
 		if err := e.Advance(ctx, job.Run); !errors.Is(err, store.ErrNotFound) {
@@ -130,7 +130,7 @@ func (e *Engine) queue(ctx context.Context, caller store.Caller, req Request) (s
 		return "", err
 	}
 	if len(backlog) >= maxBacklog {
-		return "", &runs.BusyError{Reason: "too many workflow runs are waiting their turn", RetryAfter: 5 * time.Second}
+		return "", &admission.BusyError{Reason: "too many workflow runs are waiting their turn", RetryAfter: 5 * time.Second}
 	}
 	id, err := e.Start(ctx, caller, req)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -60,7 +61,7 @@ func (e *Engine) services(head store.FlowRun, o origin, interrupt func(error)) (
 		if err == nil && run.Status == sandbox.StatusInterrupted {
 			err = errStopping
 		}
-		if _, busy := errors.AsType[*runs.BusyError](err); busy || errors.Is(err, errStopping) || errors.Is(err, store.ErrUnavailable) {
+		if _, busy := errors.AsType[*admission.BusyError](err); busy || errors.Is(err, errStopping) || errors.Is(err, store.ErrUnavailable) {
 			interrupt(err)
 		}
 		if err != nil {

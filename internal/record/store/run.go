@@ -27,6 +27,9 @@ type Caller struct {
 // String names the caller in the audit chain.
 func (c Caller) String() string { return c.Name + " (" + c.ID + ")" }
 
+// System is Glovebox itself, as the actor of recovery, retention and scheduled probes.
+func System() Caller { return Caller{ID: "system", Name: "glovebox", Role: RoleAdmin} }
+
 // Role is what a caller may do.
 type Role string
 

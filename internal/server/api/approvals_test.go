@@ -57,10 +57,10 @@ func newGated(t *testing.T, s *store.Store, expiry time.Duration) *gated {
 	service := runs.New(runs.Options{Store: s, Runner: g, Approvals: approvals, Profile: func(string) (runs.Profile, error) {
 		return runs.Profile{Name: "gated", Policy: g.policy, RequireApproval: true}, nil
 	}})
-	g.server = api.New(api.Services{Store: s, Runs: service, Approvals: approvals, Log: slog.New(slog.DiscardHandler), MaxBody: 1 << 20})
+	g.server = api.New(api.Services{Store: s, Runs: service, Queue: runs.NewQueue(service), Approvals: approvals, Log: slog.New(slog.DiscardHandler), MaxBody: 1 << 20})
 	for _, role := range []store.Role{store.RoleRun, store.RoleReview, store.RoleAdmin} {
 		var err error
-		if g.tokens[role], err = token.Create(t.Context(), s, runs.System(), string(role), role, nil); err != nil {
+		if g.tokens[role], err = token.Create(t.Context(), s, store.System(), string(role), role, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -100,7 +100,7 @@ func (g *gated) resume(id string) *store.Run {
 	var workers sync.WaitGroup
 	errs := make([]error, 4)
 	for i := range 3 {
-		workers.Go(func() { errs[i] = g.server.Runs.Resume(g.t.Context(), id) })
+		workers.Go(func() { errs[i] = g.server.Queue.Resume(g.t.Context(), id) })
 	}
 	workers.Wait()
 	var run *store.Run
@@ -181,7 +181,7 @@ func TestARunThatIsRefusedCanceledOrExpiredNeverRuns(t *testing.T) {
 	check(g, run.ID, sandbox.StatusRefused, "refused by review: too broad")
 
 	run, path = g.hold(store.RoleRun, `{"code": "1"}`)
-	if err := g.server.Runs.Cancel(t.Context(), runs.System(), run.ID); err != nil {
+	if err := g.server.Runs.Cancel(t.Context(), store.System(), run.ID); err != nil {
 		t.Fatal(err)
 	}
 	g.call(store.RoleReview, "POST "+path+"/approve", "", 409)

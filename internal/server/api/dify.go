@@ -17,6 +17,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -185,7 +186,7 @@ func (s *Server) difyFail(w http.ResponseWriter, err error) {
 	case was == http.StatusUnauthorized:
 		w.WriteHeader(was)
 		return
-	case errors.As(err, new(*runs.BusyError)):
+	case errors.As(err, new(*admission.BusyError)):
 		status, code = http.StatusServiceUnavailable, -503
 	case was == http.StatusForbidden:
 		code = -403

@@ -14,6 +14,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/testenv"
 	"github.com/glovebox/glovebox/sandbox"
@@ -52,7 +53,7 @@ func TestDifyNodes(t *testing.T) {
 	t.Parallel()
 	sandboxtest.Need(t, sandbox.Standard(), "pandas", "jinja2")
 	testenv.Program(t, "node")
-	s := serve(t, runs.Options{})
+	s := serve(t, options{})
 	apitest.Client{T: t, URL: s.URL}.Call(200, "GET /health", "")
 	inputs := base64.StdEncoding.EncodeToString([]byte(`{"n": 21, "text": "é` + strings.Repeat("x", 2<<20) + `"}`))
 	for _, node := range []struct{ language, shape, code, want string }{
@@ -82,18 +83,18 @@ func TestDifysNetworkIsTheProfiles(t *testing.T) {
 	online := sandbox.Standard()
 	online.Allow = []string{site.Listener.Addr().String()}
 	body := difyBody("python3", fmt.Sprintf("import urllib.request as u; u.urlopen(%q)", site.URL))
-	allowed := serve(t, runs.Options{Profile: only(runs.Profile{Name: "p", Policy: online})}).Client
+	allowed := serve(t, options{Profile: only(runs.Profile{Name: "p", Policy: online})}).Client
 	if got := dify(allowed, 200, body).Data; got.Error != "" {
 		t.Error(got.Error)
 	}
-	if dify(allowed, 200, strings.Replace(body, "true", "false", 1)).Data.Error == "" || dify(serve(t, runs.Options{}).Client, 200, body).Data.Error == "" {
+	if dify(allowed, 200, strings.Replace(body, "true", "false", 1)).Data.Error == "" || dify(serve(t, options{}).Client, 200, body).Data.Error == "" {
 		t.Error("the site was reached without enable_network, or without the profile's leave")
 	}
 }
 
 func TestDifyErrors(t *testing.T) {
 	t.Parallel()
-	s := serve(t, runs.Options{Capacity: runs.Capacity{Sandboxes: 1}})
+	s := serve(t, options{Capacity: admission.Capacity{Sandboxes: 1}})
 	for _, key := range []string{"", "wrong"} {
 		if text, _ := s.Call(401, difyRoute, difyBody("python3", "1"), "X-Api-Key", key); text != "" {
 			t.Errorf("key %q: got %s", key, text)
@@ -102,7 +103,7 @@ func TestDifyErrors(t *testing.T) {
 	under := func(change func(*runs.Profile)) apitest.Client {
 		p := runs.Profile{Name: "p", Policy: sandbox.Strict()}
 		change(&p)
-		return serve(t, runs.Options{Profile: only(p)}).Client
+		return serve(t, options{Profile: only(p)}).Client
 	}
 	refused := func(c apitest.Client, body string, status, code int, words string) {
 		t.Helper()

@@ -130,7 +130,7 @@ func (s *Server) addFlow(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) describeSaved(ctx context.Context, saved store.Flow, w *flow.Workflow) (savedFlow, error) {
 	// A profile that has been deleted allows nothing, and the findings say so.
-	profile, _ := s.Runs.Profile(runs.System(), saved.Profile)
+	profile, _ := s.Runs.Profile(store.System(), saved.Profile)
 	listing, err := s.Flows.Listing(ctx, saved)
 	return savedFlow{listing, flowFile{w.Describe(), w.Check(profile.Policy)}}, err
 }

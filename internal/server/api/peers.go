@@ -38,7 +38,7 @@ func peerTransport() *http.Transport {
 // Forward has the server that holds a kept sandbox answer an authenticated request
 // for it. It returns false, and does nothing, unless that is another server.
 func (s *Server) Forward(w http.ResponseWriter, r *http.Request, sandboxID string) bool {
-	owner := s.Runs.HeldElsewhere(r.Context(), runs.CallerOf(r.Context()), sandboxID)
+	owner := s.Sandboxes.OtherOwner(r.Context(), runs.CallerOf(r.Context()), sandboxID)
 	if owner == "" {
 		return false
 	}

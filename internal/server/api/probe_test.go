@@ -11,8 +11,10 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
+	"github.com/glovebox/glovebox/internal/server/api"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/health"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -34,7 +36,7 @@ func TestRunsAreRefusedWhileTheProbeFails(t *testing.T) {
 	t.Parallel()
 	door := &lax{Runner: sandboxtest.Runner(t)}
 	door.broken.Store(true)
-	s := serve(t, runs.Options{Runner: door, RequireProbe: true})
+	s := serve(t, options{Runner: door, RequireProbe: true})
 	const small = `{"code": "pass", "profile": "small"}`
 	s.Call(404, "GET /v1/probe?profile=small", "")
 	for _, body := range []string{small, apitest.Code("pass")} {
@@ -46,39 +48,37 @@ func TestRunsAreRefusedWhileTheProbeFails(t *testing.T) {
 	}
 	s.Call(503, "GET /healthz", "")
 	s.AwaitMetric("glovebox_probe_failing_profiles 1")
-	if apitest.JSON[runs.Probed](s.Client, 200, "GET /v1/probe?profile=small", "").OK || len(s.List("")) != 0 {
+	if apitest.JSON[health.Probed](s.Client, 200, "GET /v1/probe?profile=small", "").OK || len(s.List("")) != 0 {
 		t.Error("the probe is reported as passing, or something ran")
 	}
 
 	// A healthy server of the same store has accepted this one, and takes no jobs.
-	queued, err := runs.New(runs.Options{Store: s.store, Runner: door.Runner, Profile: func(name string) (runs.Profile, error) {
-		return s.runs.Profile(runs.System(), name)
-	}}).Start(t.Context(), runs.System(), runs.Request{Request: sandbox.Request{Code: "pass"}, Profile: "small"})
+	queued, err := wire(t, options{Store: s.store, Runner: door.Runner}).Queue.Start(t.Context(), store.System(), runs.Request{Request: sandbox.Request{Code: "pass"}, Profile: "small"})
 	must(t, err)
-	if err := s.runs.Resume(t.Context(), queued.ID); err == nil || len(s.List("status=queued")) != 1 {
+	if err := s.services.Queue.Resume(t.Context(), queued.ID); err == nil || len(s.List("status=queued")) != 1 {
 		t.Errorf("a queued run was not left for later: %v, %+v", err, s.List(""))
 	}
 
-	flowStatus := workflowLeftForLater(t, s.runs)
+	flowStatus := workflowLeftForLater(t, s.services)
 
 	door.broken.Store(false)
-	must(t, s.runs.ProbeDue(t.Context(), 0))
+	must(t, s.services.Health.ProbeDue(t.Context(), 0))
 	s.Call(200, "GET /healthz", "")
 	apitest.Until(t, "the workflow", func() bool { return flowStatus() == flow.StatusSuccess })
 	run := s.Wait(queued.ID)
-	if run.Status != sandbox.StatusOK || run.Probe == nil || !apitest.JSON[runs.Probed](s.Client, 200, "GET /v1/probe/"+run.Probe.ID, "").OK {
+	if run.Status != sandbox.StatusOK || run.Probe == nil || !apitest.JSON[health.Probed](s.Client, 200, "GET /v1/probe/"+run.Probe.ID, "").OK {
 		t.Errorf("the run does not name the probe that passed: %+v", run.Probe)
 	}
 }
 
 // workflowLeftForLater returns once a server on these runs has taken a workflow's job and put it back.
-func workflowLeftForLater(t *testing.T, service *runs.Service) (status func() string) {
+func workflowLeftForLater(t *testing.T, services api.Services) (status func() string) {
 	ctx, place := t.Context(), store.Options{Home: t.TempDir()}
 	s, db := storetest.Open(t, place), storetest.Raw(t, place)
-	engine := flow.New(flow.Options{Store: s, Runs: service, Approvals: approval.New(approval.Options{Store: s})})
+	engine := flow.New(flow.Options{Store: s, Runs: services.Runs, Safe: services.Health.Safe, Approvals: approval.New(approval.Options{Store: s})})
 	workflow, err := flow.Load([]byte(`{"nodes": [{"id": "a", "type": "textInput", "data": {"label": "a"}}], "edges": []}`))
 	must(t, err)
-	id, err := engine.Start(ctx, runs.System(), flow.Request{Workflow: workflow})
+	id, err := engine.Start(ctx, store.System(), flow.Request{Workflow: workflow})
 	must(t, err)
 	stopFlows := engine.Serve(ctx) // which queues the run, since nobody drives it
 	stopJobs, err := s.StartJobs(ctx, slog.New(slog.DiscardHandler))

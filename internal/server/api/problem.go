@@ -13,6 +13,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/audit"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
@@ -29,7 +30,7 @@ func (s *Server) problem(err error) error {
 		ready   huma.StatusError
 		bad     *sandbox.RequestError
 		refused *sandbox.RefusedError
-		busy    *runs.BusyError
+		busy    *admission.BusyError
 	)
 	switch {
 	case errors.As(err, &ready):

@@ -74,7 +74,7 @@ func (s *Server) createRun(w http.ResponseWriter, r *http.Request) error {
 			return s.Runs.Run(ctx, caller, req)
 		})
 	}
-	run, err := s.Runs.Start(r.Context(), caller, req)
+	run, err := s.Queue.Start(r.Context(), caller, req)
 	if err == nil {
 		writeRun(w, run)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
@@ -25,7 +26,7 @@ const sleeper = "import time; print('up', flush=True); time.sleep(50)"
 
 func TestRunIsAnsweredAndRecorded(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *store.Store) {
-		s := serve(t, runs.Options{Store: db})
+		s := serve(t, options{Store: db})
 		body := `{"code": "def main(p):\n  print('\\0é')\n  open('b.txt', 'w').write(open('in/a.txt').read() * p['n'])\n  return 2**70",
 			"params": {"n": 2}, "files": [{"path": "in/a.txt", "content_base64": "aGk="}]}`
 		answered := apitest.JSON[store.Run](s.Client, 200, "POST /v1/runs", "\ufeff"+body)
@@ -53,7 +54,7 @@ func TestRunIsAnsweredAndRecorded(t *testing.T) {
 }
 
 func TestUploadsPassByteForByteAndDownloadsAreNeverActive(t *testing.T) {
-	s := serve(t, runs.Options{})
+	s := serve(t, options{})
 	page := "\ufeff<script>alert(1)</script>\r\n\xff" + strings.Repeat("x", 3<<20)
 	post := func(status int, filename string) store.Run {
 		var body bytes.Buffer
@@ -84,7 +85,7 @@ func TestUploadsPassByteForByteAndDownloadsAreNeverActive(t *testing.T) {
 }
 
 func TestFormTakesEveryFieldAndBoundsItsItems(t *testing.T) {
-	s := serve(t, runs.Options{})
+	s := serve(t, options{})
 	post := func(status int, parts ...string) string {
 		var body bytes.Buffer
 		form := multipart.NewWriter(&body)
@@ -107,7 +108,7 @@ func TestFormTakesEveryFieldAndBoundsItsItems(t *testing.T) {
 }
 
 func TestBadInputNamesItsField(t *testing.T) {
-	s := serve(t, runs.Options{})
+	s := serve(t, options{})
 	for _, c := range []struct {
 		status            int
 		route, body, want string
@@ -149,7 +150,7 @@ func TestBadInputNamesItsField(t *testing.T) {
 
 func TestOversizedAndSlowClientsAreCutOff(t *testing.T) {
 	t.Parallel()
-	s := serve(t, runs.Options{})
+	s := serve(t, options{})
 	start := "POST /v1/runs HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer " + s.Token + "\r\n"
 	var all sync.WaitGroup
 	for sent, want := range map[string]string{
@@ -195,7 +196,7 @@ func stream(c apitest.Client, code string) (next func(name string) map[string]an
 }
 
 func TestStreamNeverSplitsACharacter(t *testing.T) {
-	next, leave := stream(serve(t, runs.Options{}).Client, "import os, time\nos.write(1, b'\\xe2\\x82'); time.sleep(.05); os.write(1, b'\\xac')\n6*7")
+	next, leave := stream(serve(t, options{}).Client, "import os, time\nos.write(1, b'\\xe2\\x82'); time.sleep(.05); os.write(1, b'\\xac')\n6*7")
 	defer leave() //nolint:errcheck // closes a connection
 	id, text, display, result := next("start")["id"], next("stdout")["text"], next("display"), next("result")
 	if text != "€" || display["text/plain"] != "42" || result["id"] != id || result["stdout"] != "€" {
@@ -205,7 +206,7 @@ func TestStreamNeverSplitsACharacter(t *testing.T) {
 
 func TestRunEndsWhenCanceledOrItsClientLeaves(t *testing.T) {
 	storetest.EachPlace(t, func(t *testing.T, o store.Options) {
-		s := serve(t, runs.Options{Store: storetest.Open(t, o)})
+		s := serve(t, options{Store: storetest.Open(t, o)})
 		other := runs.New(runs.Options{Store: storetest.Open(t, o)})
 		for how, end := range map[string]func(id string, leave func() error){
 			"leaving":         func(_ string, leave func() error) { must(t, leave()) },
@@ -225,7 +226,7 @@ func TestRunEndsWhenCanceledOrItsClientLeaves(t *testing.T) {
 }
 
 func TestFullServerSaysWhenToComeBack(t *testing.T) {
-	s := serve(t, runs.Options{Capacity: runs.Capacity{Sandboxes: 1, Queue: 1, Backlog: 2}})
+	s := serve(t, options{Capacity: admission.Capacity{Sandboxes: 1, Queue: 1, Backlog: 2}})
 	next, leave := stream(s.Client, sleeper)
 	defer leave() //nolint:errcheck // closes a connection
 	next("stdout")
@@ -262,7 +263,7 @@ func TestFullServerSaysWhenToComeBack(t *testing.T) {
 }
 
 func TestQueuedRunPassesAnotherTokensBacklog(t *testing.T) {
-	s := serve(t, runs.Options{Capacity: runs.Capacity{Sandboxes: 1}})
+	s := serve(t, options{Capacity: admission.Capacity{Sandboxes: 1}})
 	next, leave := stream(s.Client, sleeper)
 	next("stdout")
 	var backlog []string
@@ -278,7 +279,7 @@ func TestQueuedRunPassesAnotherTokensBacklog(t *testing.T) {
 
 func TestIdempotencyKeyRunsOnce(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *store.Store) {
-		s, body := serve(t, runs.Options{Store: db}), apitest.Code("import os; print(os.urandom(8).hex())")
+		s, body := serve(t, options{Store: db}), apitest.Code("import os; print(os.urandom(8).hex())")
 		answers := make([]string, 4)
 		var all sync.WaitGroup
 		for i := range answers {
@@ -298,7 +299,7 @@ func TestIdempotencyKeyRunsOnce(t *testing.T) {
 
 func TestListIsPagedAndFiltered(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *store.Store) {
-		s := serve(t, runs.Options{Store: db})
+		s := serve(t, options{Store: db})
 		a, b := s.Run("pass"), s.Run("1/0")
 		between := url.QueryEscape(time.Now().Format(time.RFC3339Nano))
 		c := s.Run("pass")

@@ -59,7 +59,7 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 	if in.Code != nil || req.Params != nil {
 		return &sandbox.RequestError{Field: "code", Reason: "goes, with its params, to /v1/sandboxes/{id}/runs once the sandbox exists"}
 	}
-	created, err := s.Runs.Keep(r.Context(), runs.CallerOf(r.Context()), req)
+	created, err := s.Sandboxes.Create(r.Context(), runs.CallerOf(r.Context()), req)
 	if err == nil {
 		w.Header().Set("Location", "/v1/sandboxes/"+created.ID)
 		writeJSON(w, http.StatusCreated, "application/json", created)
@@ -72,17 +72,17 @@ type sandboxList struct {
 }
 
 func (s *Server) listSandboxes(ctx context.Context, _ *struct{}) (*body[sandboxList], error) {
-	open, err := s.Runs.Sandboxes(ctx, runs.CallerOf(ctx))
+	open, err := s.Sandboxes.List(ctx, runs.CallerOf(ctx))
 	return &body[sandboxList]{sandboxList{open}}, err
 }
 
 func (s *Server) getSandbox(ctx context.Context, in *byID) (*body[*store.Sandbox], error) {
-	found, err := s.Runs.Sandbox(ctx, runs.CallerOf(ctx), in.ID)
+	found, err := s.Sandboxes.Get(ctx, runs.CallerOf(ctx), in.ID)
 	return &body[*store.Sandbox]{found}, err
 }
 
 func (s *Server) deleteSandbox(ctx context.Context, in *byID) (*struct{}, error) {
-	return nil, s.Runs.DeleteSandbox(ctx, runs.CallerOf(ctx), in.ID)
+	return nil, s.Sandboxes.Delete(ctx, runs.CallerOf(ctx), in.ID)
 }
 
 func (s *Server) runInSandbox(w http.ResponseWriter, r *http.Request) error {
@@ -96,7 +96,7 @@ func (s *Server) runInSandbox(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return s.answerRun(w, r, req, func(ctx context.Context, req runs.Request) (*store.Run, error) {
-		return s.Runs.RunIn(ctx, runs.CallerOf(ctx), r.PathValue("id"), req)
+		return s.Sandboxes.Run(ctx, runs.CallerOf(ctx), r.PathValue("id"), req)
 	})
 }
 
@@ -111,7 +111,7 @@ type listedFile struct {
 }
 
 func (s *Server) listSandboxFiles(ctx context.Context, in *byID) (*body[fileList], error) {
-	files, err := s.Runs.ListFiles(ctx, runs.CallerOf(ctx), in.ID)
+	files, err := s.Sandboxes.ListFiles(ctx, runs.CallerOf(ctx), in.ID)
 	listed := []listedFile{}
 	for _, f := range files {
 		listed = append(listed, listedFile{f.Path, f.Size, f.MIME})
@@ -120,7 +120,7 @@ func (s *Server) listSandboxFiles(ctx context.Context, in *byID) (*body[fileList
 }
 
 func (s *Server) getSandboxFile(w http.ResponseWriter, r *http.Request) error {
-	file, err := s.Runs.GetFile(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), r.PathValue("path"))
+	file, err := s.Sandboxes.GetFile(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), r.PathValue("path"))
 	if err == nil {
 		setDownloadHeaders(w.Header(), file)
 		_, _ = w.Write(file.Content) // fails only when the client has left
@@ -134,7 +134,7 @@ func (s *Server) putSandboxFile(w http.ResponseWriter, r *http.Request) error {
 		return unreadable(err)
 	}
 	files := []sandbox.File{{Path: r.PathValue("path"), Content: content}}
-	if err = s.Runs.PutFiles(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), files); err == nil {
+	if err = s.Sandboxes.PutFiles(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), files); err == nil {
 		w.WriteHeader(http.StatusNoContent)
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -70,7 +71,7 @@ func (b box) awaitEnd() {
 func TestAKeptSandboxOnEveryEngine(t *testing.T) {
 	t.Parallel()
 	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
-		s := serve(t, runs.Options{Runner: runner, Kept: keeping(), Profile: only(runs.Profile{Name: "p", Policy: policy})})
+		s := serve(t, options{Runner: runner, Kept: keeping(), Profile: only(runs.Profile{Name: "p", Policy: policy})})
 		b := keep(s.Client, `{"files": [{"path": "a", "content_base64": "NDA="}], "env": {"N": "2"}, "limits": {"memory_bytes": 268435456}}`)
 		b.run("import os; x = int(open('a').read()) + int(os.environ['N'])", `"status":"ok"`)
 		b.run("1/0", "ZeroDivisionError")
@@ -92,7 +93,7 @@ func TestAKeptSandboxOnEveryEngine(t *testing.T) {
 
 func TestAFileThatDoesNotFitLosesNothing(t *testing.T) {
 	t.Parallel()
-	b := keep(serve(t, runs.Options{Kept: keeping()}).Client, `{"limits": {"scratch_bytes": 1048576}}`)
+	b := keep(serve(t, options{Kept: keeping()}).Client, `{"limits": {"scratch_bytes": 1048576}}`)
 	b.Call(204, "PUT /files/a", "old")
 	b.want(422, "PUT /files/a", strings.Repeat("x", 2<<20), "do not fit")
 	b.want(200, "GET /files", "", `[{"path":"a","size":3,`)
@@ -100,7 +101,7 @@ func TestAFileThatDoesNotFitLosesNothing(t *testing.T) {
 
 func TestACallAfterTheInterpreterDiedRunsNothing(t *testing.T) {
 	t.Parallel()
-	b := keep(serve(t, runs.Options{Kept: keeping()}).Client, "")
+	b := keep(serve(t, options{Kept: keeping()}).Client, "")
 	// The child outlives the call, kills the interpreter when told to, and says when that has been reaped.
 	b.run(`import subprocess
 subprocess.Popen("until [ -e go ]; do sleep .01; done; sleep .5; kill -9 $PPID; while kill -0 $PPID; do sleep .01; done; touch dead", shell=True)`, `"status":"ok"`)
@@ -111,7 +112,7 @@ subprocess.Popen("until [ -e go ]; do sleep .01; done; sleep .5; kill -9 $PPID; 
 
 func TestAKeptSandboxIsFrozenBetweenCalls(t *testing.T) {
 	t.Parallel()
-	b := keep(serve(t, runs.Options{Kept: keeping()}).Client, "")
+	b := keep(serve(t, options{Kept: keeping()}).Client, "")
 	b.run(`import threading, time
 ticks = []
 def tick():
@@ -125,7 +126,7 @@ threading.Thread(target=tick).start()`, `"status":"ok"`)
 
 func TestAKeptSandboxBelongsToItsToken(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, st *store.Store) {
-		s := serve(t, runs.Options{Store: st, Kept: keeping()})
+		s := serve(t, options{Store: st, Kept: keeping()})
 		b, other := keep(s.as("owner", store.RoleRun), ""), s.as("other", store.RoleRun)
 		b.run("x = 42", `"parent":"`+b.id)
 		for _, route := range []string{"POST /runs", "PUT /files/a", "GET /files/a", "GET /files", "GET ", "DELETE "} {
@@ -148,7 +149,7 @@ func TestAKeptSandboxBelongsToItsToken(t *testing.T) {
 
 func TestAKeptSandboxTakesOneCallAtATime(t *testing.T) {
 	t.Parallel()
-	s := serve(t, runs.Options{Kept: keeping()})
+	s := serve(t, options{Kept: keeping()})
 	b := keep(s.Client, "")
 	b.run("x = 42", `"status":"ok"`)
 	hangUp := b.occupy()
@@ -174,7 +175,7 @@ func TestAKeptSandboxExpires(t *testing.T) {
 	idle, old := keeping(), keeping()
 	idle.Idle.Duration, old.MaxAge.Duration = time.Second, time.Second
 	for words, bounds := range map[string]config.Kept{"no call for 1s": idle, "maximum age of 1s": old} {
-		s := serve(t, runs.Options{Kept: bounds})
+		s := serve(t, options{Kept: bounds})
 		b := keep(s.Client, "")
 		if bounds == idle {
 			b.run("import time; time.sleep(1.2)", `"status":"ok"`) // a long call is not idleness
@@ -187,7 +188,7 @@ func TestAKeptSandboxExpires(t *testing.T) {
 
 func TestKeptSandboxesCountAgainstTheBudget(t *testing.T) {
 	t.Parallel()
-	s := serve(t, runs.Options{Kept: keeping(), Capacity: runs.Capacity{Sandboxes: 2, Memory: 512 << 20, Queue: 8}})
+	s := serve(t, options{Kept: keeping(), Capacity: admission.Capacity{Sandboxes: 2, Memory: 512 << 20, Queue: 8}})
 	const small = `{"profile": "small"}`
 	s.Call(422, "POST /v1/sandboxes", "")
 	boxes := []box{keep(s.Client, small), keep(s.Client, small)}
@@ -210,10 +211,10 @@ func TestKeptSandboxesCountAgainstTheBudget(t *testing.T) {
 
 func TestAKeptSandboxIsNoWayRoundThePolicyOrTheRecord(t *testing.T) {
 	t.Parallel()
-	held := serve(t, runs.Options{Kept: keeping(), Profile: only(runs.Profile{Name: "held", Policy: sandbox.Strict(), RequireApproval: true})})
+	held := serve(t, options{Kept: keeping(), Profile: only(runs.Profile{Name: "held", Policy: sandbox.Strict(), RequireApproval: true})})
 	box{Client: held.Client}.want(403, "POST /v1/sandboxes", "", "needs approval")
 
-	s := serve(t, runs.Options{Kept: keeping()})
+	s := serve(t, options{Kept: keeping()})
 	s.Call(422, "POST /v1/sandboxes", apitest.Code("1"))
 	b := keep(s.Client, `{"profile": "small"}`)
 	for _, more := range []string{`"profile": "online"`, `"allow": []`, `"requirements": ["x"]`, `"env": {"A": ""}`, `"limits": {"pids": 9}`,
@@ -239,13 +240,13 @@ func TestAKeptSandboxIsNoWayRoundThePolicyOrTheRecord(t *testing.T) {
 func TestAnotherProcessKnowsWhereASandboxIs(t *testing.T) {
 	storetest.EachPlace(t, func(t *testing.T, place store.Options) {
 		here := storetest.Open(t, place)
-		s := serve(t, runs.Options{Store: here, Kept: keeping()})
+		s := serve(t, options{Store: here, Kept: keeping()})
 		holder, err := store.Open(t.Context(), place)
 		must(t, err)
 		admin, err := holder.Token(t.Context(), "admin")
 		must(t, err)
-		there := runs.New(runs.Options{Store: holder, Runner: sandboxtest.Runner(t), Kept: keeping(), Profile: only(runs.Profile{Name: "p", Policy: sandbox.Strict()})})
-		created, err := there.Keep(t.Context(), admin.Caller("http"), runs.Request{})
+		there := wire(t, options{Store: holder, Runner: sandboxtest.Runner(t), Kept: keeping(), Profile: only(runs.Profile{Name: "p", Policy: sandbox.Strict()})}).Sandboxes
+		created, err := there.Create(t.Context(), admin.Caller("http"), runs.Request{})
 		must(t, err)
 		b := box{id: created.ID}.as(s.Client)
 		b.want(502, "GET /files", "", "another Glovebox process")

@@ -14,8 +14,11 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/record/audit"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/health"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
@@ -23,6 +26,10 @@ import (
 type Services struct {
 	Store     *store.Store
 	Runs      *runs.Service
+	Queue     *runs.Queue
+	Sandboxes *sandboxes.Service
+	Admission *admission.Controller
+	Health    *health.Monitor
 	Audit     *audit.Log
 	Approvals *approval.Service
 	Flows     *flow.Engine
@@ -86,6 +93,8 @@ func schemaName(t reflect.Type, hint string) string {
 	switch pkg := t.PkgPath()[strings.LastIndex(t.PkgPath(), "/")+1:]; pkg {
 	case "", "api", "sandbox", "spec", "store", "v2":
 		return name
+	case "health": // Generated clients know the probe's report under this prefix.
+		return "Runs" + name
 	default:
 		return strings.ToUpper(pkg[:1]) + pkg[1:] + name
 	}

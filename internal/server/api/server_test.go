@@ -16,7 +16,10 @@ import (
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/server/api"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
+	"github.com/glovebox/glovebox/internal/service/admission"
+	"github.com/glovebox/glovebox/internal/service/health"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 )
 
 const testProfiles = `
@@ -29,15 +32,28 @@ timeout = "20s"
 allow = ["a.invalid", "b.invalid"]
 `
 
+// options are what a test chooses of a server.
+type options struct {
+	Store  *store.Store
+	Runner interface {
+		runs.Runner
+		sandboxes.Runner
+	}
+	Profile      func(string) (runs.Profile, error)
+	Capacity     admission.Capacity
+	Kept         config.Kept
+	RequireProbe bool
+}
+
 // served is a server on loopback, and its admin's client.
 type served struct {
 	apitest.Client
-	store *store.Store
-	runs  *runs.Service
+	store    *store.Store
+	services api.Services
 }
 
-// serve starts a server. What o leaves out is a real runner and a new SQLite store.
-func serve(t *testing.T, o runs.Options) served {
+// wire builds the services of one process. What o leaves out is a real runner and a new SQLite store.
+func wire(t *testing.T, o options) api.Services {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "glovebox.toml")
 	must(t, os.WriteFile(file, []byte(testProfiles), 0o600))
@@ -52,14 +68,32 @@ func serve(t *testing.T, o runs.Options) served {
 	if o.Profile == nil {
 		o.Profile = cfg.Profile
 	}
-	s, quiet := served{store: o.Store, runs: runs.New(o)}, slog.New(slog.DiscardHandler)
-	s.runs.RegisterWorkers()
-	stop, err := s.store.StartJobs(t.Context(), quiet)
+	s := api.Services{Store: o.Store, Audit: audit.New(o.Store, t.TempDir()), Log: slog.New(slog.DiscardHandler), MaxBody: 8 << 20}
+	s.Admission = admission.New(o.Capacity)
+	s.Health = health.New(health.Options{Store: o.Store, Runner: o.Runner, Profile: o.Profile, RequireProbe: o.RequireProbe})
+	s.Runs = runs.New(runs.Options{Store: o.Store, Runner: o.Runner, Profile: o.Profile, Admission: s.Admission, Health: s.Health})
+	s.Queue = runs.NewQueue(s.Runs)
+	s.Sandboxes = sandboxes.New(sandboxes.Options{Store: o.Store, Runs: s.Runs, Runner: o.Runner, Admission: s.Admission, Health: s.Health, Bounds: o.Kept})
+	return s
+}
+
+// serve starts a server, with workers for its queue.
+func serve(t *testing.T, o options) served {
+	t.Helper()
+	services := wire(t, o)
+	s := served{store: services.Store, services: services}
+	services.Queue.RegisterWorkers()
+	stop, err := s.store.StartJobs(t.Context(), services.Log)
 	must(t, err)
 	server := httptest.NewUnstartedServer(nil)
-	server.Config = api.New(api.Services{Store: s.store, Runs: s.runs, Audit: audit.New(s.store, t.TempDir()), Log: quiet, MaxBody: 8 << 20}).HTTPServer()
+	server.Config = api.New(services).HTTPServer()
 	server.Start()
-	t.Cleanup(func() { s.runs.Drain(t.Context()); stop(t.Context()); server.Close() })
+	t.Cleanup(func() {
+		services.Runs.Drain(t.Context())
+		services.Sandboxes.Close()
+		stop(t.Context())
+		server.Close()
+	})
 	s.Client = apitest.Client{T: t, URL: server.URL}
 	s.Client = s.as("admin", store.RoleAdmin)
 	return s
@@ -67,7 +101,7 @@ func serve(t *testing.T, o runs.Options) served {
 
 // as returns a client with a new token.
 func (s served) as(name string, role store.Role, profiles ...string) apitest.Client {
-	secret, err := token.Create(s.T.Context(), s.store, runs.System(), name, role, profiles)
+	secret, err := token.Create(s.T.Context(), s.store, store.System(), name, role, profiles)
 	must(s.T, err)
 	return apitest.Client{T: s.T, URL: s.URL, Token: secret}
 }
@@ -80,7 +114,7 @@ func must(t testing.TB, err error) {
 }
 
 func TestThereIsNoOpenMode(t *testing.T) {
-	s := serve(t, runs.Options{})
+	s := serve(t, options{})
 	stranger := apitest.Client{T: t, URL: s.URL}
 	stranger.Call(200, "GET /healthz", "")
 	document := apitest.JSON[struct{ Paths map[string]map[string]any }](stranger, 200, "GET /openapi.json", "")
@@ -89,7 +123,7 @@ func TestThereIsNoOpenMode(t *testing.T) {
 	}
 	revoked := s.as("gone", store.RoleAdmin)
 	revoked.Call(200, "GET /v1/runs", "")
-	must(t, token.Revoke(t.Context(), s.store, runs.System(), "gone"))
+	must(t, token.Revoke(t.Context(), s.store, store.System(), "gone"))
 	delete(document.Paths, "/healthz")
 	for path, methods := range document.Paths {
 		for method := range methods {
@@ -101,7 +135,7 @@ func TestThereIsNoOpenMode(t *testing.T) {
 }
 
 func TestRunTokenSeesOnlyItsOwnRuns(t *testing.T) {
-	s := serve(t, runs.Options{})
+	s := serve(t, options{})
 	alice, bob, reviewer := s.as("alice", store.RoleRun), s.as("bob", store.RoleRun), s.as("rita", store.RoleReview)
 	id, bobs := alice.Run("open('f', 'w').write('x')").ID, bob.Run("pass").ID
 	for _, route := range []string{"GET /v1/runs/" + id, "GET /v1/runs/" + id + "/files/f", "GET /v1/runs/" + id + "/diff/" + bobs} {
@@ -128,7 +162,7 @@ func TestRunTokenSeesOnlyItsOwnRuns(t *testing.T) {
 }
 
 func TestRequestCanOnlyTightenItsProfile(t *testing.T) {
-	s := serve(t, runs.Options{})
+	s := serve(t, options{})
 	confined := s.as("confined", store.RoleRun, "online")
 	confined.Call(403, "POST /v1/runs", `{"code": "", "profile": "standard"}`)
 	for _, looser := range []string{

@@ -18,14 +18,17 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 // Options are what the tools stand on.
 type Options struct {
 	Runs      *runs.Service
+	Sandboxes *sandboxes.Service
 	Approvals *approval.Service
 	Log       *slog.Logger
 	// PublicURL is the server's, for the origin check and the addresses of files.
@@ -144,7 +147,7 @@ func bad(field, format string, args ...any) error {
 // it does not. What it should not read, such as the database's words, goes to the log.
 func (t *tools) failure(err error) *sdk.CallToolResult {
 	is := func(target error) bool { return errors.Is(err, target) }
-	if !errors.As(err, new(*sandbox.RequestError)) && !errors.As(err, new(*sandbox.RefusedError)) && !errors.As(err, new(*runs.BusyError)) &&
+	if !errors.As(err, new(*sandbox.RequestError)) && !errors.As(err, new(*sandbox.RefusedError)) && !errors.As(err, new(*admission.BusyError)) &&
 		!slices.ContainsFunc([]error{runs.ErrForbidden, runs.ErrConflict, store.ErrNotFound, sandbox.ErrGone, context.Canceled}, is) {
 		t.Log.Error("tool call failed", "error", err)
 		return &sdk.CallToolResult{IsError: true, Content: text("Glovebox failed, and the fault is not in the call; its log has the cause")}

@@ -36,7 +36,7 @@ func (t *tools) runCode(ctx context.Context, in *arguments) (*sdk.CallToolResult
 	if in.Sandbox == "" {
 		run, err = t.Runs.Run(ctx, t.caller, req)
 	} else {
-		run, err = t.Runs.RunIn(ctx, t.caller, in.Sandbox, req)
+		run, err = t.Sandboxes.Run(ctx, t.caller, in.Sandbox, req)
 	}
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (t *tools) createSandbox(ctx context.Context, in *arguments) (*sdk.CallTool
 	if err != nil {
 		return nil, err
 	}
-	created, err := t.Runs.Keep(ctx, t.caller, req)
+	created, err := t.Sandboxes.Create(ctx, t.caller, req)
 	if err != nil {
 		return nil, err
 	}
@@ -86,14 +86,14 @@ func (t *tools) createSandbox(ctx context.Context, in *arguments) (*sdk.CallTool
 }
 
 func (t *tools) deleteSandbox(ctx context.Context, in *arguments) (*sdk.CallToolResult, error) {
-	return &sdk.CallToolResult{Content: text("Deleted " + in.Sandbox + ".")}, t.Runs.DeleteSandbox(ctx, t.caller, in.Sandbox)
+	return &sdk.CallToolResult{Content: text("Deleted " + in.Sandbox + ".")}, t.Sandboxes.Delete(ctx, t.caller, in.Sandbox)
 }
 
 func (t *tools) listFiles(ctx context.Context, in *arguments) (_ *sdk.CallToolResult, err error) {
 	var files []sandbox.File
 	if in.Sandbox == "" {
 		files = t.Read.list(maxListed + 1)
-	} else if files, err = t.Runs.ListFiles(ctx, t.caller, in.Sandbox); err != nil {
+	} else if files, err = t.Sandboxes.ListFiles(ctx, t.caller, in.Sandbox); err != nil {
 		return nil, err
 	}
 	if len(files) == 0 {
@@ -121,7 +121,7 @@ func (t *tools) fetch(ctx context.Context, in *arguments) (sandbox.File, error) 
 	if (in.Sandbox == "") == (in.Run == "") {
 		return sandbox.File{}, bad("arguments", "give either sandbox or run")
 	} else if in.Sandbox != "" {
-		return t.Runs.GetFile(ctx, t.caller, in.Sandbox, path)
+		return t.Sandboxes.GetFile(ctx, t.caller, in.Sandbox, path)
 	}
 	run, err := t.ownRun(ctx, in.Run)
 	if err != nil {

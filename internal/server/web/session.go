@@ -10,7 +10,6 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
-	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -118,7 +117,7 @@ func (s *site) describeSession(w http.ResponseWriter, r *http.Request) error {
 		names = append([]string{""}, s.Profiles...)
 	}
 	for _, name := range names {
-		p, err := s.Runs.Profile(runs.System(), name)
+		p, err := s.Runs.Profile(store.System(), name)
 		if err == nil && !slices.ContainsFunc(profiles, func(other profile) bool { return other.Name == p.Name }) {
 			profiles = append(profiles, profile{p.Name, p.Policy.Limits, p.Policy.Allow, p.Policy.Install, p.RequireApproval})
 		}

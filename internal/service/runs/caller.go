@@ -17,9 +17,6 @@ func Local(entrance string) Caller {
 	return Caller{ID: "local", Name: name, Entrance: entrance, Role: store.RoleAdmin}
 }
 
-// System is Glovebox itself, as the actor of recovery, retention and scheduled probes.
-func System() Caller { return Caller{ID: "system", Name: "glovebox", Role: store.RoleAdmin} }
-
 type callerKey struct{}
 
 // WithCaller is how the server tells a handler whom it has authenticated.

@@ -19,6 +19,15 @@ import (
 // ApprovalOwner is the Owner.Kind of a held run's approval.
 const ApprovalOwner = "run"
 
+// heldRuns ties runs to approvals. A held run is one that waits for a person: it is
+// queued when they grant it, and starts only if it is still exactly what they saw.
+type heldRuns struct {
+	store     *store.Store
+	approvals *approval.Service
+	runner    Runner
+	profile   func(string) (Profile, error)
+}
+
 // heldAction is the part of a held run that a reviewer may edit.
 type heldAction struct {
 	Code   string            `json:"code"`
@@ -52,58 +61,16 @@ func heldParts(run *store.Run) (action, bound json.RawMessage) {
 	return action, bound
 }
 
-// Prepare says what image and packages a request would run on, for an approval
-// to be bound to them. None of the request's code runs, and nothing is recorded.
-func (s *Service) Prepare(ctx context.Context, caller Caller, req Request) (*sandbox.Result, error) {
-	p, err := s.plan(ctx, caller, req)
-	if err != nil {
-		return nil, err
-	}
-	return s.prepare(ctx, p)
-}
-
-// prepare waits for room like a run, since an install takes a sandbox.
-func (s *Service) prepare(ctx context.Context, p *plan) (*sandbox.Result, error) {
-	leave, err := s.admit(ctx, p)
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	return s.runner.Prepare(ctx, p.request.Request)
-}
-
-// hold records a run as pending, and asks a person about it.
-func (s *Service) hold(ctx context.Context, p *plan) (*store.Run, error) {
-	if s.store == nil || s.approvals == nil {
-		return nil, &sandbox.RefusedError{Cause: "profile " + p.run.Profile + " needs approval, which needs the record", Fix: "leave out --no-record"}
-	}
-	if p.request.NoCache {
-		return nil, &sandbox.RequestError{Field: "no_cache", Reason: "an approval is bound to the sealed packages, so they must be kept"}
-	}
-	prepared, err := s.prepare(ctx, p)
-	if err != nil {
-		return nil, err
-	}
-	run, actor := p.run, p.run.Caller.String()
-	if prepared.Status != sandbox.StatusOK { // there is nothing to approve
-		conclude(run, prepared, nil, false, nil)
-		ctx := context.WithoutCancel(ctx)
-		if err := s.create(ctx, run, s.store.Write, func(tx *store.Tx) error { return tx.SaveRun(ctx, run, actor) }); err != nil {
-			return nil, err
-		}
-		return run, nil
-	}
-	run.Status, run.Sandbox, run.Install = sandbox.StatusPending, prepared.Sandbox, prepared.Install
+// ask saves a pending run, with the question that a person is to answer about it.
+func (h *heldRuns) ask(ctx context.Context, tx *store.Tx, run *store.Run) error {
 	q := approval.Question{Kind: approval.KindCode, Summary: heldSummary(run), Owner: heldOwner(run), AskedBy: run.Caller}
 	q.Action, q.Bound = heldParts(run)
-	return s.accept(ctx, p, func(tx *store.Tx) error {
-		a, err := s.approvals.Ask(ctx, tx, q)
-		if err != nil {
-			return err
-		}
-		run.Approval = a.ID
-		return tx.SaveRun(ctx, run, actor)
-	})
+	a, err := h.approvals.Ask(ctx, tx, q)
+	if err != nil {
+		return err
+	}
+	run.Approval = a.ID
+	return tx.SaveRun(ctx, run, run.Caller.String())
 }
 
 func heldOwner(run *store.Run) store.ApprovalOwner {
@@ -146,8 +113,8 @@ func adopt(run *store.Run, action json.RawMessage) error {
 }
 
 // checkEdit puts an edit through the checks that the request passed.
-func (s *Service) checkEdit(ctx context.Context, a *approval.Approval) error {
-	run, err := s.store.Run(ctx, a.Owner.ID)
+func (h *heldRuns) checkEdit(ctx context.Context, a *approval.Approval) error {
+	run, err := h.store.Run(ctx, a.Owner.ID)
 	if err != nil {
 		return err
 	}
@@ -155,7 +122,7 @@ func (s *Service) checkEdit(ctx context.Context, a *approval.Approval) error {
 	if err := adopt(run, a.Edit); err != nil {
 		return err
 	}
-	req, err := s.restore(ctx, run, func(string) string { return "unused" }) // nothing is sent
+	req, err := restore(run, h.profile, func(string) string { return "unused" }) // nothing is sent
 	if err != nil {
 		return err
 	}
@@ -166,7 +133,7 @@ func (s *Service) checkEdit(ctx context.Context, a *approval.Approval) error {
 }
 
 // decided queues or ends a held run, in the transaction of the decision.
-func (s *Service) decided(ctx context.Context, tx *store.Tx, a *approval.Approval) error {
+func (h *heldRuns) decided(ctx context.Context, tx *store.Tx, a *approval.Approval) error {
 	run, err := tx.Run(ctx, a.Owner.ID)
 	if err != nil || run.Status != sandbox.StatusPending {
 		return err
@@ -191,12 +158,12 @@ func (s *Service) decided(ctx context.Context, tx *store.Tx, a *approval.Approva
 
 // useApproval spends a held run's approval, in the transaction that begins the
 // run, if the run is still exactly what was approved.
-func (s *Service) useApproval(ctx context.Context, tx *store.Tx, run *store.Run) error {
+func (h *heldRuns) useApproval(ctx context.Context, tx *store.Tx, run *store.Run) error {
 	if run.Approval == "" {
 		return nil
 	}
 	refuse := func(cause string) error { return &sandbox.RefusedError{Cause: cause, Fix: "ask for a new run"} }
-	a, err := s.approvals.Use(ctx, tx, run.Approval)
+	a, err := h.approvals.Use(ctx, tx, run.Approval)
 	if errors.Is(err, store.ErrUnavailable) {
 		return err
 	} else if err != nil {
@@ -214,13 +181,13 @@ func (s *Service) useApproval(ctx context.Context, tx *store.Tx, run *store.Run)
 	return nil
 }
 
-// doorFor returns the door, which for an approved run opens only on the image
-// and the packages that the approval names.
-func (s *Service) doorFor(ctx context.Context, approvalID, ownerID string) (door, error) {
+// runFunc returns the way to run code under an approval, which refuses any image and
+// packages but those that the approval names. With no approval it is Runner.Run.
+func (h *heldRuns) runFunc(ctx context.Context, approvalID, ownerID string) (RunFunc, error) {
 	if approvalID == "" {
-		return s.runner.Run, nil
+		return h.runner.Run, nil
 	}
-	a, err := s.store.Approval(ctx, approvalID)
+	a, err := h.store.Approval(ctx, approvalID)
 	if err != nil {
 		return nil, err
 	}
@@ -237,32 +204,32 @@ func (s *Service) doorFor(ctx context.Context, approvalID, ownerID string) (door
 	return func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
 		req.Expect = &sandbox.Provenance{Image: bound.Image, Layer: bound.Layer}
 		if len(bound.Packages) == 0 {
-			return s.runner.Run(ctx, req)
+			return h.runner.Run(ctx, req)
 		}
 		// Another server may have sealed them. The same versions give the same layer here.
-		if _, err := s.runner.Prepare(ctx, req); errors.As(err, new(*sandbox.RefusedError)) {
+		if _, err := h.runner.Prepare(ctx, req); errors.As(err, new(*sandbox.RefusedError)) {
 			policy := req.Policy.Digest()
 			pin(&req, bound.Packages)
-			result, err := s.runner.Run(ctx, req)
+			result, err := h.runner.Run(ctx, req)
 			if result != nil {
 				result.Sandbox.Policy = policy // pins among a profile's packages would change it
 			}
 			return result, err
 		}
-		return s.runner.Run(ctx, req)
+		return h.runner.Run(ctx, req)
 	}, nil
 }
 
 // saveEnded saves a run that has ended, and closes what was open about its approval.
-func (s *Service) saveEnded(ctx context.Context, tx *store.Tx, run *store.Run, by Caller) error {
-	if err := tx.SaveRun(ctx, run, by.String()); err != nil || run.Approval == "" || s.approvals == nil {
+func (h *heldRuns) saveEnded(ctx context.Context, tx *store.Tx, run *store.Run, by Caller) error {
+	if err := tx.SaveRun(ctx, run, by.String()); err != nil || run.Approval == "" || h.approvals == nil {
 		return err
 	}
 	switch run.Status {
 	case sandbox.StatusOK:
 		return nil
 	case sandbox.StatusCanceled:
-		return s.approvals.Withdraw(ctx, tx, run.ID, by)
+		return h.approvals.Withdraw(ctx, tx, run.ID, by)
 	}
-	return s.approvals.NotifyFailure(ctx, tx, heldOwner(run), run.Caller, "the approved run ended with the status "+string(run.Status))
+	return h.approvals.NotifyFailure(ctx, tx, heldOwner(run), run.Caller, "the approved run ended with the status "+string(run.Status))
 }

@@ -25,14 +25,5 @@ func (s *Service) WriteMetrics(w io.Writer) {
 	s.metrics.runs.Write(w, "glovebox_runs_total", "Runs that have ended.")
 	s.metrics.durations.Write(w, "glovebox_run_duration_seconds", "Time from admission to the end of a run.")
 	s.metrics.waits.Write(w, "glovebox_queue_wait_seconds", "Time spent waiting for room.")
-	used, waiting := s.admission.load()
-	telemetry.WriteGauge(w, "glovebox_sandboxes_running", "Sandboxes that are running code.", int64(used.sandboxes))
-	telemetry.WriteGauge(w, "glovebox_memory_reserved_bytes", "Sum of the memory limits of admitted sandboxes.", used.memory)
-	telemetry.WriteGauge(w, "glovebox_queue_length", "Runs waiting for room.", int64(waiting))
 	telemetry.WriteGauge(w, "glovebox_pool_idle", "Sandboxes waiting in the pool.", int64(s.runner.Idle()))
-	failing := 0
-	for _, v := range s.health.all() {
-		failing += min(len(v.failing), 1)
-	}
-	telemetry.WriteGauge(w, "glovebox_probe_failing_profiles", "Profiles whose probe fails.", int64(failing))
 }

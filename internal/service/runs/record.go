@@ -34,6 +34,30 @@ func (s *Service) create(ctx context.Context, run *store.Run, write writer, save
 	return err
 }
 
+// accept stores a new run that will wait. Save writes it, as queued or pending.
+func (s *Service) accept(ctx context.Context, p *Plan, save func(*store.Tx) error) (*store.Run, error) {
+	if err := s.health.Check(ctx, p.run.Profile, p.request.Policy); err != nil {
+		return nil, err
+	}
+	if err := s.admission.Possible(p.demand()); err != nil {
+		return nil, err
+	}
+	err := s.create(ctx, p.run, s.store.WriteDurable, func(tx *store.Tx) error {
+		all, own, err := tx.CountWaitingRuns(ctx, p.run.Caller.ID)
+		if err == nil {
+			err = s.admission.CheckBacklog(all, own)
+		}
+		if err != nil {
+			return err
+		}
+		return save(tx)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return p.run, nil
+}
+
 func (s *Service) putFiles(ctx context.Context, id string, files []sandbox.File) error {
 	for _, f := range files {
 		if _, err := s.store.PutBlob(ctx, id, f.Content); err != nil {
@@ -50,8 +74,8 @@ func (s *Service) dropFiles(ctx context.Context, id string) {
 	}
 }
 
-// outagePatience is how long a result waits for a database that is restarting.
-const outagePatience = 30 * time.Second
+// outageTimeout is how long a result waits for a database that is restarting.
+const outageTimeout = 30 * time.Second
 
 // finish records how a run ended. A result that cannot be recorded is not given
 // out, and Recover will mark its run as interrupted.
@@ -61,11 +85,11 @@ func (s *Service) finish(ctx context.Context, run *store.Run) error {
 		if err := s.putFiles(ctx, store.OutputsOf(run.ID), files); err != nil {
 			return err
 		}
-		return s.store.Write(ctx, func(tx *store.Tx) error { return s.saveEnded(ctx, tx, run, run.Caller) })
+		return s.store.Write(ctx, func(tx *store.Tx) error { return s.held.saveEnded(ctx, tx, run, run.Caller) })
 	}
 	err := save()
 	if errors.Is(err, store.ErrUnavailable) {
-		for deadline := time.Now().Add(outagePatience); s.store.Ping(ctx) != nil && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(outageTimeout); s.store.Ping(ctx) != nil && time.Now().Before(deadline); {
 			time.Sleep(pollInterval)
 		}
 		err = save()

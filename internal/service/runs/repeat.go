@@ -43,7 +43,7 @@ func (s *Service) awaitRepeat(ctx context.Context, first *store.Run) (*store.Run
 	if first.Status == sandbox.StatusPending {
 		return first, nil
 	}
-	run, err := s.Wait(ctx, System(), first.ID)
+	run, err := s.Wait(ctx, store.System(), first.ID)
 	if err != nil {
 		return nil, err
 	}

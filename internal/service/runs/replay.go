@@ -17,7 +17,7 @@ import (
 // recorded policy, so it is the operator's to ask for. Lookup gives the values
 // of secrets that the run's profile does not have.
 func (s *Service) Replay(ctx context.Context, run *store.Run, lookup func(name string) string) (Request, error) {
-	restored, err := s.restore(ctx, run, lookup)
+	restored, err := s.reload(ctx, run, lookup)
 	if err != nil {
 		return Request{}, err
 	}

@@ -2,16 +2,12 @@ package runs
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/spec"
-	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -33,7 +29,7 @@ type Request struct {
 	Approval string
 	// IdempotencyKey makes a repeat of this request return the first one's run.
 	IdempotencyKey string
-	// Patient waits for room for as long as it takes, in place of a *BusyError.
+	// Patient waits for room for as long as it takes, in place of a *admission.BusyError.
 	// It is for work that has already been accepted, such as a workflow's step.
 	Patient bool
 	// OnStart gets the run's ID once the run is in the record, before any output.
@@ -56,6 +52,14 @@ func (s *Service) Profile(caller Caller, name string) (Profile, error) {
 		return Profile{}, &sandbox.RequestError{Field: "profile", Reason: err.Error()}
 	}
 	return p, nil
+}
+
+// Inspect returns a profile that the caller may run under or, as a reviewer, look at.
+func (s *Service) Inspect(caller Caller, name string) (Profile, error) {
+	if caller.Can(store.RoleReview) {
+		caller = store.System()
+	}
+	return s.Profile(caller, name)
 }
 
 // resolve returns the profile that a request would run under, tightened as it asks.
@@ -95,50 +99,4 @@ func narrow(p sandbox.Policy, asked []string) (sandbox.Policy, error) {
 		return err != nil
 	})
 	return p, nil
-}
-
-const exitNeverRan = 125
-
-// plan is a run that has been checked and has its ID.
-type plan struct {
-	// request has the final policy.
-	request Request
-	run     *store.Run
-	// needsApproval is the profile's RequireApproval.
-	needsApproval bool
-}
-
-func (s *Service) plan(ctx context.Context, caller Caller, req Request) (*plan, error) {
-	profile, err := s.resolve(caller, req)
-	if err != nil {
-		return nil, err
-	}
-	req.Policy = profile.Policy
-	if err := req.Validate(); err != nil {
-		return nil, err
-	}
-	if key := req.IdempotencyKey; len(key) > 255 || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return nil, &sandbox.RequestError{Field: "Idempotency-Key", Reason: "must be at most 255 printable ASCII characters"}
-	}
-	inputs := &store.RunInputs{
-		Code: req.Code, Language: cmp.Or(req.Language, sandbox.Python), Name: req.Name, Params: req.Params,
-		Env: req.Env, Requirements: req.Requirements, NoCache: req.NoCache, Policy: req.Policy,
-		IdempotencyKey: req.IdempotencyKey, Traceparent: telemetry.Traceparent(ctx),
-	}
-	if !utf8.ValidString(req.Code) {
-		inputs.RawCode = []byte(req.Code)
-	}
-	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: req.Parent, CreatedAt: store.Now(), Request: inputs}
-	run.Result = sandbox.Result{
-		ExitCode: exitNeverRan, // a caller that reads only this must not take an open run for a success
-		Displays: []sandbox.Display{}, Files: []sandbox.File{}, Network: []sandbox.Connection{},
-		Sandbox: sandbox.Provenance{Engine: req.Policy.EngineName(), Image: req.Policy.Image, Policy: req.Policy.Digest()},
-	}
-	if s.store != nil {
-		run.ID = store.NewID("run")
-		for _, f := range req.Files {
-			inputs.Files = append(inputs.Files, spec.NewFile(f.Path, f.Content))
-		}
-	}
-	return &plan{request: req, run: run, needsApproval: profile.RequireApproval}, nil
 }

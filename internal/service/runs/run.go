@@ -15,7 +15,7 @@ import (
 // Under a profile that needs approval it returns at once, with a pending run.
 // Ending ctx cancels the run. An error means that there is no result to give.
 func (s *Service) Run(ctx context.Context, caller Caller, req Request) (*store.Run, error) {
-	p, err := s.plan(ctx, caller, req)
+	p, err := s.Plan(ctx, caller, req)
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +26,7 @@ func (s *Service) Run(ctx context.Context, caller Caller, req Request) (*store.R
 	return run, err
 }
 
-func (s *Service) runPlan(ctx context.Context, p *plan) (*store.Run, error) {
+func (s *Service) runPlan(ctx context.Context, p *Plan) (*store.Run, error) {
 	if p.request.IdempotencyKey != "" {
 		if err := checkRepeat(ctx, s.store.Reader, p.run); err != nil {
 			return nil, err
@@ -35,7 +35,7 @@ func (s *Service) runPlan(ctx context.Context, p *plan) (*store.Run, error) {
 	if p.needsApproval && p.request.Approval == "" {
 		return s.hold(ctx, p)
 	}
-	through, err := s.doorFor(ctx, p.request.Approval, p.request.Parent)
+	through, err := s.held.runFunc(ctx, p.request.Approval, p.request.Parent)
 	if err != nil {
 		return nil, err
 	}
@@ -50,21 +50,21 @@ func (s *Service) runPlan(ctx context.Context, p *plan) (*store.Run, error) {
 }
 
 // admit waits for room for a plan's sandbox, which lasts until leave is called.
-func (s *Service) admit(ctx context.Context, p *plan) (leave func(), err error) {
-	if err := s.checkSafe(ctx, p); err != nil {
+func (s *Service) admit(ctx context.Context, p *Plan) (leave func(), err error) {
+	if err := s.health.Check(ctx, p.run.Profile, p.request.Policy); err != nil {
 		return nil, err
 	}
 	_, span := telemetry.Tracer().Start(ctx, "queue")
 	defer span.End()
 	defer func(since time.Time) { s.metrics.waits.Observe(time.Since(since)) }(time.Now())
-	return s.admission.enter(ctx, p.run.Caller.ID, demand{1, p.request.Policy.Limits.Memory}, p.request.Patient)
+	return s.admission.Enter(ctx, p.run.Caller.ID, p.demand(), p.request.Patient)
 }
 
-// door is Runner.Run, or its twin on a kept sandbox.
-type door func(context.Context, sandbox.Request) (*sandbox.Result, error)
+// RunFunc is Runner.Run, or its twin on a kept sandbox.
+type RunFunc func(context.Context, sandbox.Request) (*sandbox.Result, error)
 
-// execute takes an admitted plan through a door, between its two writes to the record.
-func (s *Service) execute(ctx context.Context, p *plan, through door) (*store.Run, error) {
+// execute runs an admitted plan, between its two writes to the record.
+func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store.Run, error) {
 	if s.store == nil {
 		result, err := through(ctx, p.request.Request)
 		if err != nil {
@@ -75,10 +75,11 @@ func (s *Service) execute(ctx context.Context, p *plan, through door) (*store.Ru
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer s.track(ctx, p.run.ID, cancel)()
+	defer s.active.add(ctx, p.run.ID, cancel)()
 
-	// The first write overlaps the interpreter's start, when a core is idle. Nothing of the caller's
-	// runs before it has committed: the door waits for OnPhase, and then sees the cancel.
+	// The first write overlaps the interpreter's start, when a core is idle. None of the caller's code
+	// may run before it has committed, so OnPhase blocks the install and execute phases until then.
+	// If the write failed, the context is canceled, and the runner does not enter the phase.
 	write := sync.OnceValue(func() error { return s.begin(ctx, p) })
 	begun := sync.OnceValue(func() error {
 		err := write()
@@ -154,12 +155,12 @@ func end(run *store.Run, status sandbox.Status, why string) {
 }
 
 // begin records a run as running: a new one, or a queued one that nobody else has taken.
-func (s *Service) begin(ctx context.Context, p *plan) error {
+func (s *Service) begin(ctx context.Context, p *Plan) error {
 	run, queued := p.run, p.run.Status == sandbox.StatusQueued
 	run.Status, run.StartedAt = sandbox.StatusRunning, store.Now()
 	ctx = context.WithoutCancel(ctx) // a run that was cancelled this early is recorded too
 	start := func(tx *store.Tx) (err error) {
-		if run.Probe, err = s.latestProbe(ctx, tx.Reader, run.Sandbox.Policy); err != nil {
+		if run.Probe, err = s.health.Reference(ctx, tx.Reader, run.Sandbox.Policy); err != nil {
 			return err
 		}
 		return tx.SaveRun(ctx, run, run.Caller.String())
@@ -176,7 +177,7 @@ func (s *Service) begin(ctx context.Context, p *plan) error {
 		if state.Status != sandbox.StatusQueued {
 			return errTaken
 		}
-		if err := s.useApproval(ctx, tx, run); err != nil {
+		if err := s.held.useApproval(ctx, tx, run); err != nil {
 			return err
 		}
 		return start(tx)

@@ -4,47 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 var errShutdown = errors.New("the server shut down before the run ended")
-
-// track makes a run known as this process's own until done is called, and
-// watches for a cancel that reached another process.
-func (s *Service) track(ctx context.Context, id string, cancel context.CancelCauseFunc) (done func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.active[id] != nil { // a second taker of a queued run, which begin will turn away
-		return func() {}
-	}
-	s.active[id] = cancel
-	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(5 * pollInterval):
-			}
-			if state, _ := s.store.RunState(ctx, id); state.CancelAsked { // after an error it asks again
-				cancel(nil)
-			}
-		}
-	}()
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.active, id)
-	}
-}
-
-func (s *Service) canceler(id string) context.CancelCauseFunc {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.active[id]
-}
 
 // Cancel ends a run, whichever process has it, and returns without waiting for
 // its sandbox to go. A run that has already ended stays as it is.
@@ -62,7 +27,7 @@ func (s *Service) Cancel(ctx context.Context, caller Caller, id string) error {
 		}
 		if run.Status != sandbox.StatusRunning {
 			end(run, sandbox.StatusCanceled, "")
-			return s.saveEnded(ctx, tx, run, caller)
+			return s.held.saveEnded(ctx, tx, run, caller)
 		}
 		if err := tx.AskCancel(ctx, id); err != nil {
 			return err
@@ -70,7 +35,7 @@ func (s *Service) Cancel(ctx context.Context, caller Caller, id string) error {
 		return tx.Audit(ctx, store.Event{Kind: "run.cancel_asked", Actor: caller.String(), Subject: id})
 	})
 	// Even if the store is failing: stopping code must not depend on it.
-	if cancel := s.canceler(id); cancel != nil {
+	if cancel := s.active.canceler(id); cancel != nil {
 		cancel(nil)
 	}
 	return err
@@ -90,7 +55,7 @@ func (s *Service) endIf(ctx context.Context, id string, status sandbox.Status, w
 		if err := tx.DropBlobs(ctx, store.OutputsOf(id)); err != nil { // they may be what filled the disk
 			return err
 		}
-		return s.saveEnded(ctx, tx, run, actor)
+		return s.held.saveEnded(ctx, tx, run, actor)
 	})
 }
 
@@ -105,10 +70,10 @@ func (s *Service) Recover(ctx context.Context) error {
 		why := "the process that ran it died before it ended"
 		alive, err := s.store.Alive(ctx, seen.Owner)
 		if seen.Owner == s.store.Owner() {
-			why, alive = "its result could not be recorded", s.canceler(seen.ID) != nil
+			why, alive = "its result could not be recorded", s.active.canceler(seen.ID) != nil
 		}
 		if err == nil && !alive {
-			err = s.endIf(ctx, seen.ID, sandbox.StatusInterrupted, why, System(), func(state store.RunState) bool {
+			err = s.endIf(ctx, seen.ID, sandbox.StatusInterrupted, why, store.System(), func(state store.RunState) bool {
 				return state.Status == sandbox.StatusRunning
 			})
 		}
@@ -122,19 +87,6 @@ func (s *Service) Recover(ctx context.Context) error {
 // Drain admits nothing more, and returns when the runs in hand have ended. When
 // ctx ends it interrupts them. Queued runs stay in the store for the next server.
 func (s *Service) Drain(ctx context.Context) {
-	s.admission.close()
-	defer s.endSandboxes()
-	for ; ; time.Sleep(10 * time.Millisecond) {
-		s.mu.Lock()
-		left := len(s.active)
-		if ctx.Err() != nil {
-			for _, cancel := range s.active {
-				cancel(errShutdown)
-			}
-		}
-		s.mu.Unlock()
-		if left == 0 {
-			return
-		}
-	}
+	s.admission.Close()
+	s.active.wait(ctx)
 }

@@ -1,4 +1,4 @@
-package runs
+package admission
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // arrival is a run that has asked for room.
@@ -19,9 +19,9 @@ type arrival struct {
 
 func (r *arrival) waiting() bool { return r.leave == nil && r.err == nil }
 
-func arrive(ctx context.Context, a *admission, caller string, memory int64) *arrival {
+func arrive(ctx context.Context, a *Controller, caller string, memory int64) *arrival {
 	r := &arrival{}
-	go func() { r.leave, r.err = a.enter(ctx, caller, demand{1, memory}, caller == "patient") }()
+	go func() { r.leave, r.err = a.Enter(ctx, caller, Demand{1, memory}, caller == "patient") }()
 	synctest.Wait()
 	return r
 }
@@ -40,7 +40,7 @@ func wantBusy(t *testing.T, err error, own bool) {
 
 func TestGreedyCallerCannotStarveAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := newAdmission(Capacity{Sandboxes: 1, Queue: 3})
+		a := New(Capacity{Sandboxes: 1, Queue: 3})
 		var greedy []*arrival
 		for range 5 {
 			greedy = append(greedy, arrive(t.Context(), a, "greedy", 1))
@@ -59,7 +59,7 @@ func TestGreedyCallerCannotStarveAnother(t *testing.T) {
 
 func TestMemoryBudgetHoldsAndLargeRunsAreNotPassedOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := newAdmission(Capacity{Sandboxes: 10, Memory: 100, Queue: 10})
+		a := New(Capacity{Sandboxes: 10, Memory: 100, Queue: 10})
 		first, large, small := arrive(t.Context(), a, "a", 60), arrive(t.Context(), a, "b", 100), arrive(t.Context(), a, "c", 10)
 		if !large.waiting() || !small.waiting() {
 			t.Fatal("the budget was overrun, or the large run passed over")
@@ -68,7 +68,7 @@ func TestMemoryBudgetHoldsAndLargeRunsAreNotPassedOver(t *testing.T) {
 		if large.leave == nil || !small.waiting() {
 			t.Fatal("the large run did not get the whole budget")
 		}
-		if bad := (*sandbox.RequestError)(nil); !errors.As(arrive(t.Context(), a, "d", 101).err, &bad) {
+		if bad := (*spec.RequestError)(nil); !errors.As(arrive(t.Context(), a, "d", 101).err, &bad) {
 			t.Fatal("a run that can never fit was not refused")
 		}
 	})
@@ -76,7 +76,7 @@ func TestMemoryBudgetHoldsAndLargeRunsAreNotPassedOver(t *testing.T) {
 
 func TestWaitingEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := newAdmission(Capacity{Sandboxes: 1, Queue: 2, Wait: time.Minute})
+		a := New(Capacity{Sandboxes: 1, Queue: 2, Wait: time.Minute})
 		ctx, leave := context.WithCancel(t.Context())
 		running, leaver := arrive(t.Context(), a, "a", 1), arrive(ctx, a, "b", 1)
 		late, patient := arrive(t.Context(), a, "c", 1), arrive(t.Context(), a, "patient", 1)
@@ -89,21 +89,21 @@ func TestWaitingEnds(t *testing.T) {
 		if !errors.Is(leaver.err, context.Canceled) || !patient.waiting() {
 			t.Fatalf("leaver: %v, patient: %+v", leaver.err, patient)
 		}
-		a.close()
+		a.Close()
 		running.end()
 		wantBusy(t, patient.err, false)
-		if used, waiting := a.load(); used != (demand{}) || waiting != 0 || len(a.running) != 0 {
+		if used, waiting := a.Load(); used != (Demand{}) || waiting != 0 || len(a.running) != 0 {
 			t.Fatalf("left over: %v, %d, %v", used, waiting, a.running)
 		}
 	})
 }
 
 func TestBacklogAlwaysLeavesRoomForANewcomer(t *testing.T) {
-	a, all := newAdmission(Capacity{Backlog: 100}), 0
+	a, all := New(Capacity{Backlog: 100}), 0
 	var shares []int
 	for range 3 {
 		own := 0
-		for ; a.checkBacklog(all, own) == nil; own++ {
+		for ; a.CheckBacklog(all, own) == nil; own++ {
 			all++
 		}
 		shares = append(shares, own)
@@ -111,5 +111,5 @@ func TestBacklogAlwaysLeavesRoomForANewcomer(t *testing.T) {
 	if !slices.Equal(shares, []int{50, 25, 13}) {
 		t.Fatalf("shares: %v", shares)
 	}
-	wantBusy(t, a.checkBacklog(100, 0), false)
+	wantBusy(t, a.CheckBacklog(100, 0), false)
 }

@@ -1,13 +1,14 @@
-package runs
+package health
 
 import (
 	"testing"
 
+	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/service/probe"
 )
 
 func TestUnknownNeitherStopsRunsNorClearsAFailure(t *testing.T) {
-	h, profile := &New(Options{}).health, Profile{Name: "standard"}
+	h, profile := &New(Options{}).verdicts, config.Profile{Name: "standard"}
 	for i, step := range []struct {
 		status  string
 		refused bool
@@ -21,8 +22,8 @@ func TestUnknownNeitherStopsRunsNorClearsAFailure(t *testing.T) {
 		{probe.Pass, false, 0, false},
 	} {
 		h.note(profile, probe.Report{Checks: []probe.Check{{Name: "cpu", Status: step.status}}})
-		_, err := h.refusal(groundOf(profile.Policy))
-		if v := h.all()[subject{"standard", groundOf(profile.Policy)}]; (err != nil) != step.refused || v.doubts != step.doubts || v.cold != step.nextCold {
+		_, err := h.refusal(platformOf(profile.Policy))
+		if v := h.all()[subject{"standard", platformOf(profile.Policy)}]; (err != nil) != step.refused || v.doubts != step.doubts || v.cold != step.nextCold {
 			t.Errorf("step %d: %v, %+v", i, err, v)
 		}
 	}

@@ -1,0 +1,68 @@
+package runs
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+)
+
+// activeRuns are the runs that this process is executing.
+type activeRuns struct {
+	store   *store.Store
+	mu      sync.Mutex
+	cancels map[string]context.CancelCauseFunc
+}
+
+// add makes a run active until done is called. Meanwhile it polls the store,
+// since a request to cancel the run may reach another process.
+func (a *activeRuns) add(ctx context.Context, id string, cancel context.CancelCauseFunc) (done func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.cancels[id] != nil { // a second taker of a queued run, which Service.begin will turn away
+		return func() {}
+	}
+	a.cancels[id] = cancel
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(5 * pollInterval):
+			}
+			if state, _ := a.store.RunState(ctx, id); state.CancelAsked { // after an error it asks again
+				cancel(nil)
+			}
+		}
+	}()
+	return func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.cancels, id)
+	}
+}
+
+// canceler returns nil for a run that is not active.
+func (a *activeRuns) canceler(id string) context.CancelCauseFunc {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.cancels[id]
+}
+
+// wait returns when no run is active. Once ctx has ended, it interrupts them.
+func (a *activeRuns) wait(ctx context.Context) {
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		a.mu.Lock()
+		left := len(a.cancels)
+		if ctx.Err() != nil {
+			for _, cancel := range a.cancels {
+				cancel(errShutdown)
+			}
+		}
+		a.mu.Unlock()
+		if left == 0 {
+			return
+		}
+	}
+}

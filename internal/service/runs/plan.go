@@ -1,0 +1,74 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
+	"github.com/glovebox/glovebox/internal/spec"
+	"github.com/glovebox/glovebox/internal/telemetry"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+const exitNeverRan = 125
+
+// Plan is a run that has been checked and has its ID.
+type Plan struct {
+	// request has the final policy.
+	request Request
+	run     *store.Run
+	// needsApproval is the profile's RequireApproval.
+	needsApproval bool
+}
+
+// Profile returns the name of the profile that the run is under.
+func (p *Plan) Profile() string { return p.run.Profile }
+
+// Request returns what the sandbox is given, with the final policy.
+func (p *Plan) Request() sandbox.Request { return p.request.Request }
+
+// NeedsApproval says whether the profile holds each run for a person.
+func (p *Plan) NeedsApproval() bool { return p.needsApproval }
+
+func (p *Plan) demand() admission.Demand {
+	return admission.Demand{Sandboxes: 1, Memory: p.request.Policy.Limits.Memory}
+}
+
+// Plan settles a request's policy and checks it. Nothing runs, and nothing is recorded.
+func (s *Service) Plan(ctx context.Context, caller Caller, req Request) (*Plan, error) {
+	profile, err := s.resolve(caller, req)
+	if err != nil {
+		return nil, err
+	}
+	req.Policy = profile.Policy
+	if err := req.Validate(); err != nil {
+		return nil, err
+	}
+	if key := req.IdempotencyKey; len(key) > 255 || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return nil, &sandbox.RequestError{Field: "Idempotency-Key", Reason: "must be at most 255 printable ASCII characters"}
+	}
+	inputs := &store.RunInputs{
+		Code: req.Code, Language: cmp.Or(req.Language, sandbox.Python), Name: req.Name, Params: req.Params,
+		Env: req.Env, Requirements: req.Requirements, NoCache: req.NoCache, Policy: req.Policy,
+		IdempotencyKey: req.IdempotencyKey, Traceparent: telemetry.Traceparent(ctx),
+	}
+	if !utf8.ValidString(req.Code) {
+		inputs.RawCode = []byte(req.Code)
+	}
+	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: req.Parent, CreatedAt: store.Now(), Request: inputs}
+	run.Result = sandbox.Result{
+		ExitCode: exitNeverRan, // a caller that reads only this must not take an open run for a success
+		Displays: []sandbox.Display{}, Files: []sandbox.File{}, Network: []sandbox.Connection{},
+		Sandbox: sandbox.Provenance{Engine: req.Policy.EngineName(), Image: req.Policy.Image, Policy: req.Policy.Digest()},
+	}
+	if s.store != nil {
+		run.ID = store.NewID("run")
+		for _, f := range req.Files {
+			inputs.Files = append(inputs.Files, spec.NewFile(f.Path, f.Content))
+		}
+	}
+	return &Plan{request: req, run: run, needsApproval: profile.RequireApproval}, nil
+}

@@ -1,0 +1,54 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// restore rebuilds a run's request from the record, but for the content of its files. The
+// values of its secrets are not there: they come from its profile, or else from lookup.
+func restore(run *store.Run, profileOf func(string) (Profile, error), lookup func(name string) string) (sandbox.Request, error) {
+	in := run.Request
+	req := sandbox.Request{
+		Code: cmp.Or(string(in.RawCode), in.Code), Language: in.Language, Name: in.Name, Params: in.Params, Files: slices.Clone(in.Files),
+		Env: in.Env, Requirements: in.Requirements, NoCache: in.NoCache, Policy: in.Policy,
+	}
+	if lookup == nil && run.Caller.ID == Local("").ID {
+		lookup = os.Getenv // the operator named the variable, with --secret
+	}
+	profile, _ := profileOf(run.Profile) // one that is gone has no secrets to give
+	req.Policy.Secrets = slices.Clone(in.Policy.Secrets)
+	for i, secret := range req.Policy.Secrets {
+		for _, known := range profile.Policy.Secrets {
+			if known.Name == secret.Name && known.Host == secret.Host {
+				secret.Value = known.Value
+			}
+		}
+		if secret.Value == "" && lookup != nil {
+			secret.Value = lookup(secret.Name)
+		}
+		if secret.Value == "" {
+			return req, &sandbox.RefusedError{
+				Cause: fmt.Sprintf("the run needs the secret %s, whose value is never recorded", secret.Name),
+				Fix:   "set that variable and try again",
+			}
+		}
+		req.Policy.Secrets[i] = secret
+	}
+	return req, nil
+}
+
+// reload is restore, with the content of the files.
+func (s *Service) reload(ctx context.Context, run *store.Run, lookup func(name string) string) (sandbox.Request, error) {
+	req, err := restore(run, s.profile, lookup)
+	if err != nil {
+		return req, err
+	}
+	return req, s.LoadFiles(ctx, req.Files)
+}

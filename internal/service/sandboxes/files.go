@@ -1,0 +1,56 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// PutFiles stores files in a kept sandbox. It is a run of no code, so that the
+// record holds them as it does any input.
+func (s *Service) PutFiles(ctx context.Context, caller store.Caller, id string, files []sandbox.File) error {
+	run, err := s.Run(ctx, caller, id, runs.Request{Request: sandbox.Request{Language: sandbox.Python, Files: files}})
+	if err == nil && run.Status != sandbox.StatusOK {
+		return cmp.Or[error](ctx.Err(), &sandbox.RequestError{Field: "files", Reason: fmt.Sprintf("storing them ended as %s, in %s", run.Status, run.ID)})
+	}
+	return err
+}
+
+// ListFiles returns the names and sizes of a kept sandbox's files.
+func (s *Service) ListFiles(ctx context.Context, caller store.Caller, id string) (files []sandbox.File, err error) {
+	k, err := s.find(ctx, caller, id, false)
+	if err != nil {
+		return nil, err
+	}
+	err = s.call(ctx, k, func() error {
+		files, err = k.box.List(ctx)
+		return err
+	})
+	return files, err
+}
+
+// GetFile returns a file of a kept sandbox, once its digest is in the audit chain.
+func (s *Service) GetFile(ctx context.Context, caller store.Caller, id, path string) (file sandbox.File, err error) {
+	k, err := s.find(ctx, caller, id, false)
+	if err != nil {
+		return file, err
+	}
+	err = s.call(ctx, k, func() error {
+		file, err = k.box.Get(ctx, path)
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return file, fmt.Errorf("file %.200q of %s: %w", path, id, store.ErrNotFound)
+	} else if err != nil {
+		return file, err
+	}
+	return file, s.store.Write(ctx, func(tx *store.Tx) error {
+		return tx.Audit(ctx, store.Event{Kind: "sandbox.file_read", Actor: caller.String(), Subject: id, Detail: map[string]string{"sha256": file.SHA256}})
+	})
+}
