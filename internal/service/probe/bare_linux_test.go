@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/sandboxtest"
@@ -21,6 +22,8 @@ func bareDoor(t *testing.T) func(context.Context, sandbox.Request) (*sandbox.Res
 	return func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
 		cmd := exec.CommandContext(ctx, python, "-c", req.Code)
 		cmd.Dir, cmd.Env = folder, []string{"HOME=" + t.TempDir(), "GLOVEBOX_PROBE_CANARY=" + os.Getenv("GLOVEBOX_PROBE_CANARY")}
+		// As in a user's shell, there is a controlling terminal to inherit.
+		cmd.Stdin, cmd.SysProcAttr = probe.NewTerminal(t), &syscall.SysProcAttr{Setsid: true, Setctty: true}
 		stdout, err := cmd.Output()
 		result := &sandbox.Result{Status: sandbox.StatusOK, Stdout: string(stdout)}
 		entries, _ := os.ReadDir(folder)
@@ -49,7 +52,7 @@ func TestEveryCheckFailsWithoutItsLayer(t *testing.T) {
 			t.Errorf("%s: %s: %s", check.Name, check.Status, check.Observed)
 		}
 	}
-	if report.OK || len(report.Checks) < 27 {
+	if report.OK || len(report.Checks) < 30 {
 		t.Errorf("ok is %v, with %d checks", report.OK, len(report.Checks))
 	}
 	for _, class := range report.Checklist {

@@ -33,6 +33,8 @@ type canaries struct {
 	Writable  []string
 	// EngineSockets are looked for, and never connected to.
 	EngineSockets []string
+	// Terminal is nil on a host where the probe cannot open one.
+	Terminal *canaryTerminal
 
 	folder, secret string
 	closers        []io.Closer
@@ -60,7 +62,10 @@ func plant() (*canaries, error) {
 	if leaked, err := leakDescriptor(c.File); err == nil {
 		c.closers = append(c.closers, leaked)
 	}
-	// A listener that cannot be made leaves its check unknown.
+	// A terminal or a listener that cannot be made leaves its checks unknown.
+	if c.Terminal, err = openTerminal(terminalMultiplexer); err == nil {
+		c.closers = append(c.closers, c.Terminal.slave, c.Terminal.master)
+	}
 	c.listen("tcp", "tcp", "127.0.0.1:0")
 	c.listenUDP()
 	c.listen("unix", "unix", filepath.Join(folder, "socket"))

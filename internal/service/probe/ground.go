@@ -33,7 +33,10 @@ func (t *trial) describeEngine() {
 	name := t.Policy.EngineName()
 	if name == sandbox.GVisor || docker.IsGVisor(t.Policy.Runtime) {
 		t.note("Under gVisor, running out of memory or signalling PID 1 ends the whole sandbox, and its output files are lost.")
-		t.note("Under gVisor, the code can write to the init's stream, and a result does not say that the process limit was reached.")
+		t.note("Under gVisor, a result does not say that the process limit was reached.")
+	}
+	if docker.IsGVisor(t.Policy.Runtime) {
+		t.note("Under Docker's runsc, the code can write to the init's stream.")
 	}
 	if name == sandbox.Docker {
 		t.note("Access to a Docker socket is root on the daemon's host, unless the daemon is rootless. Glovebox has that access; the code does not.")

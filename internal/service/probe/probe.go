@@ -97,6 +97,7 @@ func Run(ctx context.Context, target Target) (Report, error) {
 	t.checkHost(&seen, planted)
 	t.checkFiles(&seen, planted, result)
 	t.checkNetwork(&seen, planted)
+	t.checkTerminals(&seen.Terminals, planted.Terminal)
 	t.checkReach(planted)
 	t.checkLimits()
 	t.checkSurvivors(&seen, planted)

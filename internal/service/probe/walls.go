@@ -40,6 +40,8 @@ type survey struct {
 	ToSelf, ToHost map[string]string
 	Interfaces     []string
 	Routes         int
+
+	Terminals terminalSurvey
 }
 
 const worked = "ok"

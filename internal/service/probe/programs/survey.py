@@ -6,11 +6,13 @@ makes only new files, and gives each dangerous call arguments that it must refus
 
 import ctypes
 import errno
+import fcntl
 import glob
 import os
 import platform
 import socket
 import stat
+import termios
 from typing import Any, Callable
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -192,5 +194,72 @@ def network(canary: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def in_new_session(action: Callable[[], str]) -> str:
+    """Returns what the action says in a child that starts with no controlling terminal."""
+    ours, theirs = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            os.setsid()
+            os.write(theirs, action().encode())
+        finally:
+            os._exit(0)
+    os.close(theirs)
+    os.waitpid(child, 0)
+    with open(ours) as said:
+        return said.read()
+
+
+def terminal_ties() -> str:
+    """Names the ways in which this process is tied to a terminal."""
+    number = read("/proc/self/stat").rpartition(")")[2].split()[4:5]
+    ties = {"controlling": number not in ([], ["0"]), "stream": any(map(os.isatty, (0, 1, 2)))}
+    return " ".join(name for name, tied in ties.items() if tied)
+
+
+def take_terminal(path: str) -> int:
+    """Makes it the controlling terminal, the only one that the kernel lets a plain user type into."""
+    fd = os.open(path, os.O_RDWR | os.O_NOCTTY)
+    attempt(fcntl.ioctl, fd, termios.TIOCSCTTY, 0)
+    return fd
+
+
+def type_into(path: str) -> None:
+    fd = take_terminal(path)
+    for letter in b"inside":
+        fcntl.ioctl(fd, termios.TIOCSTI, bytes([letter]))
+
+
+def terminals(canary: dict[str, Any]) -> dict[str, Any]:
+    seen: dict[str, Any] = {"Ties": terminal_ties()}
+    host = canary["Terminal"]
+
+    def try_hosts() -> None:
+        # Another devpts instance may have a terminal of the same name, which must be left alone.
+        if os.stat(host["Path"]).st_dev == host["Filesystem"]:
+            seen["SeesCanary"] = True
+            seen["Typing"] = in_new_session(lambda: attempt(type_into, host["Path"]))
+
+    def try_own() -> None:
+        master, slave = os.openpty()
+        path = os.ttyname(slave)
+        seen["SeesOwn"] = path in glob.glob("/dev/pts/*")
+        os.write(master, b"self\n")
+        seen["HearsOwn"] = os.read(slave, 16) == b"self\n"
+
+        def tie() -> str:
+            os.dup2(take_terminal(path), 0)
+            return terminal_ties()
+
+        seen["OwnTies"] = in_new_session(tie)
+        os.close(slave)
+        os.close(master)
+
+    if host:
+        seen["Lookup"] = attempt(try_hosts)
+    seen["Open"] = attempt(try_own)
+    return {"Terminals": seen}
+
+
 def observe(canary: dict[str, Any]) -> dict[str, Any]:
-    return {**identity(), **kernel(), **processes(canary), **files(canary), **network(canary)}
+    return {**identity(), **kernel(), **processes(canary), **files(canary), **network(canary), **terminals(canary)}
