@@ -114,6 +114,32 @@ for _ in range(1000): print("x" * 65536)`})
 	})
 }
 
+func TestCodeCanLowerItsOwnPriorityButNotTheInits(t *testing.T) {
+	program{stdout: "[]\n['1'] 0 True\n3 5 True\n", code: `import os, subprocess
+assert os.getpid() < 100  # so that, with no PID namespace, nothing is aimed at the host's processes
+def works(action, *arguments):
+    try: action(*arguments)
+    except PermissionError: return False
+    return True
+def write(name, text):
+    with open("/proc/1/" + name, "w") as file: file.write(text)
+cpus, priority, idle = os.sched_getaffinity(1), os.getpriority(os.PRIO_PROCESS, 1), os.sched_param(0)
+child = subprocess.Popen(["sleep", "60"], start_new_session=True)
+works(os.setpgid, 0, 1)
+print([attempt for attempt in [
+    (os.setpriority, os.PRIO_PROCESS, 1, 19), (os.setpriority, os.PRIO_PGRP, 1, 19), (os.setpriority, os.PRIO_PGRP, 0, 19),
+    (os.setpriority, os.PRIO_USER, 0, 19), (os.setpriority, os.PRIO_USER, os.getuid(), 19),
+    (os.sched_setscheduler, 1, os.SCHED_IDLE, idle), (os.sched_setparam, 1, idle), (os.sched_setaffinity, 1, {min(cpus)}),
+    (write, "oom_score_adj", "1000"), (write, "timerslack_ns", "1000000000"), (write, "autogroup", "19"),
+] if works(*attempt)])
+print(os.listdir("/proc/1/task"), os.getpriority(os.PRIO_PROCESS, 1) - priority, os.sched_getscheduler(1) != os.SCHED_IDLE)
+
+os.setpriority(os.PRIO_PGRP, child.pid, priority + 5)
+os.sched_setscheduler(child.pid, os.SCHED_IDLE, idle)
+print(int(subprocess.check_output(["nice", "-n3", "nice"])) - priority, os.getpriority(os.PRIO_PROCESS, child.pid) - priority, works(os.sched_setaffinity, 0, cpus))
+child.kill()`}.test(t, sandboxtest.Runner(t), sandbox.Standard())
+}
+
 // Package seccomp tests the filter in an interpreter; this asks the kernel.
 func TestTheFilterHoldsInTheKernel(t *testing.T) {
 	if runtime.GOARCH != "amd64" {

@@ -42,9 +42,9 @@ var allowed = []uint32{
 	unix.SYS_GETPGID, unix.SYS_SETPGID, unix.SYS_GETSID, unix.SYS_SETSID, unix.SYS_PRCTL,
 	unix.SYS_FUTEX, unix.SYS_FUTEX_WAITV, unix.SYS_SET_ROBUST_LIST, unix.SYS_SET_TID_ADDRESS, unix.SYS_RSEQ,
 	unix.SYS_GETRLIMIT, unix.SYS_SETRLIMIT, unix.SYS_GETRUSAGE, unix.SYS_TIMES,
-	unix.SYS_GETPRIORITY, unix.SYS_SETPRIORITY, unix.SYS_GETCPU, unix.SYS_SCHED_YIELD,
-	unix.SYS_SCHED_GETAFFINITY, unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_GETPARAM, unix.SYS_SCHED_SETPARAM,
-	unix.SYS_SCHED_GETSCHEDULER, unix.SYS_SCHED_SETSCHEDULER, unix.SYS_SCHED_GETATTR,
+	unix.SYS_GETPRIORITY, unix.SYS_GETCPU, unix.SYS_SCHED_YIELD,
+	unix.SYS_SCHED_GETAFFINITY, unix.SYS_SCHED_GETPARAM,
+	unix.SYS_SCHED_GETSCHEDULER, unix.SYS_SCHED_GETATTR,
 	unix.SYS_SCHED_GET_PRIORITY_MAX, unix.SYS_SCHED_GET_PRIORITY_MIN,
 	unix.SYS_LANDLOCK_CREATE_RULESET, unix.SYS_LANDLOCK_ADD_RULE, unix.SYS_LANDLOCK_RESTRICT_SELF, // they only take rights away
 
@@ -73,6 +73,12 @@ var allowed = []uint32{
 	// The system.
 	unix.SYS_UNAME, unix.SYS_SYSINFO, unix.SYS_GETRANDOM,
 }
+
+// notOnInit lists the calls that pass unless their first argument is PID 1. The init
+// shares the code's user, which is all that the kernel asks of them: a CPU limit of
+// zero would kill it, and an idle scheduling class would starve it. A filter cannot
+// tell which other numbers are the init's threads, so the init must have only one.
+var notOnInit = []uint32{unix.SYS_PRLIMIT64, unix.SYS_SCHED_SETAFFINITY, unix.SYS_SCHED_SETPARAM, unix.SYS_SCHED_SETSCHEDULER}
 
 // lastKnown is the newest call that the list has been checked against. Later
 // ones fail with ENOSYS, as on an older kernel, so that libraries fall back.

@@ -52,8 +52,7 @@ func program() block {
 		when(bpf.JumpEqual, unix.SYS_CLONE3, notThere),
 		when(bpf.JumpEqual, unix.SYS_CLONE, slices.Concat(block{loadArgument(0)}, when(bpf.JumpBitsSet, namespaceFlags, deny), block{allow})...),
 		when(bpf.JumpEqual, unix.SYS_IOCTL, among(1, deniedIoctls, deny, allow)...),
-		// The init shares the code's user, which is all that the kernel asks; a CPU limit of zero would kill it.
-		when(bpf.JumpEqual, unix.SYS_PRLIMIT64, among(0, []uint32{1}, deny, allow)...),
+		initRules(),
 		when(bpf.JumpEqual, unix.SYS_SOCKET, socketRule()...),
 		when(bpf.JumpEqual, unix.SYS_SOCKETPAIR, among(0, []uint32{unix.AF_UNIX}, allow, deny)...),
 		search(edges(), false),
@@ -66,6 +65,20 @@ func among(argument uint32, values []uint32, yes, no bpf.Instruction) block {
 		rule = append(rule, when(bpf.JumpEqual, value, yes)...)
 	}
 	return append(rule, no)
+}
+
+// initRules keeps the init's limits and priority out of the code's reach.
+func initRules() (rules block) {
+	for _, number := range notOnInit {
+		rules = append(rules, when(bpf.JumpEqual, number, among(0, []uint32{1}, deny, allow)...)...)
+	}
+	return append(rules, when(bpf.JumpEqual, unix.SYS_SETPRIORITY, slices.Concat(
+		block{loadArgument(0)},
+		when(bpf.JumpEqual, unix.PRIO_PROCESS, among(1, []uint32{1}, deny, allow)...),
+		// Group 0 is the caller's own, and the caller can join the init's.
+		when(bpf.JumpEqual, unix.PRIO_PGRP, among(1, []uint32{0, 1}, deny, allow)...),
+		block{deny}, // PRIO_USER always includes the init
+	)...)...)
 }
 
 func socketRule() block {

@@ -43,7 +43,7 @@ func verdict(t *testing.T, arch, number uint32, arguments ...uint64) uint32 {
 }
 
 func TestOnlyListedCallsPass(t *testing.T) {
-	withRules := []uint32{unix.SYS_CLONE, unix.SYS_IOCTL, unix.SYS_PRLIMIT64, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}
+	withRules := append([]uint32{unix.SYS_CLONE, unix.SYS_IOCTL, unix.SYS_SETPRIORITY, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}, notOnInit...)
 	for number := range uint32(1024) {
 		want := deny.Val
 		switch {
@@ -86,6 +86,10 @@ func TestArgumentRulesIgnoreHighBits(t *testing.T) {
 		"discipline":    {unix.SYS_IOCTL, []uint64{1, unix.TIOCSETD}, deny},
 		"own limits":    {unix.SYS_PRLIMIT64, []uint64{0}, allow},
 		"init's limits": {unix.SYS_PRLIMIT64, []uint64{1}, deny},
+		"nice":          {unix.SYS_SETPRIORITY, []uint64{unix.PRIO_PROCESS, 0}, allow},
+		"nice the init": {unix.SYS_SETPRIORITY, []uint64{unix.PRIO_PROCESS, 1}, deny},
+		"nice a user":   {unix.SYS_SETPRIORITY, []uint64{unix.PRIO_USER, 1000}, deny},
+		"init's class":  {unix.SYS_SCHED_SETSCHEDULER, []uint64{1}, deny},
 		"tcp":           {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_STREAM, 0}, allow},
 		"udp6":          {unix.SYS_SOCKET, []uint64{unix.AF_INET6, unix.SOCK_DGRAM, unix.IPPROTO_UDP}, allow},
 		"sctp":          {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_SCTP}, deny},
