@@ -19,9 +19,6 @@ type Place struct {
 	// Cgroup is the descriptor of the v2 group to clone into. On v1 it is -1,
 	// and the calling thread is in the group.
 	Cgroup int
-	// Thread is the calling thread's id. That thread is set aside for as long
-	// as the process runs, so no other running process has been given the same.
-	Thread int
 }
 
 // Starter starts a process that the kernel kills when the calling thread ends.
@@ -47,7 +44,7 @@ func (g *Group) launch(start Starter, streams [3]*os.File) (process *os.Process,
 	started, exited := make(chan error), make(chan struct{})
 	go offMainThread(func() {
 		defer close(exited)
-		own, err := g.start(start, Place{Streams: streams, Cgroup: -1, Thread: unix.Gettid()})
+		own, err := g.start(start, Place{Streams: streams, Cgroup: -1})
 		process = own
 		started <- err
 		g.home.swept.Do(g.home.sweep) // while the process boots

@@ -27,11 +27,6 @@ import (
 // Engine is the native engine. Its zero value is ready.
 type Engine struct{}
 
-// firstID starts the host ids of root's sandboxes: above what useradd hands
-// out as subordinate ids, and above systemd's container range. A thread id,
-// which is under 2^22, is added to it.
-const firstID = 0x7000_0000
-
 // Start implements engine.Engine.
 func (Engine) Start(_ context.Context, launch engine.Spec) (engine.Box, error) {
 	plan, err := makePlan(launch)
@@ -39,9 +34,6 @@ func (Engine) Start(_ context.Context, launch engine.Spec) (engine.Box, error) {
 		return nil, err
 	}
 	box, err := cgroup.Start(launch.Limits, launch.Freezable, explain(launch), func(at cgroup.Place) (*os.Process, error) {
-		if plan.User, plan.Group = os.Geteuid(), os.Getegid(); plan.User == 0 {
-			plan.User, plan.Group = firstID+at.Thread, firstID+at.Thread
-		}
 		return child.Start(plan, at.Streams, at.Cgroup)
 	})
 	if errno := syscall.Errno(0); errors.As(err, &errno) {

@@ -3,7 +3,6 @@
 package child
 
 import (
-	"fmt"
 	"os"
 	"syscall"
 	"unsafe"
@@ -46,7 +45,7 @@ func Start(plan *Plan, streams [3]*os.File, cgroup int) (*os.Process, error) {
 		return nil, errno
 	}
 
-	err := mapIDs(pid, plan)
+	err := mapIDs(pid)
 	if err == nil {
 		_, err = unix.Write(mapped[1], []byte{0})
 	}
@@ -57,21 +56,6 @@ func Start(plan *Plan, streams [3]*os.File, cgroup int) (*os.Process, error) {
 		return nil, err
 	}
 	return process, nil
-}
-
-func mapIDs(pid int, plan *Plan) error {
-	groups := "deny" // the kernel's condition for a plain user
-	if os.Geteuid() == 0 {
-		groups = "allow"
-	}
-	for _, file := range [][2]string{
-		{"uid_map", fmt.Sprint(ID, plan.User, 1)}, {"setgroups", groups}, {"gid_map", fmt.Sprint(ID, plan.Group, 1)},
-	} {
-		if err := os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file[0]), []byte(file[1]), 0); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // fork returns in the parent alone.

@@ -13,8 +13,6 @@ const ID = 1000
 
 // Plan is what differs between sandboxes. Maps are keyed by the path inside.
 type Plan struct {
-	// User and Group are what ID is on the host.
-	User, Group int
 	// Folders are made in the new root, parents first.
 	Folders []string
 	Binds   map[string]string // to the source on the host
