@@ -6,7 +6,6 @@
 package cgroup
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -22,9 +21,6 @@ import (
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/spec"
 )
-
-// prefix starts the name of every group: glovebox-PID-RANDOM.
-const prefix = "glovebox-"
 
 const cpuPeriod = 100_000 // microseconds
 
@@ -47,7 +43,7 @@ func newGroup(limits engine.Limits, freezable bool) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Group{home: home, name: fmt.Sprintf("%s%d-%.8s", prefix, os.Getpid(), rand.Text()), dirs: map[string]string{}}
+	g := &Group{home: home, name: home.newName(), dirs: map[string]string{}}
 	if err := g.create(limits, freezable); err != nil {
 		return nil, errors.Join(err, g.Destroy())
 	}
@@ -200,30 +196,6 @@ func (g *Group) remove(patience time.Duration, whileBusy func()) error {
 		}
 	}
 	return nil
-}
-
-// sweep removes the groups of supervisors that were killed. It kills nothing,
-// since a process id means little in another PID namespace: what those groups
-// hold has its SIGKILL pending already, and at most needs thawing.
-func (h *home) sweep() {
-	stale := map[string]*Group{}
-	for controller, parent := range h.dirs {
-		dirs, _ := filepath.Glob(filepath.Join(parent, prefix+"*-*"))
-		for _, dir := range dirs {
-			name := filepath.Base(dir)
-			pid, err := strconv.Atoi(strings.Split(name, "-")[1])
-			if err != nil || !errors.Is(unix.Kill(pid, 0), unix.ESRCH) {
-				continue
-			}
-			if stale[name] == nil {
-				stale[name] = &Group{home: h, dirs: map[string]string{}}
-			}
-			stale[name].dirs[controller] = dir
-		}
-	}
-	for _, g := range stale {
-		_ = g.remove(time.Second, func() {})
-	}
 }
 
 // read and write leave out what package os adds, a stat and a turn at the

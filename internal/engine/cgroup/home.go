@@ -25,7 +25,9 @@ const supervisorLeaf = "supervisor"
 type home struct {
 	unified bool
 	// dirs maps a controller to the parent folder.
-	dirs  map[string]string
+	dirs map[string]string
+	// owner is in the name of each of this process's groups. See claim.
+	owner int64
 	swept sync.Once
 }
 
@@ -38,15 +40,22 @@ var found struct {
 func findHome() (*home, error) {
 	found.Lock()
 	defer found.Unlock()
-	var err error
-	if found.home == nil {
-		if Unified() {
-			found.home, err = unifiedHome()
-		} else {
-			found.home, err = legacyHome()
-		}
+	if found.home != nil {
+		return found.home, nil
 	}
-	return found.home, err
+	find := legacyHome
+	if Unified() {
+		find = unifiedHome
+	}
+	h, err := find()
+	if err != nil {
+		return nil, err
+	}
+	if err := h.claim(); err != nil {
+		return nil, h.refuse(err)
+	}
+	found.home = h
+	return h, nil
 }
 
 // Unified reports whether the host runs cgroup v2 alone.
