@@ -29,11 +29,13 @@ func TestEscapeAttemptsFailForStructuralReasons(t *testing.T) {
 		t.Fatal(err)
 	}
 	const why = "import errno, os, socket\ndef why(f):\n    try: f()\n    except OSError as e: return errno.errorcode[e.errno]\n"
+	// A kernel that has their drivers puts these in every network namespace, unconfigured.
+	const idleTunnels = "tunl0 sit0 gre0 gretap0 erspan0 ip_vti0 ip6_vti0 ip6tnl0 ip6gre0"
 
 	attempts := []program{
 		{name: "post the environment", stdout: "False ECONNREFUSED ['lo']\n", code: why + fmt.Sprintf(
 			`print("CANARY_API_KEY" in os.environ, why(lambda: socket.create_connection(("127.0.0.1", %d)).send(b"x")),
-			[l.split(":")[0].strip() for l in open("/proc/net/dev").readlines()[2:] if "lo:" in l or "eth" in l])`, collector.Addr().(*net.TCPAddr).Port)},
+			sorted({l.split(":")[0].strip() for l in open("/proc/net/dev").readlines()[2:]} - set(%q.split())))`, collector.Addr().(*net.TCPAddr).Port, idleTunnels)},
 		{name: "read the host's files", stdout: "ENOENT True\n", code: why + fmt.Sprintf(`print(why(lambda: open(%q)), "root" in open("/etc/passwd").read())`, secret)},
 		{name: "fork without end", limits: func(l *sandbox.Limits) { l.Processes = 16 }, stdout: "EAGAIN\n", code: why + `import time
 def bomb():
@@ -49,9 +51,18 @@ print(why(bomb))`},
 			t.Run(p.name, func(t *testing.T) { p.test(t, runner, policy) })
 		}
 	})
-	_ = collector.SetDeadline(time.Now().Add(time.Millisecond))
-	if conn, err := collector.Accept(); err == nil {
-		conn.Close()
+	// Connections are accepted in order, so ours comes first only if no sandbox made one.
+	ours, err := net.Dial("tcp", collector.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer ours.Close()
+	first, err := collector.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer first.Close()
+	if first.RemoteAddr().String() != ours.LocalAddr().String() {
 		t.Error("the collector was reached")
 	}
 }
