@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
@@ -36,15 +37,15 @@ func approvalsListCommand(a *app) *cobra.Command {
 	var asJSON, all bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List the approvals that wait, newest first", Args: cobra.NoArgs,
-		RunE: withServices(a, func(ctx context.Context, s *services, _ []string) error {
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, _ []string) error {
 			filter := store.ApprovalFilter{Status: store.ApprovalPending, Limit: 1 << 30}
 			if all {
 				filter.Status = ""
 			}
-			if err := s.catchUp(ctx); err != nil {
+			if err := catchUp(ctx, s); err != nil {
 				return err
 			}
-			list, _, err := s.approvals.List(ctx, runs.Local("cli"), filter)
+			list, _, err := s.Approvals.List(ctx, runs.Local("cli"), filter)
 			switch {
 			case err != nil:
 				return err
@@ -74,8 +75,8 @@ func approvalsShowCommand(a *app) *cobra.Command {
 	var asJSON, editable bool
 	cmd := &cobra.Command{
 		Use: "show ID", Short: "Show exactly what will happen, and the data that led here", Args: exactly(1),
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
-			shown, err := s.findApproval(ctx, args[0])
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+			shown, err := findApproval(ctx, s, args[0])
 			switch {
 			case err != nil:
 				return err
@@ -104,22 +105,22 @@ func approvalsShowCommand(a *app) *cobra.Command {
 
 // catchUp does what a server would have done by now: it expires what is
 // overdue, and tries again the notices that were not delivered.
-func (s *services) catchUp(ctx context.Context) error {
-	expired, err := s.approvals.Expire(ctx)
+func catchUp(ctx context.Context, s *server.Services) error {
+	expired, err := s.Approvals.Expire(ctx)
 	for _, a := range expired {
 		note("approval %s of %s has expired, which counts as a refusal", a.ID, a.Owner.ID)
 		if a.Owner.Kind == flow.ApprovalOwner {
-			err = errors.Join(err, s.flows.Advance(ctx, a.Owner.ID))
+			err = errors.Join(err, s.Flows.Advance(ctx, a.Owner.ID))
 		}
 	}
-	return errors.Join(err, s.approvals.Resend(ctx))
+	return errors.Join(err, s.Approvals.Resend(ctx))
 }
 
-func (s *services) findApproval(ctx context.Context, id string) (*approval.Approval, error) {
-	if err := s.catchUp(ctx); err != nil {
+func findApproval(ctx context.Context, s *server.Services, id string) (*approval.Approval, error) {
+	if err := catchUp(ctx, s); err != nil {
 		return nil, err
 	}
-	found, err := s.approvals.Get(ctx, runs.Local("cli"), strings.TrimSpace(id))
+	found, err := s.Approvals.Get(ctx, runs.Local("cli"), strings.TrimSpace(id))
 	if errors.Is(err, store.ErrNotFound) {
 		err = fmt.Errorf("%w; `glovebox approvals list` shows those that wait", err)
 	}
@@ -129,15 +130,15 @@ func (s *services) findApproval(ctx context.Context, id string) (*approval.Appro
 func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Command {
 	d, edit := approval.Decision{Verdict: verdict}, editFlags{}
 	cmd := &cobra.Command{Use: string(verdict) + " ID", Short: short, Args: exactly(1)}
-	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
-		asked, err := s.findApproval(ctx, args[0])
+	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+		asked, err := findApproval(ctx, s, args[0])
 		if err == nil && verdict == approval.Edit {
 			d.Action, err = edit.read(cmd, asked)
 		}
 		if err != nil {
 			return err
 		}
-		decided, err := s.approvals.Decide(ctx, runs.Local("cli"), asked.ID, d)
+		decided, err := s.Approvals.Decide(ctx, runs.Local("cli"), asked.ID, d)
 		if err != nil {
 			return err
 		}

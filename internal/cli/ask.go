@@ -15,6 +15,7 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
@@ -42,7 +43,7 @@ type asking struct {
 	Error  string      `json:"error,omitempty"`
 
 	flags    *askFlags
-	services *services
+	services *server.Services
 	profile  config.Profile
 	out      *os.Root
 }
@@ -76,15 +77,6 @@ or under [model] in glovebox.toml.`,
 	return cmd
 }
 
-// modelEndpoint is the model server that the operator has set, if any.
-func modelEndpoint(cfg *config.Config) (agent.Endpoint, error) {
-	m, err := cfg.Model.Settled()
-	return agent.Endpoint{
-		URL: m.URL, Key: m.Key, Model: m.Name, ModelFrom: m.NameFrom,
-		Timeout: m.Timeout.Duration, Retries: int(*m.Retries), MaxTurns: int(m.MaxTurns),
-	}, err
-}
-
 func (f *askFlags) ask(ctx context.Context, a *app, question string) error {
 	if question == "" {
 		return errors.New(`there is no question; try: glovebox ask "average order value?" --file orders.csv`)
@@ -95,7 +87,7 @@ func (f *askFlags) ask(ctx context.Context, a *app, question string) error {
 	}
 	q := &asking{flags: f, Runs: []askedRun{}}
 	model := &agent.Agent{ToolsOptional: true, CodeInText: true, Use: q.runCode, OnTurn: noteWarnings}
-	if model.Endpoint, err = modelEndpoint(cfg); err != nil {
+	if model.Endpoint, err = server.ModelEndpoint(cfg); err != nil {
 		return err
 	}
 	if q.profile, err = f.resolve(a); err != nil {
@@ -118,7 +110,7 @@ func (f *askFlags) ask(ctx context.Context, a *app, question string) error {
 	state := model.Start(askPrompt, question+describeFiles(files))
 	q.Answer, err = model.Run(ctx, state)
 	q.Model, q.Usage = state.Model, state.Usage
-	q.services.pruneIfDue(ctx)
+	q.services.PruneIfDue(ctx)
 	return q.report(err)
 }
 
@@ -194,7 +186,7 @@ func (q *asking) runCode(ctx context.Context, tool *agent.Tool, call *agent.Call
 
 // run waits, if the profile holds the code for a person.
 func (q *asking) run(ctx context.Context, req sandbox.Request) (*store.Run, error) {
-	run, err := q.services.runs.Run(ctx, runs.Local("ask"), runs.Request{Request: req, Profile: q.profile.Name, Patient: true})
+	run, err := q.services.Runs.Run(ctx, runs.Local("ask"), runs.Request{Request: req, Profile: q.profile.Name, Patient: true})
 	if err == nil && run.Status == sandbox.StatusPending {
 		run, err = awaitApproval(ctx, q.services, run, false)
 	}

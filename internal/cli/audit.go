@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/audit"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/termsafe"
 )
 
@@ -37,7 +38,7 @@ earlier can show that the tail was cut or the whole chain rewritten.`,
 			return nil
 		},
 	}
-	cmd.RunE = withServices(a, func(ctx context.Context, s *services, _ []string) error {
+	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, _ []string) error {
 		var head *audit.Head
 		if cmd.Flags().Changed("head") {
 			text, err := os.ReadFile(headFile)
@@ -50,7 +51,7 @@ earlier can show that the tail was cut or the whole chain rewritten.`,
 			}
 			head = &parsed
 		}
-		report, err := s.audit.Verify(ctx, head, key)
+		report, err := s.Audit.Verify(ctx, head, key)
 		if err != nil {
 			return err
 		}
@@ -82,13 +83,13 @@ func auditExportCommand(a *app) *cobra.Command {
 		Short:   "Print the chain's signed head, to keep somewhere else",
 		Example: "  glovebox audit export > head.json\n  glovebox audit verify --head head.json",
 		Args:    cobra.NoArgs,
-		RunE: withServices(a, func(ctx context.Context, s *services, _ []string) error {
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, _ []string) error {
 			if newKey {
-				if err := s.audit.ReplaceKey(ctx); err != nil {
+				if err := s.Audit.ReplaceKey(ctx); err != nil {
 					return err
 				}
 			}
-			head, err := s.audit.Head(ctx)
+			head, err := s.Audit.Head(ctx)
 			if err != nil {
 				return err
 			}
@@ -96,7 +97,7 @@ func auditExportCommand(a *app) *cobra.Command {
 			defer done()
 			out := bufio.NewWriter(safe)
 			if entries {
-				err = s.audit.Each(ctx, func(link store.Link) (err error) {
+				err = s.Audit.Each(ctx, func(link store.Link) (err error) {
 					if link.Seq <= head.Seq {
 						_, err = fmt.Fprintln(out, link.Text)
 					}

@@ -12,17 +12,16 @@ import (
 	"golang.org/x/term"
 
 	"github.com/glovebox/glovebox/internal/record/credential"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
-
-func (s *services) credentials() *credential.Vault { return credential.New(s.store, s.config.Home) }
 
 func credentialCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "credential", Short: "Store the secrets that workflows send, each bound to its hosts"}
 	cmd.AddCommand(credentialSetCommand(a), credentialListCommand(a), &cobra.Command{
 		Use: "remove NAME", Short: "Delete a credential", Args: exactly(1),
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
-			return s.credentials().Remove(ctx, runs.Local("cli"), args[0])
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+			return s.Credentials.Remove(ctx, runs.Local("cli"), args[0])
 		}),
 	})
 	return cmd
@@ -33,7 +32,7 @@ func credentialSetCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "set NAME --host HOST", Short: "Encrypt and store the value on standard input",
 		Example: "  glovebox credential set Payments --host api.example.com < key.txt",
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
 			if len(args) != 1 || strings.Contains(args[0], "=") { // repeating it could print a secret
 				return errors.New("give one name; the value goes on standard input, where no process list shows it")
 			}
@@ -46,7 +45,7 @@ func credentialSetCommand(a *app) *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("read the value of %s: %w", name, err)
 			}
-			if err := s.credentials().Set(ctx, runs.Local("cli"), name, bound, string(value)); err != nil {
+			if err := s.Credentials.Set(ctx, runs.Local("cli"), name, bound, string(value)); err != nil {
 				return err
 			}
 			note("stored; a workflow can send $credentials.%s to %s", name, strings.Join(bound, ", "))
@@ -79,8 +78,8 @@ func credentialListCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List the names and hosts, never the values", Args: cobra.NoArgs,
-		RunE: withServices(a, func(ctx context.Context, s *services, _ []string) error {
-			all, err := s.store.Credentials(ctx)
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, _ []string) error {
+			all, err := s.Store.Credentials(ctx)
 			switch {
 			case err != nil:
 				return err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
@@ -26,14 +26,6 @@ func flowCommand(a *app) *cobra.Command {
 	cmd.AddCommand(flowRunCommand(a), flowCheckCommand(a), flowShowCommand(a), flowAddCommand(a),
 		flowListCommand(a), flowResumeCommand(a), flowCancelCommand(a), flowRemoveCommand(a))
 	return cmd
-}
-
-// flowLog shows a command's user what consoleLog nodes write, which is below a warning.
-func flowLog(log *slog.Logger, server bool) *slog.Logger {
-	if server {
-		return log
-	}
-	return slog.New(slog.NewTextHandler(os.Stderr, nil))
 }
 
 // loadFlow returns a file's workflow, and its name: its own, or else the file's.
@@ -72,8 +64,8 @@ Exits 0 on success, 1 on an error or a refusal, and 3 when it waits for a person
 		if err != nil {
 			return failFlow(err, asJSON)
 		}
-		defer a.wired.pruneIfDue(cmd.Context())
-		return followFlow(cmd.Context(), a.wired, id, asJSON)
+		defer a.opened.PruneIfDue(cmd.Context())
+		return followFlow(cmd.Context(), a.opened, id, asJSON)
 	}
 	return cmd
 }
@@ -117,7 +109,7 @@ func startFlow(ctx context.Context, a *app, flags *policyFlags, path, input stri
 	if err != nil {
 		return "", err
 	}
-	return s.flows.Start(ctx, runs.Local("cli"), req)
+	return s.Flows.Start(ctx, runs.Local("cli"), req)
 }
 
 // savedFlow opens the store for itself, since the flags have yet to change the configuration.
@@ -128,7 +120,7 @@ func savedFlow(ctx context.Context, a *app, name string) (store.Flow, error) {
 	if err != nil {
 		return store.Flow{}, err
 	}
-	saved, _, err := s.flows.Saved(ctx, name, 0)
+	saved, _, err := s.Flows.Saved(ctx, name, 0)
 	return saved, err
 }
 
@@ -147,14 +139,14 @@ func flowPolicy(a *app, flags *policyFlags, req *flow.Request) error {
 }
 
 // followFlow takes a run as far as it goes, asking at the terminal if there is one.
-func followFlow(ctx context.Context, s *services, id string, asJSON bool) error {
+func followFlow(ctx context.Context, s *server.Services, id string, asJSON bool) error {
 	for {
-		if err := s.flows.Follow(ctx, id); ctx.Err() != nil {
+		if err := s.Flows.Follow(ctx, id); ctx.Err() != nil {
 			return interruptFlow(context.WithoutCancel(ctx), s, id)
 		} else if err != nil {
 			return fmt.Errorf("%w; `glovebox flow resume %s` goes on from the last checkpoint", err, id)
 		}
-		result, err := s.flows.Get(ctx, runs.Local("cli"), id)
+		result, err := s.Flows.Get(ctx, runs.Local("cli"), id)
 		if err != nil {
 			return err
 		}
@@ -169,14 +161,14 @@ func followFlow(ctx context.Context, s *services, id string, asJSON bool) error 
 
 // interruptFlow cancels a run that the user stopped in mid-step: a server would
 // otherwise take it for abandoned, and finish it. One that was waiting waits on.
-func interruptFlow(ctx context.Context, s *services, id string) error {
-	head, err := s.flows.Head(ctx, runs.Local("cli"), id)
+func interruptFlow(ctx context.Context, s *server.Services, id string) error {
+	head, err := s.Flows.Head(ctx, runs.Local("cli"), id)
 	switch {
 	case err != nil:
 		return err
-	case head.Owner == s.store.Owner():
+	case head.Owner == s.Store.Owner():
 		note("canceling %s", id)
-		return cmp.Or[error](s.flows.Cancel(ctx, runs.Local("cli"), id), exitCode(130))
+		return cmp.Or[error](s.Flows.Cancel(ctx, runs.Local("cli"), id), exitCode(130))
 	case head.EndedAt.IsZero():
 		note("%s is still %s; a server or `glovebox flow resume` takes it on, and `glovebox flow cancel` ends it", id, head.Status)
 	}
@@ -190,8 +182,8 @@ func flowResumeCommand(a *app) *cobra.Command {
 		Args:  exactly(1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print the run and its trace as one JSON document")
-	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
-		if _, err := s.flows.Head(ctx, runs.Local("cli"), args[0]); err != nil {
+	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+		if _, err := s.Flows.Head(ctx, runs.Local("cli"), args[0]); err != nil {
 			return err
 		}
 		return followFlow(ctx, s, args[0], *asJSON)
@@ -204,8 +196,8 @@ func flowCancelCommand(a *app) *cobra.Command {
 		Use:   "cancel ID",
 		Short: "End a run, and withdraw its approvals",
 		Args:  exactly(1),
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
-			return s.flows.Cancel(ctx, runs.Local("cli"), args[0])
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+			return s.Flows.Cancel(ctx, runs.Local("cli"), args[0])
 		}),
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
@@ -22,20 +23,20 @@ func flowAddCommand(a *app) *cobra.Command {
 	name := cmd.Flags().String("name", "", "the `name` to save it under (default: the one in the file, or else the file's)")
 	profile := cmd.Flags().String("profile", "", "the `name` of the profile that it runs under")
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
-	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
+	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
 		w, ownName, err := loadFlow(args[0])
 		if err != nil {
 			return err
 		}
-		saved, err := s.flows.Add(ctx, runs.Local("cli"), cmp.Or(*name, ownName), *profile, w)
+		saved, err := s.Flows.Add(ctx, runs.Local("cli"), cmp.Or(*name, ownName), *profile, w)
 		if err != nil {
 			return err
 		}
-		under, _ := s.config.Profile(saved.Profile) // Add has just found it
+		under, _ := s.Config.Profile(saved.Profile) // Add has just found it
 		for _, f := range w.Check(under.Policy).Findings {
 			note("%s", findingLine(f))
 		}
-		listing, err := s.flows.Listing(ctx, saved)
+		listing, err := s.Flows.Listing(ctx, saved)
 		if err != nil {
 			return err
 		}
@@ -56,8 +57,8 @@ func flowRemoveCommand(a *app) *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Forget a saved workflow and stop its schedule; open runs go on",
 		Args:  exactly(1),
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
-			return s.flows.Remove(ctx, runs.Local("cli"), args[0])
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+			return s.Flows.Remove(ctx, runs.Local("cli"), args[0])
 		}),
 	}
 }
@@ -69,16 +70,16 @@ func flowListCommand(a *app) *cobra.Command {
 	cmd.Flags().StringVar(&filter.Status, "status", "", "only runs in this `state`, such as pending")
 	limit := cmd.Flags().Uint16("limit", 20, "list at most `N` runs")
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
-	cmd.RunE = withServices(a, func(ctx context.Context, s *services, _ []string) error {
-		if err := s.catchUp(ctx); err != nil {
+	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, _ []string) error {
+		if err := catchUp(ctx, s); err != nil {
 			return err
 		}
-		saved, err := s.flows.Listings(ctx)
+		saved, err := s.Flows.Listings(ctx)
 		if err != nil {
 			return err
 		}
 		filter.Limit = int(*limit)
-		latest, err := s.flows.List(ctx, runs.Local("cli"), filter)
+		latest, err := s.Flows.List(ctx, runs.Local("cli"), filter)
 		switch {
 		case err != nil:
 			return err

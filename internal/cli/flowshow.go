@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
@@ -24,11 +25,11 @@ func flowShowCommand(a *app) *cobra.Command {
 		Args:  exactly(1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document, with values in full")
-	cmd.RunE = withServices(a, func(ctx context.Context, s *services, args []string) error {
-		if err := s.catchUp(ctx); err != nil {
+	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+		if err := catchUp(ctx, s); err != nil {
 			return err
 		}
-		result, err := s.flows.Get(ctx, runs.Local("cli"), args[0])
+		result, err := s.Flows.Get(ctx, runs.Local("cli"), args[0])
 		if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
@@ -16,12 +17,12 @@ import (
 const exitPending = 3
 
 // continueWork takes up what waited for a decision, unless a server will.
-func continueWork(ctx context.Context, s *services, decided *approval.Approval) error {
+func continueWork(ctx context.Context, s *server.Services, decided *approval.Approval) error {
 	owner := decided.Owner
 	if owner.Kind == runs.ApprovalOwner && !decided.Granted() {
 		return nil // the refusal has ended it
 	}
-	served, err := s.store.Served(ctx)
+	served, err := s.Store.Served(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -48,7 +49,7 @@ func continueWork(ctx context.Context, s *services, decided *approval.Approval) 
 
 // awaitApproval asks about a held run on the terminal, if there is one, and
 // returns the run as it then is: still pending, refused, or done.
-func awaitApproval(ctx context.Context, s *services, run *store.Run, printOutput bool) (*store.Run, error) {
+func awaitApproval(ctx context.Context, s *server.Services, run *store.Run, printOutput bool) (*store.Run, error) {
 	closed, err := promptApproval(ctx, s, run.Approval)
 	if err != nil {
 		return nil, err
@@ -61,11 +62,11 @@ func awaitApproval(ctx context.Context, s *services, run *store.Run, printOutput
 }
 
 // finishHeld does a decided run here, or waits for the process that has taken it.
-func finishHeld(ctx context.Context, s *services, id string, printOutput bool) (*store.Run, error) {
-	if err := s.queue.Resume(ctx, id); err != nil {
+func finishHeld(ctx context.Context, s *server.Services, id string, printOutput bool) (*store.Run, error) {
+	if err := s.Queue.Resume(ctx, id); err != nil {
 		return nil, err
 	}
-	run, err := s.runs.Wait(ctx, runs.Local("cli"), id)
+	run, err := s.Runs.Wait(ctx, runs.Local("cli"), id)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +76,7 @@ func finishHeld(ctx context.Context, s *services, id string, printOutput bool) (
 	if printOutput {
 		printStreams(&run.Result)
 	}
-	return run, s.runs.LoadFiles(ctx, run.Files)
+	return run, s.Runs.LoadFiles(ctx, run.Files)
 }
 
 func printStreams(result *sandbox.Result) {

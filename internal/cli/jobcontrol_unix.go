@@ -16,9 +16,9 @@ func inBackground() bool {
 	return err == nil && foreground != own
 }
 
-// stayAwake keeps Ctrl-Z from suspending this process while it is busy, since
+// refuseSuspend keeps Ctrl-Z from suspending this process while it is busy, since
 // the code would run on and nobody would keep its time limit.
-func stayAwake(busy func() bool) {
+func refuseSuspend(busy func() bool) {
 	suspend := make(chan os.Signal, 1)
 	signal.Notify(suspend, unix.SIGTSTP)
 	go func() {

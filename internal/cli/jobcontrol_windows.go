@@ -2,4 +2,4 @@ package cli
 
 func inBackground() bool { return false }
 
-func stayAwake(func() bool) {}
+func refuseSuspend(func() bool) {}

@@ -9,9 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/server/mcp"
-	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -42,7 +41,7 @@ of your files but those under --read, and writes none but under --out.`,
 		if err := shareFolders(&options, read, out, a.loaded.Home); err != nil {
 			return err
 		}
-		return serveMCP(cmd.Context(), a, a.loaded.Server, options, profile)
+		return serveMCP(cmd.Context(), a, options, profile)
 	}
 	return cmd
 }
@@ -84,13 +83,12 @@ func sharedPath(name, home string) string {
 	return name
 }
 
-func serveMCP(ctx context.Context, a *app, bounds config.Server, options mcp.Options, profile runs.Profile) error {
-	// A model can send many calls at once.
-	s, err := a.wire(ctx, wiring{capacity: admission.Capacity{Sandboxes: bounds.MaxSandboxes, Queue: bounds.Queue, Backlog: bounds.Backlog}})
+func serveMCP(ctx context.Context, a *app, options mcp.Options, profile runs.Profile) error {
+	s, err := a.open(ctx, server.Options{Mode: server.Stdio})
 	if err != nil {
 		return err
 	}
-	options.Runs, options.Sandboxes, options.Approvals, options.Log = s.runs, s.sandboxes, s.approvals, s.log
+	options.Runs, options.Sandboxes, options.Approvals, options.Log = s.Runs, s.Sandboxes, s.Approvals, s.Log
 	if isTerminal(os.Stdin) {
 		note("waiting for MCP messages on standard input; an MCP host is meant to start this command")
 	}
@@ -101,18 +99,18 @@ func serveMCP(ctx context.Context, a *app, bounds config.Server, options mcp.Opt
 		if options.NoCache {
 			return
 		}
-		result, err := s.runner.Prepare(ctx, sandbox.Request{Policy: profile.Policy})
+		result, err := s.Runner.Prepare(ctx, sandbox.Request{Policy: profile.Policy})
 		if err == nil {
 			explain(result, profile.Policy.Limits)
 		} else if ctx.Err() == nil {
 			note("%v", err)
 		}
 	})
-	background.Go(func() { s.pruneIfDue(ctx) })
+	background.Go(func() { s.PruneIfDue(ctx) })
 	err = mcp.Serve(ctx, options, profile, os.Stdin, os.Stdout)
 	cancel()
-	s.runs.Drain(ctx)
-	s.sandboxes.Close()
+	s.Runs.Drain(ctx)
+	s.Sandboxes.Close()
 	background.Wait()
 	return err
 }

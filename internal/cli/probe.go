@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/probe"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
@@ -26,11 +27,11 @@ reach against canaries planted on this host. The exit status is 1 if a check fai
 			if err != nil {
 				return err
 			}
-			s, err := a.wire(cmd.Context(), wiring{noRecord: noRecord})
+			s, err := a.open(cmd.Context(), server.Options{NoRecord: noRecord})
 			if err != nil {
 				return fmt.Errorf("%w; pass --no-record to probe without it", err)
 			}
-			report, err := s.health.Probe(cmd.Context(), runs.Local("cli"), profile)
+			report, err := s.Health.Probe(cmd.Context(), runs.Local("cli"), profile)
 			if err != nil {
 				return err
 			}

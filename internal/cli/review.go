@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
@@ -79,11 +80,11 @@ func describeTally(t store.ApprovalTally) string {
 
 // promptApproval shows an approval and asks for the decision, if a person is at
 // the terminal. It reports whether the approval is closed, by them or by anyone.
-func promptApproval(ctx context.Context, s *services, id string) (closed bool, err error) {
+func promptApproval(ctx context.Context, s *server.Services, id string) (closed bool, err error) {
 	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) || inBackground() {
 		return false, nil
 	}
-	shown, err := s.approvals.Get(ctx, runs.Local("cli"), id)
+	shown, err := s.Approvals.Get(ctx, runs.Local("cli"), id)
 	if err != nil || approval.CheckOpen(shown) != nil {
 		return err == nil, err
 	}
@@ -93,7 +94,7 @@ func promptApproval(ctx context.Context, s *services, id string) (closed bool, e
 		if !answered {
 			return false, nil
 		}
-		_, err := s.approvals.Decide(ctx, runs.Local("cli"), id, d)
+		_, err := s.Approvals.Decide(ctx, runs.Local("cli"), id, d)
 		if errors.As(err, new(*sandbox.RequestError)) {
 			note("%v", err)
 			continue

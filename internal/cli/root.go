@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/termsafe"
 )
 
@@ -32,8 +33,7 @@ type app struct {
 	configPath string
 	database   string
 	loaded     *config.Config
-	wired      *services
-	closers    []func()
+	opened     *server.Services
 }
 
 func (a *app) config() (_ *config.Config, err error) {

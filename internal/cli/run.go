@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -70,15 +71,15 @@ func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
 	if err != nil {
 		return err
 	}
-	s, err := a.wire(ctx, wiring{noRecord: f.noRecord, brief: true})
+	s, err := a.open(ctx, server.Options{Mode: server.SingleRun, NoRecord: f.noRecord})
 	if err != nil {
 		return err
 	}
-	return f.execute(ctx, s, runs.Request{Request: req, Profile: profile.Name}, func(*store.Run) { s.pruneIfDue(ctx) })
+	return f.execute(ctx, s, runs.Request{Request: req, Profile: profile.Name}, func(*store.Run) { s.PruneIfDue(ctx) })
 }
 
 // execute does a run, prints it, and then calls after if there was a result.
-func (f *runFlags) execute(ctx context.Context, s *services, req runs.Request, after func(*store.Run)) (err error) {
+func (f *runFlags) execute(ctx context.Context, s *server.Services, req runs.Request, after func(*store.Run)) (err error) {
 	var out *os.Root
 	if f.out != "" {
 		if out, err = openOut(f.out); err != nil {
@@ -92,7 +93,7 @@ func (f *runFlags) execute(ctx context.Context, s *services, req runs.Request, a
 	if !f.json {
 		endStreams = streamLive(&req.Request, cancel)
 	}
-	run, err := s.runs.Run(ctx, runs.Local("cli"), req)
+	run, err := s.Runs.Run(ctx, runs.Local("cli"), req)
 	endStreams()
 	if err == nil && run.Status == sandbox.StatusPending {
 		run, err = awaitApproval(ctx, s, run, !f.json)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
@@ -17,13 +18,13 @@ func runsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "runs", Short: "List, show, compare and replay recorded runs"}
 	cmd.AddCommand(runsListCommand(a), runsShowCommand(a), runsDiffCommand(a), runsReplayCommand(a), &cobra.Command{
 		Use: "cancel ID", Short: "Cancel a run, whichever process has it", Args: exactly(1),
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
-			return s.runs.Cancel(ctx, runs.Local("cli"), args[0])
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+			return s.Runs.Cancel(ctx, runs.Local("cli"), args[0])
 		}),
 	}, &cobra.Command{
 		Use: "prune", Short: "Apply the retention settings now", Args: cobra.NoArgs,
-		RunE: withServices(a, func(ctx context.Context, s *services, _ []string) error {
-			n, err := s.prune(ctx)
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, _ []string) error {
+			n, err := s.Prune(ctx)
 			fmt.Printf("deleted %d runs\n", n)
 			return err
 		}),
@@ -32,15 +33,15 @@ func runsCommand(a *app) *cobra.Command {
 }
 
 // withRuns is withServices for a command whose arguments are runs.
-func withRuns(a *app, run func(ctx context.Context, s *services, found []*store.Run) error) func(*cobra.Command, []string) error {
-	return withServices(a, func(ctx context.Context, s *services, ids []string) error {
+func withRuns(a *app, run func(ctx context.Context, s *server.Services, found []*store.Run) error) func(*cobra.Command, []string) error {
+	return withServices(a, func(ctx context.Context, s *server.Services, ids []string) error {
 		// With no server, nobody else notices that a run's process has died.
-		if err := s.runs.Recover(ctx); err != nil {
+		if err := s.Runs.Recover(ctx); err != nil {
 			note("%v", err) // a full disk should not keep anyone from reading
 		}
 		var found []*store.Run
 		for _, id := range ids {
-			one, err := s.runs.Get(ctx, runs.Local("cli"), id)
+			one, err := s.Runs.Get(ctx, runs.Local("cli"), id)
 			if err != nil {
 				return fmt.Errorf("%w; `glovebox runs list` shows what is kept", err)
 			}
@@ -56,11 +57,11 @@ func runsListCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List runs, newest first", Args: cobra.NoArgs,
-		RunE: withRuns(a, func(ctx context.Context, s *services, _ []*store.Run) error {
+		RunE: withRuns(a, func(ctx context.Context, s *server.Services, _ []*store.Run) error {
 			if since > 0 {
 				filter.Since = time.Now().Add(-since)
 			}
-			page, next, err := s.runs.List(ctx, runs.Local("cli"), filter)
+			page, next, err := s.Runs.List(ctx, runs.Local("cli"), filter)
 			if err != nil {
 				return err
 			}
@@ -95,9 +96,9 @@ func runsReplayCommand(a *app) *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
 		Use: "replay ID", Short: "Run a run again, with the same inputs, policy and package versions", Args: exactly(1),
-		RunE: withRuns(a, func(ctx context.Context, s *services, found []*store.Run) error {
+		RunE: withRuns(a, func(ctx context.Context, s *server.Services, found []*store.Run) error {
 			was := found[0]
-			req, err := s.runs.Replay(ctx, was, os.Getenv)
+			req, err := s.Runs.Replay(ctx, was, os.Getenv)
 			if err != nil {
 				return fmt.Errorf("replay %s: %w", was.ID, err)
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
 )
@@ -22,7 +23,7 @@ func runsShowCommand(a *app) *cobra.Command {
 	var folder string
 	cmd := &cobra.Command{
 		Use: "show ID", Short: "Show a run's record", Args: exactly(1),
-		RunE: withRuns(a, func(ctx context.Context, s *services, found []*store.Run) error {
+		RunE: withRuns(a, func(ctx context.Context, s *server.Services, found []*store.Run) error {
 			run := found[0]
 			if folder != "" {
 				out, err := openOut(folder)
@@ -30,7 +31,7 @@ func runsShowCommand(a *app) *cobra.Command {
 					return err
 				}
 				defer out.Close()
-				if err := s.runs.LoadFiles(ctx, run.Files); err != nil {
+				if err := s.Runs.LoadFiles(ctx, run.Files); err != nil {
 					return err
 				}
 				if err := save(out, outputs(&run.Result)); err != nil {
@@ -109,7 +110,7 @@ func runsDiffCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "diff A B", Short: "Show what differs between two runs: code, inputs, policy, image, packages and outcome", Args: exactly(2),
-		RunE: withRuns(a, func(_ context.Context, _ *services, found []*store.Run) error {
+		RunE: withRuns(a, func(_ context.Context, _ *server.Services, found []*store.Run) error {
 			d := runs.Diff(found[0], found[1])
 			if asJSON {
 				return printJSON(d)

@@ -4,20 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
-	"net/http"
 	"os"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/config"
-	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/server/api"
-	"github.com/glovebox/glovebox/internal/server/mcp"
-	"github.com/glovebox/glovebox/internal/server/web"
-	"github.com/glovebox/glovebox/internal/service/admission"
+	"github.com/glovebox/glovebox/internal/record/token"
+	"github.com/glovebox/glovebox/internal/server"
 )
 
 func serveCommand(a *app) *cobra.Command {
@@ -65,99 +58,26 @@ has more settings. SIGTERM lets the runs in hand end, and then exits.`,
 }
 
 func serve(ctx context.Context, a *app, cfg *config.Config) error {
-	profile, err := cfg.Profile("")
-	if err != nil {
-		return err
-	}
-	listener, address, err := listen(&cfg.Server)
+	listener, err := server.Listen(&cfg.Server, note)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	if err := settlePeerURL(&cfg.Server, listener, address); err != nil {
-		return err
-	}
-	settings := cfg.Server
-	s, err := a.wire(ctx, wiring{server: true, capacity: admission.Capacity{
-		Sandboxes: settings.MaxSandboxes, Queue: settings.Queue, Wait: settings.QueueWait.Duration, Backlog: settings.Backlog,
-		Memory: cmp.Or(int64(settings.MemoryBudget), int64(settings.MaxSandboxes)*profile.Policy.Limits.Memory),
-	}})
+	s, err := a.open(ctx, server.Options{Mode: server.Daemon})
 	if err != nil {
 		return err
 	}
-	if err := s.join(ctx); err != nil {
-		return err
-	}
-	if err := s.runs.Recover(ctx); err != nil {
-		return err
-	}
-	if err := s.runner.Warm(profile.Policy, settings.Pool, settings.Preload); err != nil {
-		return fmt.Errorf("start the pool: %w", err)
-	}
-	if probed, err := s.health.Probe(ctx, store.System(), profile); err != nil {
-		return fmt.Errorf("probe the sandbox: %w", err)
-	} else if !probed.OK {
-		note("%v", s.health.Safe())
-	}
-	server := s.handler().HTTPServer()
-	server.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelWarn)
+	return s.Serve(ctx, listener, func(signInLink string) {
+		fmt.Fprintf(os.Stderr, `
+There is no token yet, and nothing gets in without one. In another terminal:
 
-	s.queue.RegisterWorkers()
-	s.approvals.RegisterWorkers()
-	stopFlows := s.flows.Serve(ctx)
-	stopJobs, err := s.store.StartJobs(ctx, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
-	if err != nil {
-		return err
-	}
-	defer s.drain(server, stopJobs, stopFlows)
-	defer s.startChores(ctx)()
-	if err := s.welcome(ctx, address); err != nil {
-		return err
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return fmt.Errorf("serve: %w", err)
-	case <-ctx.Done():
-		return nil
-	}
-}
+  TOKEN=$(glovebox token create me --role admin)
+  curl -H "Authorization: Bearer $TOKEN" -d '{"code": "print(6*7)"}' %s/v1/runs
 
-// handler returns every route of the server.
-func (s *services) handler() *api.Server {
-	server := api.New(api.Services{
-		Store: s.store, Runs: s.runs, Queue: s.queue, Sandboxes: s.sandboxes, Admission: s.admission, Health: s.health,
-		Audit: s.audit, Approvals: s.approvals, Flows: s.flows,
-		Log: s.log, MaxBody: int64(s.config.Server.MaxBody),
+Or sign in to the web page as the admin %q. The link works once, within an hour:
+
+  %s
+
+`, cfg.Server.PublicURL, token.FirstAdmin, signInLink)
 	})
-	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
-		Runs: s.runs, Sandboxes: s.sandboxes, Approvals: s.approvals, Log: s.log, PublicURL: s.config.Server.PublicURL,
-		Forward: server.Forward, Broadcast: server.Broadcast,
-	})))
-	web.Mount(server, web.Options{PublicURL: s.config.Server.PublicURL, Profiles: s.config.ProfileNames()})
-	return server
-}
-
-// drain takes no more work, gives what is in hand its time, and interrupts the rest.
-func (s *services) drain(server *http.Server, stopJobs, stopFlows func(context.Context)) {
-	limit := s.config.Server.Drain.Duration
-	s.log.Info("draining", "limit", limit.String())
-	// Answers and jobs get a moment more, to report the runs that were interrupted.
-	after, cancel := context.WithTimeout(context.Background(), limit+5*time.Second)
-	defer cancel()
-	var rest sync.WaitGroup
-	rest.Go(func() { stopFlows(after) })
-	rest.Go(func() { stopJobs(after) })
-	rest.Go(func() { _ = server.Shutdown(after) }) // Close ends what it leaves
-
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	defer cancel()
-	s.runs.Drain(ctx)
-	s.sandboxes.Close()
-	// With no run left, a request that is still open is a stream or a poll that has no end of its own.
-	late := time.AfterFunc(2*time.Second, func() { server.Close() })
-	defer late.Stop()
-	rest.Wait()
-	s.log.Info("stopped")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/engine/native"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -29,7 +30,7 @@ it. Nothing is changed. The exit status is 1 if no sandbox can start.`,
 			if err != nil {
 				return err
 			}
-			runner := sandbox.New(runnerConfig(a.loaded))
+			runner := sandbox.New(server.RunnerConfig(a.loaded))
 			defer runner.Close()
 			result, err := runner.Run(cmd.Context(), sandbox.Request{Language: sandbox.Shell, Code: extrasScript, Policy: profile.Policy})
 			if refusal := (*sandbox.RefusedError)(nil); errors.As(err, &refusal) {

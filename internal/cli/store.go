@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
@@ -20,8 +21,8 @@ func storeCommand(a *app) *cobra.Command {
 		Use: "restore FILE", Short: "Verify a backup, and copy it into an empty store", Args: exactly(1),
 		Long: `Verify a backup, and copy it into an empty store. Runs and workflow runs that were
 open in the backup are canceled, since they may have been carried out after it.`,
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
-			if err := s.restore(ctx, args[0], resume); err != nil {
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+			if err := restore(ctx, s, args[0], resume); err != nil {
 				return fmt.Errorf("restore %s: %w", args[0], err)
 			}
 			return nil
@@ -30,8 +31,8 @@ open in the backup are canceled, since they may have been carried out after it.`
 	restoring.Flags().BoolVar(&resume, "resume", false, "keep open work; only if nothing has run since the backup")
 	cmd.AddCommand(restoring, &cobra.Command{
 		Use: "backup FILE", Short: "Copy the store to a new file, while servers run", Args: exactly(1),
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
-			if err := s.backUp(ctx, args[0]); err != nil {
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+			if err := s.BackUp(ctx, args[0]); err != nil {
 				return fmt.Errorf("back up to %s: %w", args[0], err)
 			}
 			fmt.Println("backed up; audit.key and credential.key are not in the file, so keep them too")
@@ -74,5 +75,13 @@ func move(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	return from.MoveTo(ctx, s.store, runs.Local("cli").String())
+	return from.MoveTo(ctx, s.Store, runs.Local("cli").String())
+}
+
+func restore(ctx context.Context, s *server.Services, file string, resume bool) error {
+	n, err := s.Restore(ctx, file, resume)
+	if err == nil {
+		fmt.Printf("restored %d entries and %d runs; canceled %d that were open\n", n.Entries, n.Runs, n.Canceled)
+	}
+	return err
 }

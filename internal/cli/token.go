@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
+	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
@@ -19,8 +20,8 @@ func tokenCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "token", Short: "Create, list and revoke the server's tokens"}
 	cmd.AddCommand(tokenCreateCommand(a), tokenLinkCommand(a), tokenListCommand(a), &cobra.Command{
 		Use: "revoke NAME", Short: "End a token, at once and on every server", Args: exactly(1),
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
-			return token.Revoke(ctx, s.store, runs.Local("cli"), args[0])
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+			return token.Revoke(ctx, s.Store, runs.Local("cli"), args[0])
 		}),
 	})
 	return cmd
@@ -38,16 +39,16 @@ func tokenCreateCommand(a *app) *cobra.Command {
   review  sees every run and decides approvals, and starts nothing
   admin   does both`,
 		Args: exactly(1),
-		RunE: withServices(a, func(ctx context.Context, s *services, args []string) error {
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
 			if role == "" {
 				return errors.New("create token: choose --role run, review or admin")
 			}
 			for _, name := range profiles {
-				if known := s.config.ProfileNames(); !slices.Contains(known, name) {
+				if known := s.Config.ProfileNames(); !slices.Contains(known, name) {
 					return fmt.Errorf("--profile: there is no profile %q; there are %s", name, strings.Join(known, ", "))
 				}
 			}
-			secret, err := token.Create(ctx, s.store, runs.Local("cli"), args[0], store.Role(role), profiles)
+			secret, err := token.Create(ctx, s.Store, runs.Local("cli"), args[0], store.Role(role), profiles)
 			if err == nil {
 				_, err = fmt.Println(secret)
 			}
@@ -63,8 +64,8 @@ func tokenListCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List the tokens", Args: cobra.NoArgs,
-		RunE: withServices(a, func(ctx context.Context, s *services, _ []string) error {
-			tokens, err := s.store.Tokens(ctx)
+		RunE: withServices(a, func(ctx context.Context, s *server.Services, _ []string) error {
+			tokens, err := s.Store.Tokens(ctx)
 			if err != nil {
 				return err
 			} else if asJSON {

@@ -1,4 +1,4 @@
-package cli
+package server
 
 import (
 	"context"
@@ -16,12 +16,12 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// backUp makes a SQLite store beside the file, which then appears whole or not at all.
-func (s *services) backUp(ctx context.Context, file string) error {
+// BackUp copies the store to a new file. It makes a SQLite store beside the file, which then appears whole or not at all.
+func (s *Services) BackUp(ctx context.Context, file string) error {
 	if _, err := os.Lstat(file); err == nil {
 		return errors.New("it exists; choose a new name")
 	}
-	if last, err := s.store.LastLink(ctx); err != nil {
+	if last, err := s.Store.LastLink(ctx); err != nil {
 		return err
 	} else if last.Seq == 0 {
 		return errors.New("the store is empty; check GLOVEBOX_HOME and --database")
@@ -36,7 +36,7 @@ func (s *services) backUp(ctx context.Context, file string) error {
 		return err
 	}
 	// Closing folds SQLite's log into the file, and says nothing if the disk is too full for that.
-	if err := errors.Join(s.store.CopyTo(ctx, backup), backup.Close()); err != nil {
+	if err := errors.Join(s.Store.CopyTo(ctx, backup), backup.Close()); err != nil {
 		return err
 	}
 	made := filepath.Join(folder, store.FileName)
@@ -46,49 +46,54 @@ func (s *services) backUp(ctx context.Context, file string) error {
 	return os.Rename(made, file)
 }
 
-// restore works on a copy, so that the backup stays as it is whatever its age.
-func (s *services) restore(ctx context.Context, file string, resume bool) error {
-	if err := os.MkdirAll(s.config.Home, 0o700); err != nil {
-		return err
+// Restored counts what Restore copied.
+type Restored struct {
+	Entries, Runs int64
+	// Canceled is how many runs and workflow runs were open in the backup.
+	Canceled int
+}
+
+// Restore verifies a backup and copies it into the store, which must be empty. Unless resume is set, it
+// cancels open work. It works on a copy, so that the backup stays as it is whatever its age.
+func (s *Services) Restore(ctx context.Context, file string, resume bool) (Restored, error) {
+	if err := os.MkdirAll(s.Config.Home, 0o700); err != nil {
+		return Restored{}, err
 	}
-	folder, err := os.MkdirTemp(s.config.Home, "restore-")
+	folder, err := os.MkdirTemp(s.Config.Home, "restore-")
 	if err != nil {
-		return err
+		return Restored{}, err
 	}
 	defer os.RemoveAll(folder)
 	if err := copyFile(filepath.Join(folder, store.FileName), file); err != nil {
-		return err
+		return Restored{}, err
 	}
 	backup, err := store.Open(ctx, store.Options{Home: folder})
 	if err != nil {
-		return fmt.Errorf("it is no backup that this binary can read: %w", errors.Unwrap(err))
+		return Restored{}, fmt.Errorf("it is no backup that this binary can read: %w", errors.Unwrap(err))
 	}
 	defer backup.Close()
 	report, err := audit.New(backup, folder).Verify(ctx, nil, "")
 	switch {
 	case err != nil:
-		return err
+		return Restored{}, err
 	case !report.OK:
-		return errors.New("it is damaged: " + report.Problem)
+		return Restored{}, errors.New("it is damaged: " + report.Problem)
 	case report.Entries == 0:
-		return errors.New("it holds no record; `glovebox store backup` makes a file that does")
+		return Restored{}, errors.New("it holds no record; `glovebox store backup` makes a file that does")
 	}
 	canceled := 0
 	if !resume {
 		if canceled, err = cancelOpenWork(ctx, backup); err != nil {
-			return err
+			return Restored{}, err
 		}
 	}
 	err = backup.Write(ctx, func(tx *store.Tx) error {
 		return tx.Audit(ctx, store.Event{Kind: "store.restored", Actor: runs.Local("cli").String(), Subject: fmt.Sprint("entry ", report.Entries)})
 	})
 	if err == nil {
-		err = backup.CopyTo(ctx, s.store)
+		err = backup.CopyTo(ctx, s.Store)
 	}
-	if err == nil {
-		fmt.Printf("restored %d entries and %d runs; canceled %d that were open\n", report.Entries, report.Runs, canceled)
-	}
-	return err
+	return Restored{report.Entries, report.Runs, canceled}, err
 }
 
 func copyFile(to, from string) error {

@@ -1,21 +1,39 @@
-package cli
+package server
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/config"
 )
 
+// Listener is the server's socket.
+type Listener struct {
+	net.Listener
+	url string
+}
+
+// Listen checks the settings and opens the socket. It fills in the public URL and the URL
+// for peers where they are not set, so it comes before Open. A warning goes to note.
+func Listen(settings *config.Server, note func(format string, args ...any)) (*Listener, error) {
+	listener, address, err := listen(settings, note)
+	if err != nil {
+		return nil, err
+	}
+	if err := defaultPeerURL(settings, listener, address); err != nil {
+		listener.Close()
+		return nil, err
+	}
+	return &Listener{listener, address}, nil
+}
+
 // listen returns the listener and its URL, which is the public one unless that is set.
-func listen(settings *config.Server) (listener net.Listener, address string, err error) {
+func listen(settings *config.Server, note func(string, ...any)) (listener net.Listener, address string, err error) {
 	if err := settings.Check(); err != nil {
 		return nil, "", err
 	}
@@ -51,27 +69,4 @@ func reachable(address *net.TCPAddr) string {
 		address = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: address.Port}
 	}
 	return address.String()
-}
-
-// welcome says where the server is and, until there is a token, how to get in.
-func (s *services) welcome(ctx context.Context, address string) error {
-	tokens, err := s.store.Tokens(ctx)
-	if err != nil {
-		return err
-	}
-	if err := notePublicURL(s.config); err != nil {
-		return err
-	}
-	s.log.Info("listening", "url", address, "listen", s.config.Server.Listen, "pool", s.config.Server.Pool)
-	if len(tokens) == 0 {
-		fmt.Fprintf(os.Stderr, `
-There is no token yet, and nothing gets in without one. In another terminal:
-
-  TOKEN=$(glovebox token create me --role admin)
-  curl -H "Authorization: Bearer $TOKEN" -d '{"code": "print(6*7)"}' %s/v1/runs
-
-`, s.config.Server.PublicURL)
-		return s.printFirstLink(ctx)
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-package cli
+package server
 
 import (
 	"fmt"
@@ -14,7 +14,7 @@ func newApprovals(cfg *config.Config, s *store.Store, log *slog.Logger) (*approv
 	section := cfg.Approvals
 	o := approval.Options{
 		Store: s, Log: log, Expiry: section.Expires.Duration, RequireSignIn: section.RequireSignIn,
-		PublicURL: publicURL(cfg),
+		PublicURL: PublicURL(cfg),
 	}
 	if section.WebhookURL+section.WebhookBody != "" {
 		var err error

@@ -1,4 +1,4 @@
-package cli
+package server
 
 import (
 	"context"
@@ -10,9 +10,9 @@ import (
 	"github.com/glovebox/glovebox/internal/config"
 )
 
-// settlePeerURL makes the listener's address the one for other servers, unless
+// defaultPeerURL makes the listener's address the one for other servers, unless
 // that is set, or the listener is on every interface and so names none.
-func settlePeerURL(settings *config.Server, listener net.Listener, address string) error {
+func defaultPeerURL(settings *config.Server, listener net.Listener, address string) error {
 	if settings.PeerURL == "" {
 		if !listener.Addr().(*net.TCPAddr).IP.IsUnspecified() {
 			settings.PeerURL = address
@@ -27,21 +27,21 @@ func settlePeerURL(settings *config.Server, listener net.Listener, address strin
 }
 
 // join checks the keys that servers must share, and tells the others where this one is.
-func (s *services) join(ctx context.Context) error {
+func (s *Services) join(ctx context.Context) error {
 	// Without this key the server would take workflows from the queue, and fail them.
-	if err := s.credentials().CheckKey(ctx); err != nil {
+	if err := s.Credentials.CheckKey(ctx); err != nil {
 		return err
 	}
 	// Without this one it only cannot sign.
-	if err := s.audit.CheckKey(ctx); err != nil {
-		s.log.Warn("this server cannot sign the audit chain's head", "error", err)
+	if err := s.Audit.CheckKey(ctx); err != nil {
+		s.Log.Warn("this server cannot sign the audit chain's head", "error", err)
 	}
 	return s.announce(ctx)
 }
 
-func (s *services) announce(ctx context.Context) error {
-	if s.config.Server.PeerURL == "" {
+func (s *Services) announce(ctx context.Context) error {
+	if s.Config.Server.PeerURL == "" {
 		return nil
 	}
-	return s.store.Announce(ctx, s.config.Server.PeerURL)
+	return s.Store.Announce(ctx, s.Config.Server.PeerURL)
 }

@@ -1,0 +1,33 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// startPeriodicTasks starts what a server does on a timer. One that fails is tried again on its next turn.
+func (s *Services) startPeriodicTasks(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var all sync.WaitGroup
+	every := func(interval time.Duration, name string, task func(context.Context) error) {
+		all.Go(func() {
+			for ctx.Err() == nil {
+				if err := task(ctx); err != nil && ctx.Err() == nil {
+					s.Log.Error(name, "error", err)
+				}
+				select {
+				case <-time.After(interval):
+				case <-ctx.Done():
+				}
+			}
+		})
+	}
+	every(2*time.Second, "recover runs", s.Runs.Recover)
+	every(2*time.Second, "recover jobs", s.Store.RescueJobs)
+	every(10*time.Second, "announce this server", s.announce)
+	interval := s.Config.Server.ProbeInterval.Duration
+	every(min(interval, 10*time.Second), "probe", func(ctx context.Context) error { return s.Health.ProbeDue(ctx, interval) })
+	every(pruneInterval, "apply retention", func(ctx context.Context) error { _, err := s.Prune(ctx); return err })
+	return func() { cancel(); all.Wait() }
+}

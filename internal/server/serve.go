@@ -1,0 +1,123 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/record/token"
+	"github.com/glovebox/glovebox/internal/server/api"
+	"github.com/glovebox/glovebox/internal/server/mcp"
+	"github.com/glovebox/glovebox/internal/server/web"
+)
+
+// Serve answers requests on the listener until ctx ends, and then drains. The services
+// must have been opened as a Daemon, after Listen. If no token exists when the server
+// is ready, noToken is called with a link that signs the first admin in.
+func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(signInLink string)) error {
+	settings := s.Config.Server
+	profile, err := s.Config.Profile("")
+	if err != nil {
+		return err
+	}
+	if err := s.join(ctx); err != nil {
+		return err
+	}
+	if err := s.Runs.Recover(ctx); err != nil {
+		return err
+	}
+	if err := s.Runner.Warm(profile.Policy, settings.Pool, settings.Preload); err != nil {
+		return fmt.Errorf("start the pool: %w", err)
+	}
+	if probed, err := s.Health.Probe(ctx, store.System(), profile); err != nil {
+		return fmt.Errorf("probe the sandbox: %w", err)
+	} else if !probed.OK {
+		s.note("%v", s.Health.Safe())
+	}
+	server := s.handler().HTTPServer()
+	server.ErrorLog = slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn)
+
+	s.Queue.RegisterWorkers()
+	s.Approvals.RegisterWorkers()
+	stopFlows := s.Flows.Serve(ctx)
+	stopJobs, err := s.Store.StartJobs(ctx, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	if err != nil {
+		return err
+	}
+	defer s.drain(server, stopJobs, stopFlows)
+	defer s.startPeriodicTasks(ctx)()
+	if err := s.ready(ctx, listener.url, noToken); err != nil {
+		return err
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve: %w", err)
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// ready says where the server is and, until there is a token, how to get in.
+func (s *Services) ready(ctx context.Context, address string, noToken func(signInLink string)) error {
+	tokens, err := s.Store.Tokens(ctx)
+	if err != nil {
+		return err
+	}
+	if err := savePublicURL(s.Config); err != nil {
+		return err
+	}
+	s.Log.Info("listening", "url", address, "listen", s.Config.Server.Listen, "pool", s.Config.Server.Pool)
+	if len(tokens) > 0 {
+		return nil
+	}
+	secret, err := token.FirstLink(ctx, s.Store, store.System(), LinkLife)
+	if err == nil {
+		noToken(web.SignInLink(s.Config.Server.PublicURL, secret))
+	}
+	return err
+}
+
+// handler returns every route of the server.
+func (s *Services) handler() *api.Server {
+	server := api.New(api.Services{
+		Store: s.Store, Runs: s.Runs, Queue: s.Queue, Sandboxes: s.Sandboxes, Admission: s.Admission, Health: s.Health,
+		Audit: s.Audit, Approvals: s.Approvals, Flows: s.Flows,
+		Log: s.Log, MaxBody: int64(s.Config.Server.MaxBody),
+	})
+	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
+		Runs: s.Runs, Sandboxes: s.Sandboxes, Approvals: s.Approvals, Log: s.Log, PublicURL: s.Config.Server.PublicURL,
+		Forward: server.Forward, Broadcast: server.Broadcast,
+	})))
+	web.Mount(server, web.Options{PublicURL: s.Config.Server.PublicURL, Profiles: s.Config.ProfileNames()})
+	return server
+}
+
+// drain takes no more work, gives what is in hand its time, and interrupts the rest.
+func (s *Services) drain(server *http.Server, stopJobs, stopFlows func(context.Context)) {
+	limit := s.Config.Server.Drain.Duration
+	s.Log.Info("draining", "limit", limit.String())
+	// Answers and jobs get a moment more, to report the runs that were interrupted.
+	after, cancel := context.WithTimeout(context.Background(), limit+5*time.Second)
+	defer cancel()
+	var rest sync.WaitGroup
+	rest.Go(func() { stopFlows(after) })
+	rest.Go(func() { stopJobs(after) })
+	rest.Go(func() { _ = server.Shutdown(after) }) // Close ends what it leaves
+
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	s.Runs.Drain(ctx)
+	s.Sandboxes.Close()
+	// With no run left, a request that is still open is a stream or a poll that has no end of its own.
+	late := time.AfterFunc(2*time.Second, func() { server.Close() })
+	defer late.Stop()
+	rest.Wait()
+	s.Log.Info("stopped")
+}

@@ -1,0 +1,218 @@
+// Package server wires Glovebox's services together, and runs the life of the HTTP server
+// from listening to draining. Its folders are the entrances that it serves.
+package server
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/automation/agent"
+	"github.com/glovebox/glovebox/internal/automation/flow"
+	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/record/audit"
+	"github.com/glovebox/glovebox/internal/record/credential"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
+	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/health"
+	"github.com/glovebox/glovebox/internal/service/probe"
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
+	"github.com/glovebox/glovebox/internal/telemetry"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// Services are the parts of one Glovebox process, wired together. They are the operator's:
+// an entrance is handed only those that it needs.
+type Services struct {
+	Config      *config.Config
+	Log         *slog.Logger
+	Store       *store.Store
+	Audit       *audit.Log
+	Credentials *credential.Vault
+	Runner      *sandbox.Runner
+	Approvals   *approval.Service
+	Admission   *admission.Controller
+	Health      *health.Monitor
+	Runs        *runs.Service
+	Queue       *runs.Queue
+	Sandboxes   *sandboxes.Service
+	Flows       *flow.Engine
+
+	note    func(format string, args ...any)
+	closers []func()
+}
+
+// Mode is the kind of process that the services are for.
+type Mode int
+
+// The modes.
+const (
+	// Command does what its user asks, with no bound on its sandboxes.
+	Command Mode = iota
+	// SingleRun is a Command whose every millisecond counts: see store.Options.Lazy and Store.Leave.
+	SingleRun
+	// Stdio serves one MCP host. It bounds its sandboxes, since a model can send many calls at once.
+	Stdio
+	// Daemon serves HTTP: it has quicker writes, a full log as JSON, a memory budget, and no run before a probe.
+	Daemon
+)
+
+// Options say how a process wants its services.
+type Options struct {
+	Mode Mode
+	// NoRecord opens no store, and gives only Runner, Admission, Health and Runs.
+	NoRecord bool
+	// Database, when set, is the URL of a PostgreSQL database to use in place of the configured store.
+	Database string
+	// Progress, when set, is told how the download of an image is going.
+	Progress io.Writer
+	// Note tells the user, in one line, of a problem that stops nothing.
+	Note func(format string, args ...any)
+}
+
+// Open wires the services. It starts no sandbox and no worker. The caller must Close them.
+func Open(ctx context.Context, cfg *config.Config, o Options) (*Services, error) {
+	s := &Services{Config: cfg, note: o.Note, Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+	if o.Mode == Daemon {
+		s.Log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	}
+	if err := s.open(ctx, o); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Services) open(ctx context.Context, o Options) error {
+	cfg := s.Config
+	room, err := capacity(cfg, o.Mode)
+	if err == nil && !o.NoRecord {
+		err = s.openRecord(ctx, o)
+	}
+	if err != nil {
+		return err
+	}
+	shared := RunnerConfig(cfg)
+	shared.Progress = o.Progress
+	s.Runner = sandbox.New(shared)
+	s.onClose(func() {
+		if err := s.Runner.Close(); err != nil {
+			s.note("%v", err)
+		}
+	})
+	s.Admission = admission.New(room)
+	s.Health = health.New(health.Options{
+		Store: s.Store, Runner: s.Runner, Profile: cfg.Profile, RequireProbe: o.Mode == Daemon, ProbeRun: probe.OwnRunner(RunnerConfig(cfg)), Log: s.Log,
+	})
+	s.Runs = runs.New(runs.Options{
+		Store: s.Store, Runner: s.Runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL),
+		Admission: s.Admission, Health: s.Health, Approvals: s.Approvals, Log: s.Log,
+	})
+	if o.NoRecord {
+		return nil
+	}
+	s.Queue = runs.NewQueue(s.Runs)
+	s.Sandboxes = sandboxes.New(sandboxes.Options{
+		Store: s.Store, Runs: s.Runs, Runner: s.Runner, Admission: s.Admission, Health: s.Health, Bounds: cfg.Kept, Log: s.Log,
+	})
+	model, err := ModelEndpoint(cfg)
+	if err != nil {
+		return err
+	}
+	s.Flows = flow.New(flow.Options{
+		Store: s.Store, Runs: s.Runs, Safe: s.Health.Safe, Model: model, Approvals: s.Approvals, Credentials: s.Credentials,
+		Network: shared.Network, Log: flowLog(s.Log, o.Mode == Daemon),
+	})
+	return nil
+}
+
+// capacity is how much of [server] bounds a process in this mode.
+func capacity(cfg *config.Config, mode Mode) (admission.Capacity, error) {
+	if mode != Stdio && mode != Daemon {
+		return admission.Capacity{}, nil
+	}
+	settings := cfg.Server
+	room := admission.Capacity{Sandboxes: settings.MaxSandboxes, Queue: settings.Queue, Backlog: settings.Backlog}
+	if mode == Stdio {
+		return room, nil
+	}
+	profile, err := cfg.Profile("")
+	room.Wait = settings.QueueWait.Duration
+	room.Memory = cmp.Or(int64(settings.MemoryBudget), int64(settings.MaxSandboxes)*profile.Policy.Limits.Memory)
+	return room, err
+}
+
+// openRecord opens the store and what stands on it alone.
+func (s *Services) openRecord(ctx context.Context, o Options) (err error) {
+	cfg := s.Config
+	endpoint, headers := cfg.Telemetry.OTLP()
+	if stop, err := telemetry.StartTraces(endpoint, headers, s.Log); err != nil {
+		s.Log.Warn("no traces are sent", "error", err) // the variables may be meant for another program
+	} else {
+		s.onClose(stop)
+	}
+
+	s.Store, err = store.Open(ctx, store.Options{Home: cfg.Home, URL: cmp.Or(o.Database, cfg.Record.DatabaseURL()), Server: o.Mode == Daemon, Lazy: o.Mode == SingleRun})
+	if err != nil {
+		return err
+	}
+	if o.Mode == SingleRun {
+		s.onClose(s.Store.Leave)
+	} else {
+		s.onClose(func() { s.Store.Close() })
+	}
+	s.Audit, s.Credentials = audit.New(s.Store, cfg.Home), credential.New(s.Store, cfg.Home)
+	if s.Approvals, err = newApprovals(cfg, s.Store, s.Log); err != nil {
+		return err
+	}
+	s.onClose(s.Approvals.Close)
+	return nil
+}
+
+// RunnerConfig is what the configuration says of every sandbox.
+func RunnerConfig(cfg *config.Config) sandbox.Config {
+	return sandbox.Config{Home: cfg.Home, Network: cfg.NetworkSettings(), Index: cfg.IndexSettings()}
+}
+
+// publicIndex is an index's URL as the record may keep it.
+func publicIndex(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	u.User, u.RawQuery = nil, ""
+	return strings.TrimSuffix(strings.TrimSuffix(u.String(), "/"), "https://pypi.org/simple")
+}
+
+func (s *Services) onClose(f func()) { s.closers = append(s.closers, f) }
+
+// Close destroys the sandboxes that are left, and then lets go of the store.
+func (s *Services) Close() {
+	for _, f := range slices.Backward(s.closers) {
+		f()
+	}
+}
+
+// ModelEndpoint is the model server that the operator has set, if any.
+func ModelEndpoint(cfg *config.Config) (agent.Endpoint, error) {
+	m, err := cfg.Model.Settled()
+	return agent.Endpoint{
+		URL: m.URL, Key: m.Key, Model: m.Name, ModelFrom: m.NameFrom,
+		Timeout: m.Timeout.Duration, Retries: int(*m.Retries), MaxTurns: int(m.MaxTurns),
+	}, err
+}
+
+// flowLog shows a command's user what consoleLog nodes write, which is below a warning.
+func flowLog(log *slog.Logger, server bool) *slog.Logger {
+	if server {
+		return log
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, nil))
+}
