@@ -16,6 +16,7 @@ import (
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/server"
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
@@ -171,7 +172,7 @@ func (q *asking) runCode(ctx context.Context, tool *agent.Tool, call *agent.Call
 		return agent.Failure(err), nil
 	}
 	q.Runs = append(q.Runs, askedRun{req.Code, &run.Result})
-	q.show(fmt.Sprintf("output of %s (%s)", run.ID, run.Status), agent.Printed(&run.Result)+run.Stderr)
+	q.show(fmt.Sprintf("output of %s (%s)", run.ID, run.Status), modeltext.Printed(&run.Result)+run.Stderr)
 	explain(&run.Result, req.Policy.Limits)
 	if files := outputs(&run.Result); q.out != nil {
 		err = save(q.out, files)

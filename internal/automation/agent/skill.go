@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -59,11 +60,11 @@ func toolName(name string) string {
 
 func describeSkill(r *sandbox.Result) expr.Value {
 	if r.Status != sandbox.StatusOK {
-		return failure(r).Set("output", Cut(r.Stdout))
+		return failure(r).Set("output", modeltext.Cut(r.Stdout))
 	}
 	v, ok := small([]byte(r.Stdout))
 	if !ok {
-		v = expr.NewObject().Set("output", Cut(r.Stdout)).Set("stderr", CutError(r.Stderr))
+		v = expr.NewObject().Set("output", modeltext.Cut(r.Stdout)).Set("stderr", modeltext.CutError(r.Stderr))
 	}
 	files := slices.DeleteFunc(slices.Clone(r.Files), func(f sandbox.File) bool { return f.Path == reviewFile || path.Ext(f.Path) == ".pyc" })
 	if len(files) == 0 {
@@ -88,7 +89,7 @@ func (t *Tool) DraftIn(r *sandbox.Result) *Draft {
 	for _, f := range r.Files {
 		if d := new(Draft); t.skill && f.Path == reviewFile {
 			if json.Unmarshal(f.Content, d) != nil || d.Text == "" {
-				d.Text = Cut(string(f.Content))
+				d.Text = modeltext.Cut(string(f.Content))
 			}
 			return d
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -76,24 +77,14 @@ func (t *Tool) Answer(r *sandbox.Result) (expr.Value, error) {
 	case sandbox.StatusCanceled:
 		return nil, fmt.Errorf("run the tool %s: %w", t.Name, context.Canceled)
 	case sandbox.StatusInstallFailed:
-		return nil, fmt.Errorf("install the packages of the tool %s: %s", t.Name, CutError(cmp.Or(r.Install, &sandbox.Install{}).Log))
+		return nil, fmt.Errorf("install the packages of the tool %s: %s", t.Name, modeltext.CutError(cmp.Or(r.Install, &sandbox.Install{}).Log))
 	}
 	return nil, fmt.Errorf("run the tool %s: run %s is %s", t.Name, r.ID, r.Status)
 }
 
 // Failure tells the model that its call went wrong.
-func Failure(err error) *expr.Object { return expr.NewObject().Set("error", CutError(err.Error())) }
-
-// Cut brings text for a model down to the strict profile's size, whatever the run's.
-func Cut(text string) string {
-	text, _ = sandbox.Cut(text, sandbox.Strict().Limits.Stdout)
-	return text
-}
-
-// CutError is Cut at the smaller size of stderr.
-func CutError(text string) string {
-	text, _ = sandbox.Cut(text, sandbox.Strict().Limits.Stderr)
-	return text
+func Failure(err error) *expr.Object {
+	return expr.NewObject().Set("error", modeltext.CutError(err.Error()))
 }
 
 // small returns JSON text as a value, if that is within the size for a model.
@@ -161,18 +152,9 @@ func RunCode(files []sandbox.File) *Tool {
 	}
 }
 
-// Printed is a run's standard output, and the text of what it displayed.
-func Printed(r *sandbox.Result) string {
-	parts := []string{r.Stdout}
-	for _, display := range r.Displays {
-		parts = append(parts, "[displayed] ", display["text/plain"], "\n")
-	}
-	return strings.Join(parts, "")
-}
-
 func describeRun(r *sandbox.Result) expr.Value {
 	out := expr.NewObject().Set("status", string(r.Status)).Set("exit_code", r.ExitCode).
-		Set("stdout", Cut(Printed(r))).Set("stderr", CutError(r.Stderr))
+		Set("stdout", modeltext.Cut(modeltext.Printed(r))).Set("stderr", modeltext.CutError(r.Stderr))
 	if len(r.Files) > 0 {
 		out.Set("files", fileList(r.Files))
 	}
@@ -194,7 +176,7 @@ func Python(name, description string, parameters json.RawMessage, code string) *
 			if v, ok := small(r.Value); ok {
 				return v
 			}
-			return Cut(string(r.Value))
+			return modeltext.Cut(string(r.Value))
 		},
 	}
 }

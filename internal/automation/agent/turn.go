@@ -11,6 +11,8 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
+
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 )
 
 // Turn describes a call of the model, for the trace.
@@ -86,7 +88,7 @@ func (a *Agent) observe(ctx context.Context, s *State, turn *Turn) (*reply, erro
 	}
 	span.SetAttributes(attribute.Int64("gen_ai.usage.input_tokens", r.usage.Prompt), attribute.Int64("gen_ai.usage.output_tokens", r.usage.Completion))
 	s.Usage = Usage{s.Usage.Prompt + r.usage.Prompt, s.Usage.Completion + r.usage.Completion, s.Usage.Total + r.usage.Total}
-	turn.Usage, turn.Text = r.usage, Cut(string(r.Content))
+	turn.Usage, turn.Text = r.usage, modeltext.Cut(string(r.Content))
 	for _, c := range r.ToolCalls {
 		turn.Calls = append(turn.Calls, fmt.Sprintf("%.64s", c.Function.Name))
 	}

@@ -16,10 +16,10 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
@@ -152,5 +152,5 @@ func (t *tools) failure(err error) *sdk.CallToolResult {
 		t.Log.Error("tool call failed", "error", err)
 		return &sdk.CallToolResult{IsError: true, Content: text("Glovebox failed, and the fault is not in the call; its log has the cause")}
 	}
-	return &sdk.CallToolResult{IsError: true, Content: text(agent.CutError(err.Error()))}
+	return &sdk.CallToolResult{IsError: true, Content: text(modeltext.CutError(err.Error()))}
 }

@@ -13,9 +13,9 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -49,9 +49,9 @@ func (t *tools) render(run *store.Run) *sdk.CallToolResult {
 	if run.Open() {
 		return &sdk.CallToolResult{Content: text(t.describePending(run))}
 	}
-	content := text(agent.Cut(agent.Printed(&run.Result)), section("stderr", agent.CutError(run.Stderr)))
+	content := text(modeltext.Cut(modeltext.Printed(&run.Result)), section("stderr", modeltext.CutError(run.Stderr)))
 	if run.Status == sandbox.StatusInstallFailed && run.Install != nil {
-		content = append(content, text(section("installer", agent.CutError(run.Install.Log)))...)
+		content = append(content, text(section("installer", modeltext.CutError(run.Install.Log)))...)
 	}
 	images, more := figures(&run.Result)
 	notes := append([]string{t.describeEnd(run)}, run.Warnings...)
@@ -63,7 +63,7 @@ func (t *tools) render(run *store.Run) *sdk.CallToolResult {
 			notes = append(notes, fmt.Sprintf("The connection to %s:%d was denied.", c.Host, c.Port))
 		}
 	}
-	content = slices.Concat(content, images, text(section("files", agent.CutError(listing(run.Files))), agent.CutError(t.deliver(run)), agent.CutError(strings.Join(notes, "\n"))))
+	content = slices.Concat(content, images, text(section("files", modeltext.CutError(listing(run.Files))), modeltext.CutError(t.deliver(run)), modeltext.CutError(strings.Join(notes, "\n"))))
 	return &sdk.CallToolResult{Content: content, IsError: run.Status != sandbox.StatusOK}
 }
 
@@ -160,5 +160,5 @@ func listing(files []sandbox.File) string {
 	if len(files) > maxListed {
 		lines = append(lines, "and more")
 	}
-	return agent.Cut(strings.Join(lines, "\n"))
+	return modeltext.Cut(strings.Join(lines, "\n"))
 }

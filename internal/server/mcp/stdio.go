@@ -15,10 +15,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
@@ -136,7 +136,7 @@ func parse(text []byte) (_ jsonrpc.Message, refusal []byte) {
 		if json.Unmarshal(text, &id) != nil || (json.Unmarshal(id.ID, new(string)) != nil && json.Unmarshal(id.ID, new(float64)) != nil) {
 			id.ID = nil
 		}
-		answer, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": id.ID, "error": jsonrpc.Error{Code: code, Message: agent.CutError(why)}})
+		answer, _ := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": id.ID, "error": jsonrpc.Error{Code: code, Message: modeltext.CutError(why)}})
 		return nil, answer
 	}
 	if len(text) > maxMessage {

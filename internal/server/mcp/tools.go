@@ -10,8 +10,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -113,7 +113,7 @@ func (t *tools) getFile(ctx context.Context, in *arguments) (*sdk.CallToolResult
 	if len(file.Content) == 0 || !utf8.Valid(file.Content) || slices.Contains(file.Content, 0) {
 		return &sdk.CallToolResult{Content: text(fmt.Sprintf("%s has %d bytes, and is neither text nor an image small enough to show.", file.Path, file.Size))}, nil
 	}
-	return &sdk.CallToolResult{Content: text(agent.Cut(string(file.Content)))}, nil
+	return &sdk.CallToolResult{Content: text(modeltext.Cut(string(file.Content)))}, nil
 }
 
 func (t *tools) fetch(ctx context.Context, in *arguments) (sandbox.File, error) {
