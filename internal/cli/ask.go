@@ -173,7 +173,7 @@ func (q *asking) runCode(ctx context.Context, tool *agent.Tool, call *agent.Call
 	}
 	q.Runs = append(q.Runs, askedRun{req.Code, &run.Result})
 	q.show(fmt.Sprintf("output of %s (%s)", run.ID, run.Status), modeltext.Printed(&run.Result)+run.Stderr)
-	explain(&run.Result, req.Policy.Limits)
+	explain(&run.Result, run.Request.Policy.Limits)
 	if files := outputs(&run.Result); q.out != nil {
 		err = save(q.out, files)
 	} else if len(files) > 0 {
@@ -186,8 +186,9 @@ func (q *asking) runCode(ctx context.Context, tool *agent.Tool, call *agent.Call
 }
 
 // run waits, if the profile holds the code for a person.
-func (q *asking) run(ctx context.Context, req sandbox.Request) (*store.Run, error) {
-	run, err := q.services.Runs.Run(ctx, runs.Local("ask"), runs.Request{Request: req, Profile: q.profile.Name, Patient: true})
+func (q *asking) run(ctx context.Context, req runs.Request) (*store.Run, error) {
+	req.Profile, req.Override, req.Patient = q.profile.Name, q.services.Operator.Override(q.profile.Policy), true
+	run, err := q.services.Runs.Run(ctx, runs.Local("ask"), req)
 	if err == nil && run.Status == sandbox.StatusPending {
 		run, err = awaitApproval(ctx, q.services, run, false)
 	}

@@ -102,12 +102,21 @@ func startFlow(ctx context.Context, a *app, flags *policyFlags, path, input stri
 	if err != nil {
 		return "", err
 	}
-	if err := flowPolicy(a, flags, &req); err != nil {
+	profile, err := flags.resolveForAll(a)
+	if err != nil {
 		return "", err
 	}
 	s, err := a.services(ctx)
 	if err != nil {
 		return "", err
+	}
+	plain, err := s.Config.Profile(profile.Name)
+	if err != nil {
+		return "", err
+	}
+	// A run with no policy of its own follows its profile, even if that is tightened while the run waits.
+	if req.Profile = profile.Name; plain.Policy.Digest() != profile.Policy.Digest() {
+		req.Override = s.Operator.Override(profile.Policy)
 	}
 	return s.Flows.Start(ctx, runs.Local("cli"), req)
 }
@@ -122,20 +131,6 @@ func savedFlow(ctx context.Context, a *app, name string) (store.Flow, error) {
 	}
 	saved, _, err := s.Flows.Saved(ctx, name, 0)
 	return saved, err
-}
-
-// flowPolicy gives the request a policy of its own only if the flags changed the profile's.
-func flowPolicy(a *app, flags *policyFlags, req *flow.Request) error {
-	profile, err := flags.resolveForAll(a)
-	if err != nil {
-		return err
-	}
-	req.Profile = profile.Name
-	plain, err := a.loaded.Profile(profile.Name)
-	if plain.Policy.Digest() != profile.Policy.Digest() {
-		req.Policy = &profile.Policy
-	}
-	return err
 }
 
 // followFlow takes a run as far as it goes, asking at the terminal if there is one.

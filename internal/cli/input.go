@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -85,7 +86,7 @@ func readInputs(names []string, limit int64) ([]sandbox.File, error) {
 }
 
 // readCode fills in the code from a file, or from standard input for "-".
-func readCode(req *sandbox.Request, name string) error {
+func readCode(req *runs.Request, name string) error {
 	code, err := readFile(name, 16<<20)
 	if err != nil {
 		return err

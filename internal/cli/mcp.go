@@ -89,6 +89,7 @@ func serveMCP(ctx context.Context, a *app, options mcp.Options, profile runs.Pro
 		return err
 	}
 	options.Runs, options.Sandboxes, options.Approvals, options.Log = s.Runs, s.Sandboxes, s.Approvals, s.Log
+	options.Override = s.Operator.Override(profile.Policy)
 	if isTerminal(os.Stdin) {
 		note("waiting for MCP messages on standard input; an MCP host is meant to start this command")
 	}
@@ -107,7 +108,7 @@ func serveMCP(ctx context.Context, a *app, options mcp.Options, profile runs.Pro
 		}
 	})
 	background.Go(func() { s.PruneIfDue(ctx) })
-	err = mcp.Serve(ctx, options, profile, os.Stdin, os.Stdout)
+	err = mcp.Serve(ctx, options, profile.Name, os.Stdin, os.Stdout)
 	cancel()
 	s.Runs.Drain(ctx)
 	s.Sandboxes.Close()

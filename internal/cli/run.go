@@ -75,7 +75,8 @@ func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
 	if err != nil {
 		return err
 	}
-	return f.execute(ctx, s, runs.Request{Request: req, Profile: profile.Name}, func(*store.Run) { s.PruneIfDue(ctx) })
+	req.Profile, req.Override = profile.Name, s.Operator.Override(profile.Policy)
+	return f.execute(ctx, s, req, func(*store.Run) { s.PruneIfDue(ctx) })
 }
 
 // execute does a run, prints it, and then calls after if there was a result.
@@ -91,7 +92,7 @@ func (f *runFlags) execute(ctx context.Context, s *server.Services, req runs.Req
 	defer cancel()
 	endStreams := func() {}
 	if !f.json {
-		endStreams = streamLive(&req.Request, cancel)
+		endStreams = streamLive(&req, cancel)
 	}
 	run, err := s.Runs.Run(ctx, runs.Local("cli"), req)
 	endStreams()
@@ -102,13 +103,13 @@ func (f *runFlags) execute(ctx context.Context, s *server.Services, req runs.Req
 		return err
 	}
 	defer after(run)
-	return f.report(run, req.Policy.Limits, out)
+	return f.report(run, out)
 }
 
-func (f *runFlags) request(ctx context.Context, args []string, policy sandbox.Policy) (req sandbox.Request, err error) {
+func (f *runFlags) request(ctx context.Context, args []string, policy sandbox.Policy) (req runs.Request, err error) {
 	// Reading a terminal or a pipe heeds no context, and nothing needs cleaning up yet.
 	defer context.AfterFunc(ctx, func() { os.Exit(exitInterrupted) })()
-	req = sandbox.Request{Code: f.code, Language: f.language, NoCache: f.noCache, Policy: policy}
+	req = runs.Request{Code: f.code, Language: f.language, NoCache: f.noCache}
 	if !inBackground() {
 		req.Stdin = os.Stdin
 	}
@@ -143,11 +144,12 @@ func (f *runFlags) request(ctx context.Context, args []string, policy sandbox.Po
 	}
 	// The script may be among the files of a folder.
 	req.Files = slices.DeleteFunc(req.Files, func(file sandbox.File) bool { return file.Path == req.Name && string(file.Content) == req.Code })
-	return req, req.Validate()
+	_, err = req.Under(policy) // so that a bad request does not cost the opening of the store
+	return req, err
 }
 
 // streamLive sends the code's output straight to ours, and cancels the run when nobody reads it any more.
-func streamLive(req *sandbox.Request, cancel func()) (end func()) {
+func streamLive(req *runs.Request, cancel func()) (end func()) {
 	stdout, endStdout := shield(os.Stdout)
 	stderr, endStderr := shield(os.Stderr)
 	req.Stdout, req.Stderr = cancelOnError{stdout, cancel}, stderr
@@ -174,7 +176,7 @@ func (w cancelOnError) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func (f *runFlags) report(run *store.Run, limits sandbox.Limits, out *os.Root) (err error) {
+func (f *runFlags) report(run *store.Run, out *os.Root) (err error) {
 	result := &run.Result
 	switch {
 	case f.json:
@@ -187,7 +189,7 @@ func (f *runFlags) report(run *store.Run, limits sandbox.Limits, out *os.Root) (
 		err = errors.Join(err, save(out, files))
 	}
 	if !f.json {
-		explain(result, limits)
+		explain(result, run.Request.Policy.Limits)
 		if len(files) > 0 && out == nil {
 			note("%s not saved; keep outputs with --out DIR", listed(files))
 		} else if len(files) > 0 && err == nil && isTerminal(os.Stderr) {

@@ -98,7 +98,7 @@ func runsReplayCommand(a *app) *cobra.Command {
 		Use: "replay ID", Short: "Run a run again, with the same inputs, policy and package versions", Args: exactly(1),
 		RunE: withRuns(a, func(ctx context.Context, s *server.Services, found []*store.Run) error {
 			was := found[0]
-			req, err := s.Runs.Replay(ctx, was, os.Getenv)
+			req, err := s.Operator.Replay(ctx, was, os.Getenv)
 			if err != nil {
 				return fmt.Errorf("replay %s: %w", was.ID, err)
 			}

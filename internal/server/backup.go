@@ -114,8 +114,8 @@ func copyFile(to, from string) error {
 func cancelOpenWork(ctx context.Context, s *store.Store) (n int, err error) {
 	approvals, by := approval.New(approval.Options{Store: s}), runs.Local("cli")
 	defer approvals.Close()
-	service := runs.New(runs.Options{Store: s, Approvals: approvals})
-	flows := flow.New(flow.Options{Store: s, Runs: service, Approvals: approvals})
+	service, operator := runs.New(runs.Options{Store: s, Approvals: approvals})
+	flows := flow.New(flow.Options{Store: s, Runs: service, Approvals: approvals}, operator)
 	open, err := s.OpenFlowRuns(ctx, "", "", "")
 	if err != nil {
 		return 0, err

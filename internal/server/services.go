@@ -41,6 +41,7 @@ type Services struct {
 	Admission   *admission.Controller
 	Health      *health.Monitor
 	Runs        *runs.Service
+	Operator    runs.Operator
 	Queue       *runs.Queue
 	Sandboxes   *sandboxes.Service
 	Flows       *flow.Engine
@@ -67,7 +68,7 @@ const (
 // Options say how a process wants its services.
 type Options struct {
 	Mode Mode
-	// NoRecord opens no store, and gives only Runner, Admission, Health and Runs.
+	// NoRecord opens no store, and gives only Runner, Admission, Health, Runs and Operator.
 	NoRecord bool
 	// Database, when set, is the URL of a PostgreSQL database to use in place of the configured store.
 	Database string
@@ -111,7 +112,7 @@ func (s *Services) open(ctx context.Context, o Options) error {
 	s.Health = health.New(health.Options{
 		Store: s.Store, Runner: s.Runner, Profile: cfg.Profile, RequireProbe: o.Mode == Daemon, ProbeRun: probe.OwnRunner(RunnerConfig(cfg)), Log: s.Log,
 	})
-	s.Runs = runs.New(runs.Options{
+	s.Runs, s.Operator = runs.New(runs.Options{
 		Store: s.Store, Runner: s.Runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL),
 		Admission: s.Admission, Health: s.Health, Approvals: s.Approvals, Log: s.Log,
 	})
@@ -129,7 +130,7 @@ func (s *Services) open(ctx context.Context, o Options) error {
 	s.Flows = flow.New(flow.Options{
 		Store: s.Store, Runs: s.Runs, Safe: s.Health.Safe, Model: model, Approvals: s.Approvals, Credentials: s.Credentials,
 		Network: shared.Network, Log: flowLog(s.Log, o.Mode == Daemon),
-	})
+	}, s.Operator)
 	return nil
 }
 

@@ -159,7 +159,11 @@ func TestAToolOnlyNarrowsThePolicy(t *testing.T) {
 	tool := RunCode(nil)
 	tool.Timeout = time.Hour
 	code := expr.NewObject().Set("code", "1").Set("requirements", expr.NewList("leak"))
-	req, err := tool.Request(code, policy)
+	asked, err := tool.Request(code, policy)
+	if err != nil {
+		t.Fatal(err)
+	}
+	req, err := asked.Under(policy)
 	if err != nil || req.Policy.Allow != nil || req.Policy.Install || req.Requirements != nil || req.Policy.Limits != policy.Limits {
 		t.Errorf("%v, %+v", err, req)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -35,9 +36,9 @@ func Skill(name string, files []sandbox.File) *Tool {
 		Name:        skillPrefix + toolName(name),
 		Description: "Run the skill " + name + ".",
 		Parameters:  stringParameters(0, [2]string{"input", "What the skill reads on its standard input."}),
-		request: func(arguments *expr.Object) (sandbox.Request, error) {
+		request: func(arguments *expr.Object) (runs.Request, error) {
 			input, _ := arguments.Get("input")
-			return sandbox.Request{
+			return runs.Request{
 				Code: string(script.Content), Name: script.Path, Files: others,
 				Env:   map[string]string{"_OUTPUT_DIR": "/workspace"},
 				Stdin: strings.NewReader(expr.Render(cmp.Or[expr.Value](input, ""))),

@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -34,7 +34,7 @@ type Tool struct {
 	Parameters  json.RawMessage `json:"parameters"`
 	Grant       `json:"-"`
 
-	request func(arguments *expr.Object) (sandbox.Request, error)
+	request func(arguments *expr.Object) (runs.Request, error)
 	answer  func(*sandbox.Result) expr.Value
 	skill   bool
 }
@@ -49,23 +49,21 @@ type Grant struct {
 	Gated bool
 }
 
-// Request turns a call into a run under the policy. An error is for the model.
-func (t *Tool) Request(arguments *expr.Object, policy sandbox.Policy) (sandbox.Request, error) {
+// Request turns a call into a request that gets no more of the ceiling than the tool's
+// grant, and checks it against that ceiling. An error is for the model.
+func (t *Tool) Request(arguments *expr.Object, ceiling sandbox.Policy) (runs.Request, error) {
 	req, err := t.request(arguments)
 	if err != nil {
 		return req, err
 	}
-	if len(t.Requirements) > 0 && !policy.Install {
-		return req, errors.New("the tool needs packages, and the profile allows no installs")
-	}
 	// A model never chooses a package: the name alone would carry data out to the index.
-	policy.Install, policy.Packages = false, slices.Concat(policy.Packages, t.Requirements)
+	req.NoInstall, req.Packages = true, t.Requirements
 	if !t.Network {
-		policy.Allow, policy.Secrets = nil, nil
+		req.Allow = []string{}
 	}
-	policy.Limits.Timeout = min(policy.Limits.Timeout, cmp.Or(t.Timeout, policy.Limits.Timeout))
-	req.Policy = policy
-	return req, req.Validate()
+	req.Limits.Timeout = min(ceiling.Limits.Timeout, t.Timeout)
+	_, err = req.Under(ceiling)
+	return req, err
 }
 
 // Answer is what the model is told of a run. An error means that the run says
@@ -140,13 +138,13 @@ func RunCode(files []sandbox.File) *Tool {
 		Description: "Run a Python script in a new sandbox and get what it prints. " +
 			"Nothing is kept between calls, and no packages can be installed.",
 		Parameters: stringParameters(1, [2]string{"code", "The whole script."}),
-		request: func(arguments *expr.Object) (sandbox.Request, error) {
+		request: func(arguments *expr.Object) (runs.Request, error) {
 			v, _ := arguments.Get("code")
 			code, _ := v.(string)
 			if strings.TrimSpace(code) == "" {
-				return sandbox.Request{}, errors.New(`give the script as the string "code"`)
+				return runs.Request{}, errors.New(`give the script as the string "code"`)
 			}
-			return sandbox.Request{Code: code, Files: files}, nil
+			return runs.Request{Code: code, Files: files}, nil
 		},
 		answer: describeRun,
 	}
@@ -165,9 +163,9 @@ func describeRun(r *sandbox.Result) expr.Value {
 func Python(name, description string, parameters json.RawMessage, code string) *Tool {
 	return &Tool{
 		Name: name, Description: description, Parameters: parameters,
-		request: func(arguments *expr.Object) (sandbox.Request, error) {
+		request: func(arguments *expr.Object) (runs.Request, error) {
 			params := expr.NewObject().Set("name", name).Set("arguments", string(expr.Encode(arguments)))
-			return sandbox.Request{Code: code + "\n\n\n" + callTool, Params: expr.Encode(params)}, nil
+			return runs.Request{Code: code + "\n\n\n" + callTool, Params: expr.Encode(params)}, nil
 		},
 		answer: func(r *sandbox.Result) expr.Value {
 			if r.Status != sandbox.StatusOK || len(r.Value) == 0 {

@@ -36,7 +36,8 @@ func TestToolsRunInTheSandbox(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		result, err := runner.Run(t.Context(), req)
+		given, _ := req.Under(sandbox.Standard())
+		result, err := runner.Run(t.Context(), given)
 		if err != nil {
 			t.Fatal(err)
 		}

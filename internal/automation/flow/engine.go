@@ -47,6 +47,9 @@ type Options struct {
 // Engine saves workflows and runs them. Any number of engines may share a store.
 type Engine struct {
 	Options
+	// operator restores the policy that a stored run was given, and vouches for its approvals.
+	// It is not among the Options, since those can be read by every entrance that has the engine.
+	operator runs.Operator
 	// batch is how many steps that only compute may share a checkpoint.
 	batch int
 	// atBoundary is called on each side of a checkpoint.
@@ -58,13 +61,13 @@ type Engine struct {
 	serving
 }
 
-// New returns an engine. It starts nothing.
-func New(o Options) *Engine {
+// New returns an engine. The operator is that of o.Runs. It starts nothing.
+func New(o Options, operator runs.Operator) *Engine {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	if o.Safe == nil {
 		o.Safe = func() error { return nil }
 	}
-	e := &Engine{Options: o, batch: 256, atBoundary: func() {}}
+	e := &Engine{Options: o, operator: operator, batch: 256, atBoundary: func() {}}
 	e.registerOwner()
 	return e
 }
@@ -77,8 +80,8 @@ type Request struct {
 	Workflow *Workflow
 	// Profile, when empty, is the saved workflow's or the default.
 	Profile string
-	// Policy replaces the profile's. Only the operator's own entrances set it.
-	Policy *sandbox.Policy
+	// Override, which only the operator can make, replaces the profile's policy.
+	Override runs.Override
 	// NoCache installs packages afresh.
 	NoCache bool
 	// Body is JSON, and empty means {}.
@@ -98,11 +101,14 @@ func (e *Engine) Start(ctx context.Context, caller store.Caller, req Request) (s
 		}
 		w, head.Flow, head.Version, req.Profile = loaded, saved.Name, saved.Version, cmp.Or(req.Profile, saved.Profile)
 	}
-	profile, err := e.Runs.Profile(caller, req.Profile)
+	profile, err := e.Runs.Ceiling(caller, req.Profile, req.Override)
 	if err != nil {
 		return "", err
 	}
-	o := origin{Caller: caller, Profile: profile.Name, Policy: req.Policy, NoCache: req.NoCache, Trace: telemetry.Traceparent(ctx)}
+	o := origin{Caller: caller, Profile: profile.Name, NoCache: req.NoCache, Trace: telemetry.Traceparent(ctx)}
+	if req.Override != (runs.Override{}) {
+		o.Policy = &profile.Policy
+	}
 	body, err := decodeBody(req.Body)
 	if err == nil {
 		o.Request, err = encodeRequest(req.Headers, req.Query, body)

@@ -74,14 +74,14 @@ var (
 // newEngine allows loopback, where the tests' own servers are.
 func newEngine(s *store.Store, home string, runner *sandbox.Runner) *Engine {
 	approvals := approval.New(approval.Options{Store: s, PublicURL: "http://glovebox.test"})
-	service := runs.New(runs.Options{Store: s, Runner: runner, Approvals: approvals, Profile: func(name string) (runs.Profile, error) {
+	service, operator := runs.New(runs.Options{Store: s, Runner: runner, Approvals: approvals, Profile: func(name string) (runs.Profile, error) {
 		p := runs.Profile{Name: name, Policy: sandbox.Standard(), RequireApproval: name == "held"}
 		if name != "offline" {
 			p.Policy.Allow = []string{"127.0.0.1"}
 		}
 		return p, nil
 	}})
-	return New(Options{Store: s, Runs: service, Approvals: approvals, Credentials: credential.New(s, home)})
+	return New(Options{Store: s, Runs: service, Approvals: approvals, Credentials: credential.New(s, home)}, operator)
 }
 
 type rig struct {

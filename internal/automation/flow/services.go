@@ -49,11 +49,12 @@ func (o origin) runner() store.Caller {
 // code could not run for a reason of the server's, which is no failure of the node.
 func (e *Engine) services(head store.FlowRun, o origin, interrupt func(error)) (_ *node.Services, release func()) {
 	profile, unusable := e.policy(o)
-	request := func(req sandbox.Request, approvalID string) runs.Request {
-		req.NoCache = o.NoCache
-		return runs.Request{Request: req, Profile: o.Profile, Parent: head.ID, Approval: approvalID, Patient: true}
+	request := func(req runs.Request, approvalID string) runs.Request {
+		req.NoCache, req.Profile, req.Parent, req.Patient = o.NoCache, o.Profile, head.ID, true
+		req.Override = e.operator.Approved(e.operator.Override(profile.Policy), approvalID)
+		return req
 	}
-	runApproved := func(ctx context.Context, approvalID string, req sandbox.Request) (*sandbox.Result, error) {
+	runApproved := func(ctx context.Context, approvalID string, req runs.Request) (*sandbox.Result, error) {
 		if profile.RequireApproval && approvalID == "" {
 			return nil, fmt.Errorf("the profile %s lets only approved code run", profile.Name)
 		}
@@ -73,10 +74,10 @@ func (e *Engine) services(head store.FlowRun, o origin, interrupt func(error)) (
 	return &node.Services{
 		Policy: profile.Policy, Held: profile.RequireApproval, Model: e.Model, Log: e.Log.With("run", head.ID),
 		RunApproved: runApproved, Transport: way, Reachable: way.reachable, Credential: e.Credentials.Value,
-		RunCode: func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
+		RunCode: func(ctx context.Context, req runs.Request) (*sandbox.Result, error) {
 			return runApproved(ctx, "", req)
 		},
-		Prepare: func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
+		Prepare: func(ctx context.Context, req runs.Request) (*sandbox.Result, error) {
 			return e.Runs.Prepare(ctx, o.runner(), request(req, ""))
 		},
 	}, way.close

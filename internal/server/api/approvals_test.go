@@ -54,7 +54,7 @@ func (g *gated) Prepare(ctx context.Context, req sandbox.Request) (*sandbox.Resu
 func newGated(t *testing.T, s *store.Store, expiry time.Duration) *gated {
 	g := &gated{Runner: sandboxtest.Runner(t), t: t, policy: sandbox.Strict(), tokens: map[store.Role]string{}}
 	approvals := approval.New(approval.Options{Store: s, Expiry: expiry})
-	service := runs.New(runs.Options{Store: s, Runner: g, Approvals: approvals, Profile: func(string) (runs.Profile, error) {
+	service, _ := runs.New(runs.Options{Store: s, Runner: g, Approvals: approvals, Profile: func(string) (runs.Profile, error) {
 		return runs.Profile{Name: "gated", Policy: g.policy, RequireApproval: true}, nil
 	}})
 	g.server = api.New(api.Services{Store: s, Runs: service, Queue: runs.NewQueue(service), Approvals: approvals, Log: slog.New(slog.DiscardHandler), MaxBody: 1 << 20})

@@ -12,6 +12,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
 	"github.com/glovebox/glovebox/internal/server/api"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 const greeter = `{"name": "say hello", "nodes": [
@@ -26,7 +27,7 @@ func TestWorkflowsOverHTTP(t *testing.T) {
 		g := newGated(t, s, 0)
 		services := g.server.Services
 		services.Approvals = approval.New(approval.Options{Store: s})
-		services.Flows = flow.New(flow.Options{Store: s, Runs: services.Runs, Approvals: services.Approvals})
+		services.Flows = flow.New(flow.Options{Store: s, Runs: services.Runs, Approvals: services.Approvals}, runs.Operator{})
 		g.server = api.New(services)
 		defer services.Flows.Serve(t.Context())(context.Background())
 		stopJobs, err := s.StartJobs(t.Context(), slog.New(slog.DiscardHandler))

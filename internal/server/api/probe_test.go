@@ -53,7 +53,7 @@ func TestRunsAreRefusedWhileTheProbeFails(t *testing.T) {
 	}
 
 	// A healthy server of the same store has accepted this one, and takes no jobs.
-	queued, err := wire(t, options{Store: s.store, Runner: door.Runner}).Queue.Start(t.Context(), store.System(), runs.Request{Request: sandbox.Request{Code: "pass"}, Profile: "small"})
+	queued, err := wire(t, options{Store: s.store, Runner: door.Runner}).Queue.Start(t.Context(), store.System(), runs.Request{Code: "pass", Profile: "small"})
 	must(t, err)
 	if err := s.services.Queue.Resume(t.Context(), queued.ID); err == nil || len(s.List("status=queued")) != 1 {
 		t.Errorf("a queued run was not left for later: %v, %+v", err, s.List(""))
@@ -75,7 +75,7 @@ func TestRunsAreRefusedWhileTheProbeFails(t *testing.T) {
 func workflowLeftForLater(t *testing.T, services api.Services) (status func() string) {
 	ctx, place := t.Context(), store.Options{Home: t.TempDir()}
 	s, db := storetest.Open(t, place), storetest.Raw(t, place)
-	engine := flow.New(flow.Options{Store: s, Runs: services.Runs, Safe: services.Health.Safe, Approvals: approval.New(approval.Options{Store: s})})
+	engine := flow.New(flow.Options{Store: s, Runs: services.Runs, Safe: services.Health.Safe, Approvals: approval.New(approval.Options{Store: s})}, runs.Operator{})
 	workflow, err := flow.Load([]byte(`{"nodes": [{"id": "a", "type": "textInput", "data": {"label": "a"}}], "edges": []}`))
 	must(t, err)
 	id, err := engine.Start(ctx, store.System(), flow.Request{Workflow: workflow})

@@ -207,7 +207,7 @@ func TestStreamNeverSplitsACharacter(t *testing.T) {
 func TestRunEndsWhenCanceledOrItsClientLeaves(t *testing.T) {
 	storetest.EachPlace(t, func(t *testing.T, o store.Options) {
 		s := serve(t, options{Store: storetest.Open(t, o)})
-		other := runs.New(runs.Options{Store: storetest.Open(t, o)})
+		other, _ := runs.New(runs.Options{Store: storetest.Open(t, o)})
 		for how, end := range map[string]func(id string, leave func() error){
 			"leaving":         func(_ string, leave func() error) { must(t, leave()) },
 			"the route":       func(id string, _ func() error) { s.Call(200, "POST /v1/runs/"+id+"/cancel", "") },

@@ -39,6 +39,8 @@ type Options struct {
 
 	// The rest is for stdio, where the user is the operator.
 
+	// Override holds the policy that the user's flags have set.
+	Override runs.Override
 	// Read holds the folders that input files may come from.
 	Read Folders
 	// Save, when set, writes a result's outputs and returns their paths.

@@ -30,11 +30,14 @@ const (
 )
 
 // Serve speaks MCP on a pair of streams, until the input or the context ends.
-func Serve(ctx context.Context, o Options, profile runs.Profile, in io.Reader, out io.Writer) error {
+func Serve(ctx context.Context, o Options, profile string, in io.Reader, out io.Writer) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	t := &tools{Options: o, caller: runs.Local("mcp"), profile: profile}
+	t := &tools{Options: o, caller: runs.Local("mcp")}
 	t.caller.Role = store.RoleRun // the user is an admin, but their model is not
+	if t.profile, err = o.Runs.Ceiling(t.caller, profile, o.Override); err != nil {
+		return err
+	}
 	c := &lines{out: out, messages: make(chan jsonrpc.Message), done: ctx.Done(), end: cancel}
 	go c.receive(bufio.NewReaderSize(in, 64<<10))
 	if err := t.server().Run(binding(ctx), c); ctx.Err() == nil {

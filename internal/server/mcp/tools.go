@@ -20,10 +20,10 @@ import (
 const decisionWait = 20 * time.Second
 
 func (t *tools) request(in *arguments) (req runs.Request, err error) {
-	req.Profile, req.Policy, req.NoCache = t.profile.Name, t.profile.Policy, t.NoCache
+	req.Profile, req.Override, req.NoCache = t.profile.Name, t.Override, t.NoCache
 	req.Code, req.Language, req.Requirements = in.Code, in.Language, in.Requirements
 	req.OnPhase, req.Stdout = in.progress.enter, in.progress
-	req.Files, err = t.Read.load(in.Files, req.Policy.Limits.Input)
+	req.Files, err = t.Read.load(in.Files, t.profile.Policy.Limits.Input)
 	return req, err
 }
 

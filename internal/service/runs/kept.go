@@ -8,30 +8,38 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 )
 
-// KeptSandbox is a sandbox that outlives the runs in it.
+// KeptSandbox is what all the runs in one kept sandbox share. It holds nothing else
+// of the request that created the sandbox, whose files may be large.
 type KeptSandbox struct {
-	ID string
-	// Plan is that of the request which created it.
-	Plan *Plan
-	// Use calls execute while it has the sandbox to itself, and room for it to run.
-	Use func(ctx context.Context, execute func(RunFunc) (*store.Run, error)) (*store.Run, error)
+	id, profile, language string
+	policy                Override
+	requirements          []string
+	env                   map[string]string
 }
 
-// RunIn is Run in a kept sandbox, under the policy that the sandbox was created with.
-func (s *Service) RunIn(ctx context.Context, caller Caller, req Request, in KeptSandbox) (*store.Run, error) {
-	created := in.Plan.Request()
-	req.Parent, req.Profile, req.Policy, req.Language = in.ID, in.Plan.Profile(), created.Policy, cmp.Or(req.Language, created.Language)
+// Kept returns what RunIn needs of the sandbox that is created from a plan.
+func (p *Plan) Kept(id string) KeptSandbox {
+	req := p.request
+	return KeptSandbox{id, p.run.Profile, req.Language, Operator{p.service}.Override(req.Policy), req.Requirements, req.Env}
+}
+
+// UseFunc calls execute while it has a kept sandbox to itself, and room for it to run.
+type UseFunc func(ctx context.Context, execute func(RunFunc) (*store.Run, error)) (*store.Run, error)
+
+// RunIn is Run in a kept sandbox, whose policy is the ceiling.
+func (s *Service) RunIn(ctx context.Context, caller Caller, req Request, in KeptSandbox, use UseFunc) (*store.Run, error) {
+	req.Parent, req.Profile, req.Override, req.Language = in.id, in.profile, in.policy, cmp.Or(req.Language, in.language)
 	p, err := s.Plan(ctx, caller, req)
 	if err != nil {
 		return nil, err
 	}
-	p.run.Request.Requirements, p.run.Request.Env = created.Requirements, created.Env
+	p.run.Request.Requirements, p.run.Request.Env = in.requirements, in.env
 
 	var run *store.Run
 	if err = checkRepeat(ctx, s.store.Reader, p.run); err == nil {
 		ctx, span := startSpan(ctx, p.run)
 		defer span.End()
-		run, err = in.Use(ctx, func(through RunFunc) (*store.Run, error) { return s.execute(ctx, p, through) })
+		run, err = use(ctx, func(through RunFunc) (*store.Run, error) { return s.execute(ctx, p, through) })
 	}
 	if repeat := (*repeatError)(nil); errors.As(err, &repeat) {
 		return s.awaitRepeat(ctx, repeat.first)

@@ -17,18 +17,23 @@ const exitNeverRan = 125
 
 // Plan is a run that has been checked and has its ID.
 type Plan struct {
+	service *Service
 	// request has the final policy.
-	request Request
+	request sandbox.Request
 	run     *store.Run
-	// needsApproval is the profile's RequireApproval.
+	// needsApproval says that the run must be held for a person.
 	needsApproval bool
+	// approval is the granted approval of the run's parent that covers it, if there is one.
+	approval string
+	patient  bool
+	onStart  func(id string)
 }
 
 // Profile returns the name of the profile that the run is under.
 func (p *Plan) Profile() string { return p.run.Profile }
 
 // Request returns what the sandbox is given, with the final policy.
-func (p *Plan) Request() sandbox.Request { return p.request.Request }
+func (p *Plan) Request() sandbox.Request { return p.request }
 
 // NeedsApproval says whether the profile holds each run for a person.
 func (p *Plan) NeedsApproval() bool { return p.needsApproval }
@@ -38,27 +43,27 @@ func (p *Plan) demand() admission.Demand {
 }
 
 // Plan settles a request's policy and checks it. Nothing runs, and nothing is recorded.
-func (s *Service) Plan(ctx context.Context, caller Caller, req Request) (*Plan, error) {
-	profile, err := s.resolve(caller, req)
+func (s *Service) Plan(ctx context.Context, caller Caller, asked Request) (*Plan, error) {
+	profile, err := s.Ceiling(caller, asked.Profile, asked.Override)
 	if err != nil {
 		return nil, err
 	}
-	req.Policy = profile.Policy
-	if err := req.Validate(); err != nil {
+	req, err := asked.Under(profile.Policy)
+	if err != nil {
 		return nil, err
 	}
-	if key := req.IdempotencyKey; len(key) > 255 || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
+	if key := asked.IdempotencyKey; len(key) > 255 || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return nil, &sandbox.RequestError{Field: "Idempotency-Key", Reason: "must be at most 255 printable ASCII characters"}
 	}
 	inputs := &store.RunInputs{
 		Code: req.Code, Language: cmp.Or(req.Language, sandbox.Python), Name: req.Name, Params: req.Params,
 		Env: req.Env, Requirements: req.Requirements, NoCache: req.NoCache, Policy: req.Policy,
-		IdempotencyKey: req.IdempotencyKey, Traceparent: telemetry.Traceparent(ctx),
+		IdempotencyKey: asked.IdempotencyKey, Traceparent: telemetry.Traceparent(ctx),
 	}
 	if !utf8.ValidString(req.Code) {
 		inputs.RawCode = []byte(req.Code)
 	}
-	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: req.Parent, CreatedAt: store.Now(), Request: inputs}
+	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: asked.Parent, CreatedAt: store.Now(), Request: inputs}
 	run.Result = sandbox.Result{
 		ExitCode: exitNeverRan, // a caller that reads only this must not take an open run for a success
 		Displays: []sandbox.Display{}, Files: []sandbox.File{}, Network: []sandbox.Connection{},
@@ -70,5 +75,8 @@ func (s *Service) Plan(ctx context.Context, caller Caller, req Request) (*Plan, 
 			inputs.Files = append(inputs.Files, spec.NewFile(f.Path, f.Content))
 		}
 	}
-	return &Plan{request: req, run: run, needsApproval: profile.RequireApproval}, nil
+	return &Plan{
+		service: s, request: req, run: run, needsApproval: profile.RequireApproval && asked.Override.approval == "",
+		approval: asked.Override.approval, patient: asked.Patient, onStart: asked.OnStart,
+	}, nil
 }

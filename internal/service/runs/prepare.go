@@ -24,7 +24,7 @@ func (s *Service) prepare(ctx context.Context, p *Plan) (*sandbox.Result, error)
 		return nil, err
 	}
 	defer leave()
-	return s.runner.Prepare(ctx, p.request.Request)
+	return s.runner.Prepare(ctx, p.request)
 }
 
 // hold records a run as pending, and asks a person about it.

@@ -51,6 +51,9 @@ func (q *Queue) startPlan(ctx context.Context, p *Plan) (*store.Run, error) {
 	if err := checkRepeat(ctx, q.runs.store.Reader, p.run); err != nil {
 		return nil, err
 	}
+	if p.approval != "" { // the record does not keep it, so the run would not be bound to what was approved
+		return nil, errors.New("a run under its parent's approval cannot be queued")
+	}
 	if p.needsApproval {
 		return q.runs.hold(ctx, p)
 	}
@@ -90,13 +93,13 @@ func (q *Queue) Resume(ctx context.Context, id string) error {
 	}
 	ctx, span := startSpan(telemetry.WithTraceparent(ctx, run.Request.Traceparent), run)
 	defer span.End()
-	p := &Plan{run: run, request: Request{Patient: true}}
+	p := &Plan{service: q.runs, run: run, patient: true}
 	p.request.Policy = run.Request.Policy
 	leave, err := q.runs.admit(ctx, p)
 	if err == nil {
 		defer leave()
 		// Only now, so that runs which wait hold no files in memory.
-		p.request.Request, err = q.runs.reload(ctx, run, nil)
+		p.request, err = q.runs.reload(ctx, run, nil)
 	}
 	var through RunFunc
 	if err == nil {

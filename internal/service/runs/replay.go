@@ -16,12 +16,19 @@ import (
 // policy, with its packages pinned to the versions that it got. It carries the
 // recorded policy, so it is the operator's to ask for. Lookup gives the values
 // of secrets that the run's profile does not have.
-func (s *Service) Replay(ctx context.Context, run *store.Run, lookup func(name string) string) (Request, error) {
-	restored, err := s.reload(ctx, run, lookup)
+func (o Operator) Replay(ctx context.Context, run *store.Run, lookup func(name string) string) (Request, error) {
+	s := o.service
+	was, err := s.reload(ctx, run, lookup)
 	if err != nil {
 		return Request{}, err
 	}
-	req := Request{Request: restored, Profile: run.Profile, Parent: run.ID}
+	if run.Install != nil {
+		pin(&was, run.Install.Packages)
+	}
+	req := Request{
+		Code: was.Code, Language: was.Language, Name: was.Name, Params: was.Params, Files: was.Files, Env: was.Env,
+		Requirements: was.Requirements, NoCache: was.NoCache, Profile: run.Profile, Override: o.Override(was.Policy), Parent: run.ID,
+	}
 	if _, err := s.profile(run.Profile); err != nil {
 		req.Profile = "" // it has been removed, but its policy is in the record
 	}
@@ -37,9 +44,6 @@ func (s *Service) Replay(ctx context.Context, run *store.Run, lookup func(name s
 	}
 	if run.Install != nil && run.Index != s.index { // or a private package's name would go to another index
 		return req, fmt.Errorf("its packages came from %s, which is not the index in use; name it with --index-url", cmp.Or(run.Index, "PyPI"))
-	}
-	if run.Install != nil {
-		pin(&req.Request, run.Install.Packages)
 	}
 	return req, nil
 }

@@ -1,32 +1,43 @@
 package runs
 
 import (
-	"cmp"
-	"fmt"
+	"encoding/json"
+	"io"
 	"slices"
-	"strings"
 
 	"github.com/glovebox/glovebox/internal/network/egress"
-	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// Request is what an entrance asks for.
+// Request is what an entrance asks for. It has no policy: that is the profile's, which
+// a request can only tighten. The first fields are those of sandbox.Request.
 type Request struct {
-	// Request's Policy is left zero, and comes from the profile. Only the
-	// operator's own entrances set it, to a profile that their flags have changed.
-	sandbox.Request
+	Code, Language, Name string
+	Params               json.RawMessage
+	Files                []sandbox.File
+	Env                  map[string]string
+	Stdin                io.Reader
+	Requirements         []string
+	NoCache              bool
+	Stdout, Stderr       io.Writer
+	OnDisplay            func(sandbox.Display)
+	OnPhase              func(sandbox.Phase)
+
 	// Profile is the default one when empty, or the first that the caller may use.
 	Profile string
+	// Override, which only the operator can make, replaces the profile's policy.
+	Override Override
 	// Limits and Allow tighten the policy. Zero limits and a nil Allow inherit;
 	// an empty Allow means no network.
 	Limits sandbox.Limits
 	Allow  []string
+	// NoInstall refuses Requirements and those in the code's header. With it, Packages are
+	// the only ones beside the profile's own. They need a profile that allows installs.
+	NoInstall bool
+	Packages  []string
+
 	// Parent is the ID of the workflow run, kept sandbox or run that this one comes from.
 	Parent string
-	// Approval is a granted approval of Parent's that covers this code, so Run
-	// does not hold it again. Only a workflow sets it, never an entrance.
-	Approval string
 	// IdempotencyKey makes a repeat of this request return the first one's run.
 	IdempotencyKey string
 	// Patient waits for room for as long as it takes, in place of a *admission.BusyError.
@@ -36,48 +47,30 @@ type Request struct {
 	OnStart func(id string)
 }
 
-// Profile returns a profile that the caller may run code under.
-func (s *Service) Profile(caller Caller, name string) (Profile, error) {
-	if !caller.Can(store.RoleRun) {
-		return Profile{}, fmt.Errorf("%w: running code needs a token with the role run or admin", ErrForbidden)
-	}
-	p, err := s.profile(name)
-	if len(caller.Profiles) > 0 && (err != nil || !slices.Contains(caller.Profiles, p.Name)) {
-		if name != "" && !slices.Contains(caller.Profiles, name) {
-			return Profile{}, fmt.Errorf("%w: profile: this token may use only %s", ErrForbidden, strings.Join(caller.Profiles, ", "))
-		}
-		p, err = s.profile(cmp.Or(name, caller.Profiles[0]))
-	}
+// Under returns what a sandbox is given for this request, with the ceiling tightened as it
+// asks. A request that is malformed, or would loosen the ceiling, is a *sandbox.RequestError.
+func (r Request) Under(ceiling sandbox.Policy) (sandbox.Request, error) {
+	policy, err := r.tighten(ceiling)
 	if err != nil {
-		return Profile{}, &sandbox.RequestError{Field: "profile", Reason: err.Error()}
+		return sandbox.Request{}, err
 	}
-	return p, nil
+	req := sandbox.Request{
+		Code: r.Code, Language: r.Language, Name: r.Name, Params: r.Params, Files: r.Files, Env: r.Env, Stdin: r.Stdin,
+		Requirements: r.Requirements, NoCache: r.NoCache, Policy: policy,
+		Stdout: r.Stdout, Stderr: r.Stderr, OnDisplay: r.OnDisplay, OnPhase: r.OnPhase,
+	}
+	return req, req.Validate()
 }
 
-// Inspect returns a profile that the caller may run under or, as a reviewer, look at.
-func (s *Service) Inspect(caller Caller, name string) (Profile, error) {
-	if caller.Can(store.RoleReview) {
-		caller = store.System()
+func (r Request) tighten(p sandbox.Policy) (_ sandbox.Policy, err error) {
+	if len(r.Packages) > 0 && !p.Install {
+		return p, &sandbox.RequestError{Field: "packages", Reason: "the profile allows no installs"}
 	}
-	return s.Profile(caller, name)
-}
-
-// resolve returns the profile that a request would run under, tightened as it asks.
-func (s *Service) resolve(caller Caller, req Request) (Profile, error) {
-	p, err := s.Profile(caller, req.Profile)
-	if err != nil {
+	p.Install, p.Packages = p.Install && !r.NoInstall, slices.Concat(p.Packages, r.Packages)
+	if p.Limits, err = p.Limits.Tighten(r.Limits); err != nil || r.Allow == nil {
 		return p, err
 	}
-	if req.Policy.Limits != (sandbox.Limits{}) {
-		p.Policy = req.Policy
-	}
-	if p.Policy.Limits, err = p.Policy.Limits.Tighten(req.Limits); err != nil {
-		return p, err
-	}
-	if req.Allow != nil {
-		p.Policy, err = narrow(p.Policy, req.Allow)
-	}
-	return p, err
+	return narrow(p, r.Allow)
 }
 
 // narrow leaves a policy only the hosts that were asked for. A secret allows its

@@ -27,15 +27,15 @@ func (s *Service) Run(ctx context.Context, caller Caller, req Request) (*store.R
 }
 
 func (s *Service) runPlan(ctx context.Context, p *Plan) (*store.Run, error) {
-	if p.request.IdempotencyKey != "" {
+	if p.run.Request.IdempotencyKey != "" {
 		if err := checkRepeat(ctx, s.store.Reader, p.run); err != nil {
 			return nil, err
 		}
 	}
-	if p.needsApproval && p.request.Approval == "" {
+	if p.needsApproval {
 		return s.hold(ctx, p)
 	}
-	through, err := s.held.runFunc(ctx, p.request.Approval, p.request.Parent)
+	through, err := s.held.runFunc(ctx, p.approval, p.run.Parent)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (s *Service) admit(ctx context.Context, p *Plan) (leave func(), err error) 
 	_, span := telemetry.Tracer().Start(ctx, "queue")
 	defer span.End()
 	defer func(since time.Time) { s.metrics.waits.Observe(time.Since(since)) }(time.Now())
-	return s.admission.Enter(ctx, p.run.Caller.ID, p.demand(), p.request.Patient)
+	return s.admission.Enter(ctx, p.run.Caller.ID, p.demand(), p.patient)
 }
 
 // RunFunc is Runner.Run, or its twin on a kept sandbox.
@@ -66,7 +66,7 @@ type RunFunc func(context.Context, sandbox.Request) (*sandbox.Result, error)
 // execute runs an admitted plan, between its two writes to the record.
 func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store.Run, error) {
 	if s.store == nil {
-		result, err := through(ctx, p.request.Request)
+		result, err := through(ctx, p.request)
 		if err != nil {
 			return nil, err
 		}
@@ -85,12 +85,12 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 		err := write()
 		if err != nil {
 			cancel(err)
-		} else if p.request.OnStart != nil {
-			p.request.OnStart(p.run.ID)
+		} else if p.onStart != nil {
+			p.onStart(p.run.ID)
 		}
 		return err
 	})
-	req, phases := p.request.Request, phaseSpans{ctx: ctx}
+	req, phases := p.request, phaseSpans{ctx: ctx}
 	req.OnPhase = func(phase sandbox.Phase) {
 		if phase == sandbox.PhaseLoad {
 			go write() //nolint:errcheck // begun returns it

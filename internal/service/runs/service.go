@@ -65,8 +65,8 @@ type Service struct {
 	metrics metrics
 }
 
-// New returns a service. It starts nothing.
-func New(o Options) *Service {
+// New returns a service, and the right to override its profiles. It starts nothing.
+func New(o Options) (*Service, Operator) {
 	s := &Service{
 		store: o.Store, runner: o.Runner, profile: o.Profile, index: o.Index,
 		admission: cmp.Or(o.Admission, admission.New(admission.Capacity{})),
@@ -78,7 +78,7 @@ func New(o Options) *Service {
 	if o.Approvals != nil {
 		o.Approvals.Register(ApprovalOwner, approval.Owner{CheckEdit: s.held.checkEdit, Decided: s.held.decided})
 	}
-	return s
+	return s, Operator{s}
 }
 
 // Besides these, methods return *admission.BusyError, *sandbox.RequestError,

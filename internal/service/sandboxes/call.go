@@ -30,7 +30,7 @@ func (s *Service) Run(ctx context.Context, caller store.Caller, id string, req r
 		})
 		return run, err
 	}
-	return s.runs.RunIn(ctx, caller, req, runs.KeptSandbox{ID: id, Plan: k.plan, Use: use})
+	return s.runs.RunIn(ctx, caller, req, k.shared, use)
 }
 
 // fixedField names what a call asks for and a sandbox that is up cannot change.
@@ -40,7 +40,7 @@ func fixedField(req runs.Request, profile string) string {
 		return "profile"
 	case req.Allow != nil:
 		return "allow"
-	case len(req.Requirements) > 0:
+	case len(req.Requirements)+len(req.Packages) > 0:
 		return "requirements"
 	case len(req.Env) > 0:
 		return "env"

@@ -15,7 +15,7 @@ import (
 // PutFiles stores files in a kept sandbox. It is a run of no code, so that the
 // record holds them as it does any input.
 func (s *Service) PutFiles(ctx context.Context, caller store.Caller, id string, files []sandbox.File) error {
-	run, err := s.Run(ctx, caller, id, runs.Request{Request: sandbox.Request{Language: sandbox.Python, Files: files}})
+	run, err := s.Run(ctx, caller, id, runs.Request{Language: sandbox.Python, Files: files})
 	if err == nil && run.Status != sandbox.StatusOK {
 		return cmp.Or[error](ctx.Err(), &sandbox.RequestError{Field: "files", Reason: fmt.Sprintf("storing them ended as %s, in %s", run.Status, run.ID)})
 	}

@@ -16,8 +16,8 @@ import (
 // instance is a kept sandbox that lives in this process.
 type instance struct {
 	record store.Sandbox // as it was created
-	// plan is the request that created it, whose policy is the ceiling of its calls.
-	plan *runs.Plan
+	// shared is the ceiling and the defaults of its calls.
+	shared runs.KeptSandbox
 
 	// life ends with the reason, and done is closed once that is in the record.
 	life context.Context

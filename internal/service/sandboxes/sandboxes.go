@@ -20,7 +20,7 @@ import (
 // Runs is the part of *runs.Service that settles a sandbox's policy and records its calls.
 type Runs interface {
 	Plan(context.Context, store.Caller, runs.Request) (*runs.Plan, error)
-	RunIn(context.Context, store.Caller, runs.Request, runs.KeptSandbox) (*store.Run, error)
+	RunIn(context.Context, store.Caller, runs.Request, runs.KeptSandbox, runs.UseFunc) (*store.Run, error)
 }
 
 // Runner is the part of *sandbox.Runner that starts a kept sandbox.
@@ -100,11 +100,12 @@ func (s *Service) Create(ctx context.Context, caller store.Caller, req runs.Requ
 
 func (s *Service) newInstance(caller store.Caller, plan *runs.Plan) *instance {
 	req := plan.Request()
-	k := &instance{plan: plan, done: make(chan struct{}), record: store.Sandbox{
+	k := &instance{done: make(chan struct{}), record: store.Sandbox{
 		ID: store.NewID("sbx"), Status: store.SandboxOpen, Owner: s.store.Owner(), Caller: caller,
 		Profile: plan.Profile(), Policy: req.Policy, Requirements: req.Requirements,
 		CreatedAt: store.Now(), ExpiresAt: store.Now().Add(s.bounds.MaxAge.Duration), IdleMS: s.bounds.Idle.Milliseconds(),
 	}}
+	k.shared = plan.Kept(k.record.ID)
 	k.life, k.end = context.WithCancelCause(context.Background())
 	return k
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -68,11 +69,11 @@ func (c *codeNode) run(ctx context.Context, step *Step) (expr.Value, error) {
 		step.Warnings = append(step.Warnings, "a person confirmed that the code ran, but its result was lost")
 		return expr.NewObject().Set("result", nil).Set("logs", ""), nil
 	}
-	req := sandbox.Request{Code: c.source, Requirements: c.requirements, Policy: step.Policy}
+	req := runs.Request{Code: c.source, Requirements: c.requirements}
 	if !c.network {
-		req.Policy.Allow, req.Policy.Secrets = nil, nil
+		req.Allow = []string{}
 	}
-	connected := len(req.Policy.Allow)+len(req.Policy.Secrets) > 0
+	connected := c.network && step.hasNetwork()
 	if c.network && !connected {
 		step.Warnings = append(step.Warnings, "codeAllowNetwork is on, but the policy allows no host")
 	}
@@ -107,7 +108,7 @@ func (c *codeNode) run(ctx context.Context, step *Step) (expr.Value, error) {
 
 // bind completes the request, from the parameters or from what was approved. It
 // asks again if the policy, image or packages are no longer those approved.
-func (c *codeNode) bind(ctx context.Context, step *Step, req *sandbox.Request) (*expr.Object, error) {
+func (c *codeNode) bind(ctx context.Context, step *Step, req *runs.Request) (*expr.Object, error) {
 	out := expr.NewObject()
 	if step.Decision == nil {
 		params, err := step.eval(c.params)
@@ -132,8 +133,12 @@ func (c *codeNode) bind(ctx context.Context, step *Step, req *sandbox.Request) (
 	if prepared.Status != sandbox.StatusOK {
 		return nil, codeError(prepared)
 	}
+	given, err := req.Under(step.Policy)
+	if err != nil {
+		return nil, err
+	}
 	q := Question{Kind: approval.KindCode, Summary: "Run the code of " + step.Label}
-	q.Bound, err = json.Marshal(codeGround{c.requirements, req.Policy, prepared.Sandbox.Image, prepared.Sandbox.Layer})
+	q.Bound, err = json.Marshal(codeGround{c.requirements, given.Policy, prepared.Sandbox.Image, prepared.Sandbox.Layer})
 	if err != nil || step.Decision != nil && bytes.Equal(step.State, q.Bound) {
 		return out, err
 	}

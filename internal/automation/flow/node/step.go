@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/automation/expr"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -61,15 +62,15 @@ type Step struct {
 
 // Services is what a run gives its nodes.
 type Services struct {
-	// Policy is the run's ceiling. A node may tighten it for a request.
+	// Policy is the run's ceiling. A node's request can only tighten it.
 	Policy sandbox.Policy
-	// RunCode is the recorded way through the door. Prepare resolves a request's
+	// RunCode runs code in a sandbox, and records it. Prepare resolves a request's
 	// image and packages and runs nothing, for an approval to be bound to them.
-	RunCode, Prepare func(context.Context, sandbox.Request) (*sandbox.Result, error)
+	RunCode, Prepare func(context.Context, runs.Request) (*sandbox.Result, error)
 	// Held says that the profile wants every piece of code approved. RunCode then
 	// refuses, and RunApproved takes the id of the approval.
 	Held        bool
-	RunApproved func(ctx context.Context, approvalID string, req sandbox.Request) (*sandbox.Result, error)
+	RunApproved func(ctx context.Context, approvalID string, req runs.Request) (*sandbox.Result, error)
 	// Model is the operator's model server.
 	Model agent.Endpoint
 	// Transport obeys the run's egress policy.
@@ -80,6 +81,9 @@ type Services struct {
 	Credential func(ctx context.Context, name, hostPort string) (string, error)
 	Log        *slog.Logger
 }
+
+// hasNetwork says whether the ceiling lets code reach any host.
+func (s *Services) hasNetwork() bool { return len(s.Policy.Allow)+len(s.Policy.Secrets) > 0 }
 
 // Note is a line of a step's trace: a model call, a sandbox run or a decision.
 type Note struct {

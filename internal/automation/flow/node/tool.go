@@ -11,6 +11,7 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -68,7 +69,7 @@ func (c *conversation) runTool(ctx context.Context, tool *agent.Tool, call *agen
 }
 
 // gate returns nil only if a person has approved this call on this ground.
-func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.Call, req sandbox.Request) error {
+func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.Call, req runs.Request) error {
 	prepared, err := c.step.Prepare(ctx, req)
 	if err != nil {
 		return err
@@ -76,8 +77,12 @@ func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.C
 	if prepared.Status != sandbox.StatusOK {
 		return codeError(prepared)
 	}
+	given, err := req.Under(c.step.Policy)
+	if err != nil {
+		return err
+	}
 	ground := toolGround{Tool: tool.Name, Files: map[string]string{}}
-	ground.codeGround = codeGround{tool.Requirements, req.Policy, prepared.Sandbox.Image, prepared.Sandbox.Layer}
+	ground.codeGround = codeGround{tool.Requirements, given.Policy, prepared.Sandbox.Image, prepared.Sandbox.Layer}
 	if req.Params != nil || req.Name != "" {
 		ground.Code = req.Code
 	}
@@ -95,8 +100,8 @@ func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.C
 }
 
 // execute relies on the saved state having this call first among the pending.
-func (c *conversation) execute(ctx context.Context, tool *agent.Tool, req sandbox.Request) (result *sandbox.Result, err error) {
-	step, connected := c.step, len(req.Policy.Allow)+len(req.Policy.Secrets) > 0
+func (c *conversation) execute(ctx context.Context, tool *agent.Tool, req runs.Request) (result *sandbox.Result, err error) {
+	step, connected := c.step, tool.Network && c.step.hasNetwork()
 	if connected {
 		if err := step.effect("the tool " + tool.Name + ", with access to the network"); err != nil {
 			return nil, err
