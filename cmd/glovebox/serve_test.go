@@ -159,6 +159,11 @@ func TestFullDiskRefusesRuns(t *testing.T) {
 	if out, _ := local.CombinedOutput(); local.ProcessState.ExitCode() != 125 || bytes.Contains(out, []byte("it ran")) {
 		t.Errorf("the command line gave %v: %s", local.ProcessState, out)
 	}
+	local = site.command("run", "-c", "pass", "--no-record", "--file", "/dev/stdin")
+	local.Stdin = bytes.NewReader(make([]byte, 6<<20))
+	if out, _ := local.CombinedOutput(); local.ProcessState.ExitCode() != 125 || !bytes.Contains(out, []byte(home+": no space left on device; make room")) {
+		t.Errorf("a large input gave %v: %s", local.ProcessState, out)
+	}
 	site.must(os.Remove(filler))
 	if srv.Run("pass").Status != "ok" || len(srv.List("status=ok")) != answered+1 {
 		t.Errorf("the server did not recover, or lost an answered run: %s", site.run("runs", "list"))

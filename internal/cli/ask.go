@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"unicode/utf8"
@@ -14,6 +15,7 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
@@ -94,7 +96,13 @@ func (f *askFlags) ask(ctx context.Context, a *app, question string) error {
 	if q.profile, err = f.resolve(a); err != nil {
 		return err
 	}
-	tool, files, err := f.tool(q.profile.Policy)
+	inputs := spool.New(cfg.Home)
+	defer inputs.Close()
+	tool, files, err := f.tool(q.profile.Policy, inputs)
+	if err != nil {
+		return err
+	}
+	described, err := describeFiles(files)
 	if err != nil {
 		return err
 	}
@@ -108,7 +116,7 @@ func (f *askFlags) ask(ctx context.Context, a *app, question string) error {
 		defer q.out.Close()
 	}
 	model.Tools = []*agent.Tool{tool}
-	state := model.Start(askPrompt, question+describeFiles(files))
+	state := model.Start(askPrompt, question+described)
 	q.Answer, err = model.Run(ctx, state)
 	q.Model, q.Usage = state.Model, state.Usage
 	q.services.PruneIfDue(ctx)
@@ -116,8 +124,8 @@ func (f *askFlags) ask(ctx context.Context, a *app, question string) error {
 }
 
 // tool also checks the flags, so that their faults go to the user and not to the model.
-func (f *askFlags) tool(policy sandbox.Policy) (*agent.Tool, []sandbox.File, error) {
-	files, err := readInputs(f.files, policy.Limits.Input)
+func (f *askFlags) tool(policy sandbox.Policy, inputs *spool.Spool) (*agent.Tool, []sandbox.File, error) {
+	files, err := readInputs(inputs, f.files, policy.Limits.Input)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -135,19 +143,42 @@ func (f *askFlags) tool(policy sandbox.Policy) (*agent.Tool, []sandbox.File, err
 }
 
 // describeFiles gives each file's first line, which for a table names the columns.
-func describeFiles(files []sandbox.File) string {
+func describeFiles(files []sandbox.File) (string, error) {
 	var b strings.Builder
 	if len(files) > 0 {
 		fmt.Fprintf(&b, "\n\nFiles in the working folder (%d):", len(files))
 	}
 	for _, f := range files[:min(len(files), maxDescribedFiles)] {
-		fmt.Fprintf(&b, "\n- %q, %d bytes", f.Path, len(f.Content))
-		line, _, _ := bytes.Cut(f.Content, []byte("\n"))
+		fmt.Fprintf(&b, "\n- %q, %d bytes", f.Path, f.Size)
+		line, err := firstLine(f)
+		if err != nil {
+			return "", err
+		}
 		if utf8.Valid(line) && !bytes.Contains(line, []byte{0}) {
 			fmt.Fprintf(&b, ", first line %.150q", line)
 		}
 	}
-	return b.String()
+	return b.String(), nil
+}
+
+// firstLine returns a file's first line, or the start of a long one.
+func firstLine(f sandbox.File) ([]byte, error) {
+	content, err := f.Reader()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	const most = 4096
+	head, err := io.ReadAll(io.LimitReader(content, most))
+	line, _, _ := bytes.Cut(head, []byte("\n"))
+	if len(line) == most { // its last character may have been cut in two
+		last := most - 1
+		for last > 0 && !utf8.RuneStart(line[last]) {
+			last--
+		}
+		line = line[:last]
+	}
+	return line, err
 }
 
 func noteWarnings(turn agent.Turn) {

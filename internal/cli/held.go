@@ -76,7 +76,8 @@ func finishHeld(ctx context.Context, s *server.Services, id string, printOutput 
 	if printOutput {
 		printStreams(&run.Result)
 	}
-	return run, s.Runs.LoadFiles(ctx, run.Files)
+	s.Runs.LoadFiles(ctx, run.Files)
+	return run, nil
 }
 
 func printStreams(result *sandbox.Result) {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -12,11 +11,10 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
+	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
-
-var errTooLarge = errors.New("too large")
 
 // readFile reads a file or a pipe of at most limit bytes. The name "-" is standard input.
 func readFile(name string, limit int64) ([]byte, error) {
@@ -38,23 +36,35 @@ func readFile(name string, limit int64) ([]byte, error) {
 		_, err = content.ReadFrom(io.LimitReader(file, limit+1))
 	}
 	if err == nil && max(info.Size(), int64(content.Len())) > limit {
-		err = fmt.Errorf("%s is %w: the limit is %s", name, errTooLarge, bytesize.Format(limit))
+		err = fmt.Errorf("%s is too large: the limit is %s", name, bytesize.Format(limit))
 	}
 	return content.Bytes(), err
 }
 
-// readInputs reads what --file names. Each lands in the workspace under its
-// base name; a folder brings the regular files below it.
-func readInputs(names []string, limit int64) ([]sandbox.File, error) {
+// readInputs copies what --file names into a spool. Each lands in the workspace
+// under its base name; a folder brings the regular files below it.
+func readInputs(into *spool.Spool, names []string, limit int64) ([]sandbox.File, error) {
 	var files []sandbox.File
 	room := limit
 	add := func(name, inside string) error {
-		content, err := readFile(name, room)
-		if errors.Is(err, errTooLarge) {
+		source, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		defer source.Close()
+		info, err := source.Stat()
+		if err != nil {
+			return err
+		}
+		var file sandbox.File
+		if info.Size() <= room { // a pipe says that it is empty, and a file may grow
+			file, err = into.Add(inside, io.LimitReader(source, room+1))
+		}
+		if max(info.Size(), file.Size) > room {
 			return fmt.Errorf("%s takes the input files past their limit of %s; raise it with --scratch, and --memory with it", name, bytesize.Format(limit))
 		}
-		room -= int64(len(content))
-		files = append(files, sandbox.File{Path: inside, Content: content})
+		room -= file.Size
+		files = append(files, file)
 		return err
 	}
 	for _, name := range names {

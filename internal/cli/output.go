@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -53,13 +55,31 @@ func save(out *os.Root, files []sandbox.File) (failures error) {
 			err = missing
 		}
 		if err == nil {
-			err = out.WriteFile(file.Path, file.Content, 0o644)
+			err = writeOutput(out, file)
 		}
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("--out: %w", err))
 		}
 	}
 	return failures
+}
+
+// writeOutput leaves the whole file or none, so that a part cannot be taken for the result.
+func writeOutput(out *os.Root, file sandbox.File) error {
+	content, err := file.Reader()
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Path, err)
+	}
+	defer content.Close()
+	target, err := out.OpenFile(file.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, content)
+	if err = cmp.Or(err, target.Close()); err != nil {
+		return errors.Join(err, out.Remove(file.Path))
+	}
+	return nil
 }
 
 // crashes names Linux's signals for which a shell would have printed something.

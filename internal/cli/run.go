@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
@@ -67,7 +68,9 @@ func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
 	if err != nil {
 		return err
 	}
-	req, err := f.request(ctx, args, profile.Policy)
+	files := spool.New(a.loaded.Home)
+	defer files.Close()
+	req, err := f.request(ctx, args, profile.Policy, files)
 	if err != nil {
 		return err
 	}
@@ -106,10 +109,10 @@ func (f *runFlags) execute(ctx context.Context, s *server.Services, req runs.Req
 	return f.report(run, out)
 }
 
-func (f *runFlags) request(ctx context.Context, args []string, policy sandbox.Policy) (req runs.Request, err error) {
+func (f *runFlags) request(ctx context.Context, args []string, policy sandbox.Policy, files *spool.Spool) (req runs.Request, err error) {
 	// Reading a terminal or a pipe heeds no context, and nothing needs cleaning up yet.
 	defer context.AfterFunc(ctx, func() { os.Exit(exitInterrupted) })()
-	req = runs.Request{Code: f.code, Language: f.language, NoCache: f.noCache}
+	req = runs.Request{Code: f.code, Language: f.language, NoCache: f.noCache, Outputs: files}
 	if !inBackground() {
 		req.Stdin = os.Stdin
 	}
@@ -139,11 +142,13 @@ func (f *runFlags) request(ctx context.Context, args []string, policy sandbox.Po
 	if req.Requirements, err = f.requirements(); err != nil {
 		return req, err
 	}
-	if req.Files, err = readInputs(f.files, policy.Limits.Input); err != nil {
+	if req.Files, err = readInputs(files, f.files, policy.Limits.Input); err != nil {
 		return req, err
 	}
 	// The script may be among the files of a folder.
-	req.Files = slices.DeleteFunc(req.Files, func(file sandbox.File) bool { return file.Path == req.Name && string(file.Content) == req.Code })
+	req.Files = slices.DeleteFunc(req.Files, func(file sandbox.File) bool {
+		return file.Path == req.Name && file.SHA256 == store.Digest([]byte(req.Code))
+	})
 	_, err = req.Under(policy) // so that a bad request does not cost the opening of the store
 	return req, err
 }

@@ -31,9 +31,7 @@ func runsShowCommand(a *app) *cobra.Command {
 					return err
 				}
 				defer out.Close()
-				if err := s.Runs.LoadFiles(ctx, run.Files); err != nil {
-					return err
-				}
+				s.Runs.LoadFiles(ctx, run.Files)
 				if err := save(out, outputs(&run.Result)); err != nil {
 					return err
 				}

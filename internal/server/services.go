@@ -113,7 +113,7 @@ func (s *Services) open(ctx context.Context, o Options) error {
 		Store: s.Store, Runner: s.Runner, Profile: cfg.Profile, RequireProbe: o.Mode == Daemon, ProbeRun: probe.OwnRunner(RunnerConfig(cfg)), Log: s.Log,
 	})
 	s.Runs, s.Operator = runs.New(runs.Options{
-		Store: s.Store, Runner: s.Runner, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL),
+		Store: s.Store, Runner: s.Runner, Home: cfg.Home, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL),
 		Admission: s.Admission, Health: s.Health, Approvals: s.Approvals, Log: s.Log,
 	})
 	if o.NoRecord {

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -38,11 +39,12 @@ func Skill(name string, files []sandbox.File) *Tool {
 		Parameters:  stringParameters(0, [2]string{"input", "What the skill reads on its standard input."}),
 		request: func(arguments *expr.Object) (runs.Request, error) {
 			input, _ := arguments.Get("input")
+			code, err := script.Bytes()
 			return runs.Request{
-				Code: string(script.Content), Name: script.Path, Files: others,
+				Code: string(code), Name: script.Path, Files: others,
 				Env:   map[string]string{"_OUTPUT_DIR": "/workspace"},
 				Stdin: strings.NewReader(expr.Render(cmp.Or[expr.Value](input, ""))),
-			}, nil
+			}, err
 		},
 		answer: describeSkill, skill: true,
 	}
@@ -85,15 +87,19 @@ type Draft struct {
 }
 
 // DraftIn returns the review that a skill asked for, or nil. A request that
-// cannot be read is shown as it is, so that it still stops the agent.
-func (t *Tool) DraftIn(r *sandbox.Result) *Draft {
-	for _, f := range r.Files {
-		if d := new(Draft); t.skill && f.Path == reviewFile {
-			if json.Unmarshal(f.Content, d) != nil || d.Text == "" {
-				d.Text = modeltext.Cut(string(f.Content))
-			}
-			return d
-		}
+// cannot be parsed is shown as it is, so that it still stops the agent.
+func (t *Tool) DraftIn(r *sandbox.Result) (*Draft, error) {
+	i := slices.IndexFunc(r.Files, func(f sandbox.File) bool { return f.Path == reviewFile })
+	if !t.skill || i < 0 {
+		return nil, nil
 	}
-	return nil
+	text, err := r.Files[i].Bytes()
+	if err != nil {
+		return nil, fmt.Errorf("read the review that the tool %s asks for: %w", t.Name, err)
+	}
+	d := new(Draft)
+	if json.Unmarshal(text, d) != nil || d.Text == "" {
+		d.Text = modeltext.Cut(string(text))
+	}
+	return d, nil
 }

@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"hash"
 	"io"
-	"slices"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // chunkSize bounds the memory of a download and the length of a staged write.
@@ -21,18 +23,19 @@ func Digest(content []byte) string {
 // PutBlob keeps content, once however many hold it, until its last holder is
 // passed to DropBlobs. A holder is the ID of whatever refers to it, such as a run.
 func (t *Tx) PutBlob(ctx context.Context, holder string, content []byte) (digest string, err error) {
-	digest = Digest(content)
-	return digest, putBlob(ctx, holder, digest, content, func(step func(*Tx) error) error { return step(t) })
+	file := spec.File{SHA256: Digest(content), Content: content}
+	return file.SHA256, putBlob(ctx, holder, file, func(step func(*Tx) error) error { return step(t) })
 }
 
-// PutBlob is Tx.PutBlob with a transaction for each chunk, so that a large file
-// holds no other writer up. The blob can be read only once it is whole.
-func (s *Store) PutBlob(ctx context.Context, holder string, content []byte) (digest string, err error) {
-	digest = Digest(content)
-	return digest, putBlob(ctx, holder, digest, content, func(step func(*Tx) error) error { return s.Write(ctx, step) })
+// PutFile is Tx.PutBlob for a file whose digest is known and whose content cannot change. It
+// has one chunk in memory, and a transaction for each, so that a large file holds no other
+// writer up. The blob can be read only once it is whole.
+func (s *Store) PutFile(ctx context.Context, holder string, file spec.File) error {
+	return putBlob(ctx, holder, file, func(step func(*Tx) error) error { return s.Write(ctx, step) })
 }
 
-func putBlob(ctx context.Context, holder, digest string, content []byte, write func(func(*Tx) error) error) error {
+func putBlob(ctx context.Context, holder string, file spec.File, write func(func(*Tx) error) error) error {
+	digest := file.SHA256
 	var known bool
 	err := write(func(t *Tx) error {
 		if _, err := t.exec(ctx, "blobs.hold", holder, digest); err != nil {
@@ -49,14 +52,22 @@ func putBlob(ctx context.Context, holder, digest string, content []byte, write f
 			return err
 		})
 	}
-	n := 0
-	for chunk := range slices.Chunk(content, chunkSize) {
+	content, err := file.Reader()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	buffer := make([]byte, min(file.Len(), chunkSize))
+	for n, left := 0, file.Len(); left > 0; n, left = n+1, left-chunkSize {
+		chunk := buffer[:min(left, chunkSize)]
+		if _, err := io.ReadFull(content, chunk); err != nil {
+			return fmt.Errorf("read %q: %w", file.Path, err)
+		}
 		if err := exec("blobs.add_chunk", digest, n, chunk); err != nil {
 			return err
 		}
-		n++
 	}
-	return exec("blobs.add", digest, len(content))
+	return exec("blobs.add", digest, file.Len())
 }
 
 // DropBlobs ends a holder's claims, and deletes the blobs that nobody else holds.
@@ -71,42 +82,77 @@ func (t *Tx) DropBlobs(ctx context.Context, holder string) error {
 
 // Blob returns the whole of a blob.
 func (r Reader) Blob(ctx context.Context, digest string) ([]byte, error) {
-	content := []byte{}
-	err := r.eachChunk(ctx, digest, func(size int64, chunk []byte) error {
-		content = append(slices.Grow(content, int(size)-len(content)), chunk...)
-		return nil
-	})
+	blob, err := r.openBlob(ctx, digest)
+	if err != nil {
+		return nil, err
+	}
+	content := make([]byte, blob.left)
+	_, err = io.ReadFull(blob, content)
 	return content, err
 }
 
 // CopyBlob writes a blob to w, a chunk at a time.
 func (r Reader) CopyBlob(ctx context.Context, w io.Writer, digest string) error {
-	return r.eachChunk(ctx, digest, func(_ int64, chunk []byte) error {
-		_, err := w.Write(chunk)
-		return err
-	})
+	blob, err := r.openBlob(ctx, digest)
+	if err == nil {
+		_, err = io.CopyBuffer(w, blob, make([]byte, min(blob.left+1, chunkSize)))
+	}
+	return err
 }
 
-// eachChunk holds no connection between chunks, so a slow reader costs none. It
-// withholds the last chunk of a blob that does not match its digest.
-func (r Reader) eachChunk(ctx context.Context, digest string, use func(size int64, chunk []byte) error) error {
+// OpenBlob returns a blob as a stream. It holds no connection between chunks, so a slow
+// reader costs none. It withholds the last chunk of a blob that does not match its digest.
+func (r Reader) OpenBlob(ctx context.Context, digest string) (io.ReadCloser, error) {
+	blob, err := r.openBlob(ctx, digest)
+	if err != nil {
+		return nil, err
+	}
+	return io.NopCloser(blob), nil
+}
+
+func (r Reader) openBlob(ctx context.Context, digest string) (*blobReader, error) {
 	size, err := column[int64](r.row(ctx, "blobs.size", digest))
 	if err != nil {
-		return fmt.Errorf("read blob %s: %w", digest, err)
+		return nil, fmt.Errorf("read blob %s: %w", digest, err)
 	}
-	sum := sha256.New()
-	for n, left := 0, size; left > 0; n++ {
-		chunk, err := column[[]byte](r.row(ctx, "blobs.chunk", digest, n))
-		if err != nil {
-			return fmt.Errorf("read blob %s: %w", digest, err)
+	fetch := func(n int) ([]byte, error) { return column[[]byte](r.row(ctx, "blobs.chunk", digest, n)) }
+	return &blobReader{digest: digest, fetch: fetch, left: max(size, 0), sum: sha256.New()}, nil
+}
+
+type blobReader struct {
+	digest string
+	fetch  func(n int) ([]byte, error)
+	next   int
+	left   int64 // bytes that have yet to be fetched
+	sum    hash.Hash
+	unread []byte
+	err    error
+}
+
+func (b *blobReader) Read(p []byte) (int, error) {
+	for len(b.unread) == 0 {
+		if b.err != nil {
+			return 0, b.err
 		}
-		sum.Write(chunk)
-		if left -= int64(len(chunk)); left <= 0 && hex.EncodeToString(sum.Sum(nil)) != digest {
-			return fmt.Errorf("read blob %s: its content has been changed", digest)
-		}
-		if err := use(size, chunk); err != nil {
-			return err
-		}
+		b.unread, b.err = b.nextChunk()
 	}
-	return nil
+	n := copy(p, b.unread)
+	b.unread = b.unread[n:]
+	return n, nil
+}
+
+func (b *blobReader) nextChunk() ([]byte, error) {
+	if b.left == 0 {
+		return nil, io.EOF
+	}
+	chunk, err := b.fetch(b.next)
+	if err != nil {
+		return nil, fmt.Errorf("read blob %s: %w", b.digest, err)
+	}
+	b.next++
+	b.sum.Write(chunk)
+	if b.left -= int64(len(chunk)); b.left < 0 || b.left == 0 && hex.EncodeToString(b.sum.Sum(nil)) != b.digest {
+		return nil, fmt.Errorf("read blob %s: its content has been changed", b.digest)
+	}
+	return chunk, nil
 }

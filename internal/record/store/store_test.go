@@ -15,6 +15,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 func check(t *testing.T, err error) {
@@ -128,7 +129,7 @@ func TestBlobLastsAsLongAsAnyHolder(t *testing.T) {
 		for _, size := range []int{0, 1, 1 << 20, 2<<20 + 1} {
 			content := make([]byte, size)
 			_, _ = rand.NewChaCha8([32]byte{}).Read(content)
-			digest, err := s.PutBlob(ctx, "a", content)
+			digest, err := store.Digest(content), s.PutFile(ctx, "a", spec.NewFile("", content))
 			check(t, err)
 			check(t, s.Write(ctx, func(tx *store.Tx) error {
 				_, err := tx.PutBlob(ctx, "b", content)

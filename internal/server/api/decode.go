@@ -68,8 +68,9 @@ func layout(t reflect.Type) string {
 	case kind == reflect.Struct:
 		var members []string
 		for field := range t.Fields() {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			members = append(members, name+": "+layout(field.Type))
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.IsExported() {
+				members = append(members, name+": "+layout(field.Type))
+			}
 		}
 		return "{" + strings.Join(members, ", ") + "}"
 	default:

@@ -19,9 +19,11 @@ const (
 	minRate  = 32 << 10 // bytes a second
 	// smallBody is how much of each body is read without a share of the upload budget.
 	smallBody = 1 << 20
+	// writeSize is how much of an answer shares one deadline.
+	writeSize = 256 << 10
 )
 
-// pacedBody bounds the time and the memory that a request's body takes. Its
+// pacedBody bounds the time and the space that a request's body takes. Its
 // errors are problems, fit to answer with.
 type pacedBody struct {
 	io.ReadCloser
@@ -83,7 +85,7 @@ func (w *pacedWriter) WriteHeader(status int) {
 
 func (w *pacedWriter) Write(p []byte) (total int, err error) {
 	defer w.rest()
-	for piece := range slices.Chunk(p, 256<<10) {
+	for piece := range slices.Chunk(p, writeSize) {
 		w.allow(len(piece))
 		n, err := w.ResponseWriter.Write(piece)
 		if total += n; err != nil {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox/glovebox/internal/jsonshape"
+	"github.com/glovebox/glovebox/internal/record/spool"
+	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -34,6 +37,8 @@ type runRequest struct {
 type inputFile struct {
 	Path    string `json:"path"`
 	Content []byte `json:"content_base64"`
+	// uploaded is set, in place of both, for a part of a form.
+	uploaded *sandbox.File
 }
 
 type requestLimits struct {
@@ -74,10 +79,10 @@ type runForm struct {
 // maxParts bounds the files of a request, and the parts of a form.
 const maxParts = 10_000
 
-// readRunRequest reads a run from a body in JSON or as a multipart form.
-func readRunRequest(r *http.Request) (runs.Request, error) {
+// readRunRequest reads a run from a body in JSON or as a multipart form, whose files go to uploads.
+func readRunRequest(r *http.Request, uploads *spool.Spool) (runs.Request, error) {
 	var in runRequest
-	if err := in.read(r); err != nil {
+	if err := in.read(r, uploads); err != nil {
 		return runs.Request{}, err
 	}
 	if in.Code == nil {
@@ -86,10 +91,10 @@ func readRunRequest(r *http.Request) (runs.Request, error) {
 	return in.request(r), nil
 }
 
-func (in *runRequest) read(r *http.Request) error {
+func (in *runRequest) read(r *http.Request, uploads *spool.Spool) error {
 	// Anything else is taken for JSON, as `curl -d` labels it a form.
 	if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind == "multipart/form-data" {
-		return in.readForm(r.Body, params["boundary"])
+		return in.readForm(r.Body, params["boundary"], uploads)
 	}
 	text, err := io.ReadAll(r.Body)
 	if err != nil {
@@ -108,12 +113,12 @@ func (in *runRequest) request(r *http.Request) runs.Request {
 		req.Params = in.Params
 	}
 	for _, f := range in.Files {
-		req.Files = append(req.Files, sandbox.File{Path: f.Path, Content: f.Content})
+		req.Files = append(req.Files, *cmp.Or(f.uploaded, &sandbox.File{Path: f.Path, Content: f.Content}))
 	}
 	return req
 }
 
-func (in *runRequest) readForm(body io.Reader, boundary string) error {
+func (in *runRequest) readForm(body io.Reader, boundary string, uploads *spool.Spool) error {
 	form := multipart.NewReader(body, boundary)
 	for range maxParts {
 		part, err := form.NextPart()
@@ -123,11 +128,7 @@ func (in *runRequest) readForm(body io.Reader, boundary string) error {
 		} else if err != nil {
 			return unreadable(err)
 		}
-		value, err := io.ReadAll(part)
-		if err != nil {
-			return unreadable(err)
-		}
-		if err := in.setPart(part, value); err != nil {
+		if err := in.readPart(part, uploads); err != nil {
 			return err
 		}
 		if len(in.Files)+len(in.Env)+len(in.Requirements)+len(in.Allow) > jsonshape.MaxItems {
@@ -137,12 +138,20 @@ func (in *runRequest) readForm(body io.Reader, boundary string) error {
 	return &sandbox.RequestError{Field: "files", Reason: fmt.Sprintf("a form may have fewer than %d parts", maxParts)}
 }
 
-func (in *runRequest) setPart(part *multipart.Part, value []byte) error {
-	switch name := part.FormName(); name {
-	case "files", "file":
+func (in *runRequest) readPart(part *multipart.Part, uploads *spool.Spool) error {
+	name := part.FormName()
+	if name == "files" || name == "file" {
 		// FileName would drop the folders, and with them any "..", in silence.
 		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
-		in.Files = append(in.Files, inputFile{Path: params["filename"], Content: value})
+		file, err := uploads.Add(params["filename"], part)
+		in.Files = append(in.Files, inputFile{uploaded: &file})
+		return unreadable(err)
+	}
+	value, err := io.ReadAll(part)
+	if err != nil {
+		return unreadable(err)
+	}
+	switch name {
 	case "request":
 		uploaded := in.Files
 		in.Files = nil
@@ -185,9 +194,9 @@ func lines(value []byte) (all []string) {
 	return all
 }
 
-// unreadable passes on the problems of pacedBody, and makes one of any other failure to read.
+// unreadable passes on the problems of pacedBody and the failures of a spool, and makes one of any other failure to read.
 func unreadable(err error) error {
-	if known := huma.StatusError(nil); err == nil || errors.As(err, &known) {
+	if known := huma.StatusError(nil); err == nil || errors.As(err, &known) || errors.Is(err, store.ErrUnavailable) {
 		return err
 	}
 	return huma.Error400BadRequest("body: " + err.Error())

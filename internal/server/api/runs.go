@@ -3,8 +3,8 @@ package api
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"mime"
 	"net/http"
@@ -64,7 +64,9 @@ func (s *Server) createRun(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	req, err := readRunRequest(r)
+	uploads := s.Runs.NewSpool()
+	defer uploads.Close()
+	req, err := readRunRequest(r, uploads)
 	if err != nil {
 		return err
 	}
@@ -186,13 +188,24 @@ func (s *Server) download(of func(*store.Run) []sandbox.File) func(http.Response
 		if i < 0 {
 			return fmt.Errorf("file %.200q of %s: %w", r.PathValue("path"), run.ID, store.ErrNotFound)
 		}
-		setDownloadHeaders(w.Header(), files[i])
-		// After a failure the answer falls short of its length, which every client notices.
-		if err := s.Store.CopyBlob(r.Context(), w, files[i].SHA256); err != nil && !errors.Is(err, context.Canceled) {
-			s.Log.Warn("send a file", "run", run.ID, "error", err)
-		}
-		return nil
+		s.Runs.LoadFiles(r.Context(), files)
+		return s.sendFile(w, r, files[i])
 	}
+}
+
+// sendFile answers with a file that came out of a sandbox, or went into one.
+func (s *Server) sendFile(w http.ResponseWriter, r *http.Request, file sandbox.File) error {
+	content, err := file.Reader()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	setDownloadHeaders(w.Header(), file)
+	// After a failure the answer falls short of its length, which every client notices.
+	if _, err := io.CopyBuffer(w, content, make([]byte, min(file.Len()+1, writeSize))); err != nil && r.Context().Err() == nil {
+		s.Log.Warn("send a file", "sha256", file.SHA256, "error", err)
+	}
+	return nil
 }
 
 // setDownloadHeaders makes sure that a browser saves a sandbox's file and never runs it.

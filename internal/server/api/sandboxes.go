@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"reflect"
 
@@ -49,9 +48,11 @@ func (s *Server) sandboxRoutes() {
 }
 
 func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
+	uploads := s.Runs.NewSpool()
+	defer uploads.Close()
 	var in runRequest
 	if r.ContentLength != 0 {
-		if err := in.read(r); err != nil {
+		if err := in.read(r, uploads); err != nil {
 			return err
 		}
 	}
@@ -91,7 +92,9 @@ func (s *Server) runInSandbox(w http.ResponseWriter, r *http.Request) error {
 	} else if async && r.URL.RawQuery != "" { // Prefer is only a preference
 		return &sandbox.RequestError{Field: "query.async", Reason: "a kept sandbox's calls are not queued"}
 	}
-	req, err := readRunRequest(r)
+	uploads := s.Runs.NewSpool()
+	defer uploads.Close()
+	req, err := readRunRequest(r, uploads)
 	if err != nil {
 		return err
 	}
@@ -121,20 +124,20 @@ func (s *Server) listSandboxFiles(ctx context.Context, in *byID) (*body[fileList
 
 func (s *Server) getSandboxFile(w http.ResponseWriter, r *http.Request) error {
 	file, err := s.Sandboxes.GetFile(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), r.PathValue("path"))
-	if err == nil {
-		setDownloadHeaders(w.Header(), file)
-		_, _ = w.Write(file.Content) // fails only when the client has left
+	if err != nil {
+		return err
 	}
-	return err
+	return s.sendFile(w, r, file)
 }
 
 func (s *Server) putSandboxFile(w http.ResponseWriter, r *http.Request) error {
-	content, err := io.ReadAll(r.Body)
+	uploads := s.Runs.NewSpool()
+	defer uploads.Close()
+	file, err := uploads.Add(r.PathValue("path"), r.Body)
 	if err != nil {
 		return unreadable(err)
 	}
-	files := []sandbox.File{{Path: r.PathValue("path"), Content: content}}
-	if err = s.Sandboxes.PutFiles(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), files); err == nil {
+	if err = s.Sandboxes.PutFiles(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), []sandbox.File{file}); err == nil {
 		w.WriteHeader(http.StatusNoContent)
 	}
 	return err

@@ -260,3 +260,22 @@ func TestAnotherProcessKnowsWhereASandboxIs(t *testing.T) {
 		b.want(410, "GET /files", "", "the process that held it died")
 	})
 }
+
+func TestFilesTooLargeForMemoryArriveWhole(t *testing.T) {
+	s, content := serve(t, options{Kept: keeping()}), strings.Repeat("0123456789", 600_000)
+	b := keep(s.Client, "")
+	b.Call(204, "PUT /files/big", content)
+	if got, _ := b.Call(200, "GET /files/big", ""); got != content {
+		t.Errorf("a kept sandbox gave %d other bytes back", len(got))
+	}
+	form := "--b\r\nContent-Disposition: form-data; name=code\r\n\r\nopen('out', 'w').write(open('big').read() + '!')\r\n" +
+		"--b\r\nContent-Disposition: form-data; name=files; filename=big\r\n\r\n" + content + "\r\n--b--\r\n"
+	for route, status := range map[string]int{"POST /v1/runs": 200, "POST /v1/runs?async=true": 202} {
+		run := s.Wait(apitest.JSON[store.Run](s.Client, status, route, form, "Content-Type", "multipart/form-data; boundary=b").ID)
+		in, _ := s.Call(200, "GET /v1/runs/"+run.ID+"/inputs/big", "")
+		out, _ := s.Call(200, "GET /v1/runs/"+run.ID+"/files/out", "")
+		if in != content || out != content+"!" {
+			t.Errorf("%s: %d bytes in and %d out", route, len(in), len(out))
+		}
+	}
+}

@@ -46,7 +46,7 @@ type Server struct {
 	Services
 	mux *http.ServeMux
 	api huma.API
-	// uploads is the memory that large bodies may take between them.
+	// uploads is the memory and the spool space that large bodies may take between them.
 	uploads *semaphore.Weighted
 	answers telemetry.Counter
 	peers   *http.Transport

@@ -71,7 +71,7 @@ func wire(t *testing.T, o options) api.Services {
 	s := api.Services{Store: o.Store, Audit: audit.New(o.Store, t.TempDir()), Log: slog.New(slog.DiscardHandler), MaxBody: 8 << 20}
 	s.Admission = admission.New(o.Capacity)
 	s.Health = health.New(health.Options{Store: o.Store, Runner: o.Runner, Profile: o.Profile, RequireProbe: o.RequireProbe})
-	s.Runs, _ = runs.New(runs.Options{Store: o.Store, Runner: o.Runner, Profile: o.Profile, Admission: s.Admission, Health: s.Health})
+	s.Runs, _ = runs.New(runs.Options{Store: o.Store, Runner: o.Runner, Home: t.TempDir(), Profile: o.Profile, Admission: s.Admission, Health: s.Health})
 	s.Queue = runs.NewQueue(s.Runs)
 	s.Sandboxes = sandboxes.New(sandboxes.Options{Store: o.Store, Runs: s.Runs, Runner: o.Runner, Admission: s.Admission, Health: s.Health, Bounds: o.Kept})
 	return s

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/glovebox/glovebox/internal/record/spool"
+	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -44,7 +46,7 @@ func (folders Folders) String() string {
 	return strings.Join(names, " or ")
 }
 
-func (folders Folders) load(given []inputFile, room int64) (files []sandbox.File, err error) {
+func (folders Folders) load(into *spool.Spool, given []inputFile, room int64) (files []sandbox.File, err error) {
 	for _, f := range given {
 		file := sandbox.File{Path: strings.TrimPrefix(f.Path, workspace), Content: f.Bytes}
 		switch {
@@ -56,18 +58,18 @@ func (folders Folders) load(given []inputFile, room int64) (files []sandbox.File
 		case len(folders) == 0:
 			return nil, bad("files", "%.200q has no content, and the user's files can be read only from a folder that `glovebox mcp --read DIR` names", f.Path)
 		default:
-			if file, err = folders.read(f.Path, room); err != nil {
+			if file, err = folders.read(into, f.Path, room); err != nil {
 				return nil, err
 			}
 		}
-		room -= int64(len(file.Content))
+		room -= file.Len()
 		files = append(files, file)
 	}
 	return files, nil
 }
 
 // read says the same of any path outside the folders, so that a model cannot learn what is there.
-func (folders Folders) read(name string, room int64) (sandbox.File, error) {
+func (folders Folders) read(into *spool.Spool, name string, room int64) (sandbox.File, error) {
 	refusal := bad("files", "%.200q is outside %s, and nothing else may be read", name, folders)
 	for _, folder := range folders {
 		below, inside := name, path.Clean(filepath.ToSlash(name))
@@ -78,9 +80,9 @@ func (folders Folders) read(name string, room int64) (sandbox.File, error) {
 		if !filepath.IsLocal(below) {
 			continue
 		}
-		content, err := readRegular(folder, below, room)
-		if err == nil {
-			return sandbox.File{Path: inside, Content: content}, nil
+		file, err := copyRegular(into, folder, below, inside, room)
+		if err == nil || errors.Is(err, store.ErrUnavailable) {
+			return file, err
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return sandbox.File{}, bad("files", "%.200q cannot be read: %v", name, err)
 		}
@@ -89,23 +91,22 @@ func (folders Folders) read(name string, room int64) (sandbox.File, error) {
 	return sandbox.File{}, refusal
 }
 
-func readRegular(folder *os.Root, name string, room int64) ([]byte, error) {
+// copyRegular copies a folder's file into a spool, under the path that it will have inside the sandbox.
+func copyRegular(into *spool.Spool, folder *os.Root, name, inside string, room int64) (none sandbox.File, _ error) {
 	file, err := folder.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // or a pipe would hold the call for ever
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer file.Close()
 	switch info, err := file.Stat(); {
 	case err != nil:
-		return nil, err
+		return none, err
 	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
+		return none, errors.New("it is not a regular file")
 	case info.Size() > room:
-		return nil, errors.New("it takes the input files past their limit, which the user can raise with --scratch")
+		return none, errors.New("it takes the input files past their limit, which the user can raise with --scratch")
 	default:
-		content := make([]byte, info.Size())
-		_, err = io.ReadFull(file, content)
-		return content, err
+		return into.Add(inside, io.LimitReader(file, info.Size()))
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
@@ -76,6 +77,8 @@ func (t *tools) server() *sdk.Server {
 			}
 			in.progress = startProgress(ctx, req)
 			defer in.progress.stop()
+			in.spool = t.Runs.NewSpool()
+			defer in.spool.Close()
 			result, err := tool.do(ctx, in)
 			if err != nil {
 				return t.failure(err), nil
@@ -103,6 +106,8 @@ type arguments struct {
 	Path         string      `json:"path"`
 
 	progress *progress
+	// spool holds the user's files for the length of the call.
+	spool *spool.Spool
 }
 
 func (tool tool) decode(text json.RawMessage) (*arguments, error) {

@@ -53,8 +53,12 @@ func (t *tools) render(run *store.Run) *sdk.CallToolResult {
 	if run.Status == sandbox.StatusInstallFailed && run.Install != nil {
 		content = append(content, text(section("installer", modeltext.CutError(run.Install.Log)))...)
 	}
-	images, more := figures(&run.Result)
+	images, more, err := figures(&run.Result)
 	notes := append([]string{t.describeEnd(run)}, run.Warnings...)
+	if err != nil {
+		t.Log.Error("read an image", "run", run.ID, "error", err)
+		notes = append(notes, "An image could not be read from the record; Glovebox's log has the cause.")
+	}
 	if more {
 		notes = append(notes, fmt.Sprintf("Some images are not shown: the most is %d, of %s and %d pixels a side each.", maxImages, bytesize.Format(maxImageSize), maxImageSide))
 	}
@@ -122,25 +126,32 @@ func (t *tools) deliver(run *store.Run) string {
 
 // figures returns the displayed images or, if there are none, those among the
 // files. Code often saves a figure and then shows it.
-func figures(result *sandbox.Result) (images []sdk.Content, more bool) {
-	var found [][]byte
+func figures(result *sandbox.Result) (images []sdk.Content, more bool, _ error) {
+	var found []sandbox.File
 	for _, display := range result.Displays {
 		if data, err := base64.StdEncoding.DecodeString(cmp.Or(display["image/png"], display["image/jpeg"])); err == nil && len(data) > 0 {
-			found = append(found, data)
+			found = append(found, sandbox.File{Content: data})
 		}
 	}
 	shown := len(found)
 	for _, file := range result.Files {
 		if shown == 0 && (file.MIME == "image/png" || file.MIME == "image/jpeg") {
-			found = append(found, file.Content)
+			found = append(found, file)
 		}
 	}
-	for _, data := range found {
-		if image := asImage(data); image != nil && len(images) < maxImages {
+	for _, file := range found {
+		if len(images) == maxImages || file.Len() > maxImageSize {
+			continue
+		}
+		data, err := file.Bytes()
+		if err != nil {
+			return images, false, err
+		}
+		if image := asImage(data); image != nil {
 			images = append(images, image)
 		}
 	}
-	return images, len(images) < len(found)
+	return images, len(images) < len(found), nil
 }
 
 // asImage goes by the header, which is all that it decodes, and not by what the code called the data.

@@ -23,7 +23,7 @@ func (t *tools) request(in *arguments) (req runs.Request, err error) {
 	req.Profile, req.Override, req.NoCache = t.profile.Name, t.Override, t.NoCache
 	req.Code, req.Language, req.Requirements = in.Code, in.Language, in.Requirements
 	req.OnPhase, req.Stdout = in.progress.enter, in.progress
-	req.Files, err = t.Read.load(in.Files, t.profile.Policy.Limits.Input)
+	req.Files, err = t.Read.load(in.spool, in.Files, t.profile.Policy.Limits.Input)
 	return req, err
 }
 
@@ -56,9 +56,7 @@ func (t *tools) getRun(ctx context.Context, in *arguments) (*sdk.CallToolResult,
 	} else if limited.Err() == nil {
 		return nil, err
 	}
-	if err := t.Runs.LoadFiles(ctx, run.Files); err != nil {
-		return nil, err
-	}
+	t.Runs.LoadFiles(ctx, run.Files)
 	return t.render(run), nil
 }
 
@@ -107,13 +105,17 @@ func (t *tools) getFile(ctx context.Context, in *arguments) (*sdk.CallToolResult
 	if err != nil {
 		return nil, err
 	}
-	if image := asImage(file.Content); image != nil {
+	content, err := file.Bytes()
+	if err != nil {
+		return nil, err
+	}
+	if image := asImage(content); image != nil {
 		return &sdk.CallToolResult{Content: []sdk.Content{image}}, nil
 	}
-	if len(file.Content) == 0 || !utf8.Valid(file.Content) || slices.Contains(file.Content, 0) {
+	if len(content) == 0 || !utf8.Valid(content) || slices.Contains(content, 0) {
 		return &sdk.CallToolResult{Content: text(fmt.Sprintf("%s has %d bytes, and is neither text nor an image small enough to show.", file.Path, file.Size))}, nil
 	}
-	return &sdk.CallToolResult{Content: text(modeltext.Cut(string(file.Content)))}, nil
+	return &sdk.CallToolResult{Content: text(modeltext.Cut(string(content)))}, nil
 }
 
 func (t *tools) fetch(ctx context.Context, in *arguments) (sandbox.File, error) {
@@ -131,6 +133,6 @@ func (t *tools) fetch(ctx context.Context, in *arguments) (sandbox.File, error) 
 	if i < 0 {
 		return sandbox.File{}, fmt.Errorf("file %.200q of %s: %w", path, run.ID, store.ErrNotFound)
 	}
-	err = t.Runs.LoadFiles(ctx, run.Files[i:i+1])
-	return run.Files[i], err
+	t.Runs.LoadFiles(ctx, run.Files[i:i+1])
+	return run.Files[i], nil
 }

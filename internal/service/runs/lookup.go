@@ -85,13 +85,3 @@ func (s *Service) List(ctx context.Context, caller Caller, f store.RunFilter) (p
 	}
 	return page, next, err
 }
-
-// LoadFiles fills in the content of a run's input or output files.
-func (s *Service) LoadFiles(ctx context.Context, files []sandbox.File) (err error) {
-	for i := range files {
-		if files[i].Content, err = s.store.Blob(ctx, files[i].SHA256); err != nil {
-			return fmt.Errorf("load %q: %w", files[i].Path, err)
-		}
-	}
-	return nil
-}

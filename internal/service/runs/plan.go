@@ -8,7 +8,6 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/admission"
-	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -72,8 +71,13 @@ func (s *Service) Plan(ctx context.Context, caller Caller, asked Request) (*Plan
 	if s.store != nil {
 		run.ID = store.NewID("run")
 		for _, f := range req.Files {
-			inputs.Files = append(inputs.Files, spec.NewFile(f.Path, f.Content))
+			if f, err = describeInput(f); err != nil {
+				return nil, err
+			}
+			inputs.Files = append(inputs.Files, f)
 		}
+	} else if asked.Outputs != nil {
+		req.SaveFile = asked.Outputs.Save
 	}
 	return &Plan{
 		service: s, request: req, run: run, needsApproval: profile.RequireApproval && asked.Override.approval == "",

@@ -98,7 +98,6 @@ func (q *Queue) Resume(ctx context.Context, id string) error {
 	leave, err := q.runs.admit(ctx, p)
 	if err == nil {
 		defer leave()
-		// Only now, so that runs which wait hold no files in memory.
 		p.request, err = q.runs.reload(ctx, run, nil)
 	}
 	var through RunFunc

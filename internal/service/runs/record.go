@@ -60,7 +60,7 @@ func (s *Service) accept(ctx context.Context, p *Plan, save func(*store.Tx) erro
 
 func (s *Service) putFiles(ctx context.Context, id string, files []sandbox.File) error {
 	for _, f := range files {
-		if _, err := s.store.PutBlob(ctx, id, f.Content); err != nil {
+		if err := s.store.PutFile(ctx, id, f); err != nil {
 			return err
 		}
 	}

@@ -47,5 +47,6 @@ func (s *Service) awaitRepeat(ctx context.Context, first *store.Run) (*store.Run
 	if err != nil {
 		return nil, err
 	}
-	return run, s.LoadFiles(ctx, run.Files)
+	s.LoadFiles(ctx, run.Files)
+	return run, nil
 }

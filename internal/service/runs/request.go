@@ -6,11 +6,13 @@ import (
 	"slices"
 
 	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 // Request is what an entrance asks for. It has no policy: that is the profile's, which
 // a request can only tighten. The first fields are those of sandbox.Request.
+// A file that is not in memory comes from a spool, which stays open until the call returns.
 type Request struct {
 	Code, Language, Name string
 	Params               json.RawMessage
@@ -22,6 +24,10 @@ type Request struct {
 	Stdout, Stderr       io.Writer
 	OnDisplay            func(sandbox.Display)
 	OnPhase              func(sandbox.Phase)
+
+	// Outputs, when set, takes the output files of a run that is not recorded, which
+	// otherwise stay in memory. Those of a recorded run are read from the store.
+	Outputs *spool.Spool
 
 	// Profile is the default one when empty, or the first that the caller may use.
 	Profile string

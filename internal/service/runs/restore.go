@@ -44,11 +44,9 @@ func restore(run *store.Run, profileOf func(string) (Profile, error), lookup fun
 	return req, nil
 }
 
-// reload is restore, with the content of the files.
+// reload is restore, with files that can be read.
 func (s *Service) reload(ctx context.Context, run *store.Run, lookup func(name string) string) (sandbox.Request, error) {
 	req, err := restore(run, s.profile, lookup)
-	if err != nil {
-		return req, err
-	}
-	return req, s.LoadFiles(ctx, req.Files)
+	s.LoadFiles(ctx, req.Files)
+	return req, err
 }

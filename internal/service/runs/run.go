@@ -11,7 +11,7 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// Run runs code and returns its record, with the content of the output files.
+// Run runs code and returns its record, whose output files can be read.
 // Under a profile that needs approval it returns at once, with a pending run.
 // Ending ctx cancels the run. An error means that there is no result to give.
 func (s *Service) Run(ctx context.Context, caller Caller, req Request) (*store.Run, error) {
@@ -104,9 +104,15 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 			p.request.OnPhase(phase)
 		}
 	}
+	outputs := s.NewSpool()
+	defer outputs.Close()
+	req.SaveFile = outputs.Save
 	stdin := captureStdin(&req)
 	result, failure := through(ctx, req)
 	phases.end()
+	if failure != nil {
+		outputs.Close() // it may have filled the disk, and the record needs room to say so
+	}
 	if err := begun(); err != nil {
 		return nil, err
 	}
@@ -118,6 +124,7 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 	if err := s.finish(context.WithoutCancel(ctx), p.run); err != nil {
 		return nil, err
 	}
+	s.LoadFiles(ctx, p.run.Files) // the spool is about to close
 	s.observe(ctx, p.run)
 	if failure != nil {
 		return nil, failure

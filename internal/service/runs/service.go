@@ -21,6 +21,8 @@ type Options struct {
 	// Store keeps the record. Without one, Run records nothing and no other method works.
 	Store  *store.Store
 	Runner Runner
+	// Home is the folder where large files wait on their way to the store.
+	Home string
 	// Profile looks a profile up. The empty name is the default one.
 	Profile func(name string) (Profile, error)
 	// Index is the URL of the Runner's package index, without credentials. Empty is PyPI.
@@ -55,6 +57,7 @@ type Service struct {
 	store     *store.Store
 	runner    Runner
 	profile   func(string) (Profile, error)
+	home      string
 	index     string
 	admission *admission.Controller
 	health    Health
@@ -68,7 +71,7 @@ type Service struct {
 // New returns a service, and the right to override its profiles. It starts nothing.
 func New(o Options) (*Service, Operator) {
 	s := &Service{
-		store: o.Store, runner: o.Runner, profile: o.Profile, index: o.Index,
+		store: o.Store, runner: o.Runner, profile: o.Profile, home: o.Home, index: o.Index,
 		admission: cmp.Or(o.Admission, admission.New(admission.Capacity{})),
 		health:    cmp.Or[Health](o.Health, health.New(health.Options{})),
 		log:       cmp.Or(o.Log, slog.New(slog.DiscardHandler)),

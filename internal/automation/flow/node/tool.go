@@ -58,7 +58,9 @@ func (c *conversation) runTool(ctx context.Context, tool *agent.Tool, call *agen
 	if err != nil {
 		return nil, Final(err)
 	}
-	if draft := tool.DraftIn(result); draft != nil {
+	if draft, err := tool.DraftIn(result); err != nil {
+		return nil, Final(err)
+	} else if draft != nil {
 		c.Held = expr.Encode(answer)
 		return nil, c.hold(*draft)
 	}
@@ -87,7 +89,11 @@ func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.C
 		ground.Code = req.Code
 	}
 	for _, f := range req.Files {
-		ground.Files[f.Path] = fmt.Sprintf("sha256:%x", sha256.Sum256(f.Content))
+		content, err := f.Bytes()
+		if err != nil {
+			return err
+		}
+		ground.Files[f.Path] = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
 	}
 	bound, err := json.Marshal(ground)
 	if err != nil || c.step.Decision != nil && bytes.Equal(c.Bound, bound) {
