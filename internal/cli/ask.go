@@ -218,7 +218,7 @@ func (q *asking) runCode(ctx context.Context, tool *agent.Tool, call *agent.Call
 
 // run waits, if the profile holds the code for a person.
 func (q *asking) run(ctx context.Context, req runs.Request) (*store.Run, error) {
-	req.Profile, req.Override, req.Patient = q.profile.Name, q.services.Operator.Override(q.profile.Policy), true
+	req.Profile, req.Override, req.WaitForRoom = q.profile.Name, q.services.Operator.Override(q.profile.Policy), true
 	run, err := q.services.Runs.Run(ctx, runs.Local("ask"), req)
 	if err == nil && run.Status == sandbox.StatusPending {
 		run, err = awaitApproval(ctx, q.services, run, false)

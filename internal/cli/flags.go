@@ -29,8 +29,8 @@ type policyFlags struct {
 	allow, secrets         []string
 }
 
-// registerGround adds only the flags that choose the profile, the engine and the image.
-func (f *policyFlags) registerGround(cmd *cobra.Command) {
+// registerEngineFlags adds only the flags that choose the profile, the engine and the image.
+func (f *policyFlags) registerEngineFlags(cmd *cobra.Command) {
 	f.set = cmd.Flags()
 	f.set.StringVar(&f.profile, "profile", config.DefaultProfile, "standard, strict, untrusted, or the `name` of one in glovebox.toml")
 	f.set.StringVar(&f.engine, "engine", "", "the engine's `name`: native, gvisor or docker")
@@ -39,7 +39,7 @@ func (f *policyFlags) registerGround(cmd *cobra.Command) {
 }
 
 func (f *policyFlags) register(cmd *cobra.Command) {
-	f.registerGround(cmd)
+	f.registerEngineFlags(cmd)
 	f.set.DurationVar(&f.timeout, "timeout", 0, "the limit on time, such as 10s")
 	f.set.Var(&f.memory, "memory", "the limit on memory, scratch files included, such as 256m")
 	f.set.Float64Var(&f.cpus, "cpus", 0, "the limit on CPUs, such as 0.5")

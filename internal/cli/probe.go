@@ -46,7 +46,7 @@ reach against canaries planted on this host. The exit status is 1 if a check fai
 			return err
 		},
 	}
-	flags.registerGround(cmd)
+	flags.registerEngineFlags(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as one JSON document")
 	cmd.Flags().BoolVar(&noRecord, "no-record", false, "keep no record of the report")
 	return cmd

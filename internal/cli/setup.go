@@ -46,7 +46,7 @@ it. Nothing is changed. The exit status is 1 if no sandbox can start.`,
 			return nil
 		},
 	}
-	flags.registerGround(cmd)
+	flags.registerEngineFlags(cmd)
 	return cmd
 }
 

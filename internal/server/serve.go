@@ -99,7 +99,7 @@ func (s *Services) handler() *api.Server {
 	return server
 }
 
-// drain takes no more work, gives what is in hand its time, and interrupts the rest.
+// drain takes no more work, gives the work under way its time, and interrupts the rest.
 func (s *Services) drain(server *http.Server, stopJobs, stopFlows func(context.Context)) {
 	limit := s.Config.Server.Drain.Duration
 	s.Log.Info("draining", "limit", limit.String())

@@ -77,11 +77,11 @@ func (d *driver) ask(ctx context.Context, v *vertex, e *event, q node.Question) 
 // background is the data that led to a node: the outputs of its ancestors, nearest first.
 func (m *machine) background(v *vertex) *expr.Object {
 	data, room := expr.NewObject(), int64(200<<10)
-	seen := make(set, len(m.cells))
+	seen := make(set, len(m.states))
 	for todo := slices.Clone(v.in); len(todo) > 0 && data.Len() < 20; todo = todo[1:] {
-		if n := todo[0].from; !seen[n.index] && m.cell(n).output != nil {
+		if n := todo[0].from; !seen[n.index] && m.stateOf(n).output != nil {
 			seen[n.index], todo = true, append(todo, n.in...)
-			data.Set(n.label, within(m.cell(n).output, 100<<10, &room))
+			data.Set(n.label, within(m.stateOf(n).output, 100<<10, &room))
 		}
 	}
 	return data
@@ -104,7 +104,7 @@ func pendingPayload(a *approval.Approval) *expr.Object {
 
 // cutOff asks a person about an effect that was marked by a process that then died.
 func (d *driver) cutOff(ctx context.Context, v *vertex) {
-	c := d.cell(v)
+	c := d.stateOf(v)
 	d.ask(ctx, v, &event{Kind: eventCutOff, Node: v.index}, node.Question{
 		Kind:    approval.KindInterrupted,
 		Summary: fmt.Sprintf("%s was cut off, and this may or may not have happened: %s", v.label, c.effect),
@@ -118,7 +118,7 @@ func (d *driver) cutOff(ctx context.Context, v *vertex) {
 func (d *driver) collectDecisions(ctx context.Context) {
 	d.woken = false
 	for _, v := range slices.Clone(d.active) {
-		switch p := d.cell(v).pause; {
+		switch p := d.stateOf(v).pause; {
 		case p == nil || d.halted || d.broken != nil:
 		case d.notifying(v):
 			d.woken = true

@@ -95,7 +95,7 @@ func (d *driver) drive(ctx context.Context) error {
 // advance starts or resumes what it can, and says whether it did anything.
 func (d *driver) advance(ctx context.Context) (moved bool) {
 	for _, v := range slices.Clone(d.active) {
-		c := d.cell(v)
+		c := d.stateOf(v)
 		switch {
 		case d.halted || d.broken != nil:
 			return moved
@@ -163,12 +163,12 @@ func (d *driver) interrupt(cause error) {
 
 // notifying says that a gate's hitl branch has a step to make before the gate goes on.
 func (d *driver) notifying(v *vertex) bool {
-	return slices.ContainsFunc(v.notifies, func(n *vertex) bool { return d.cell(n).phase == active && d.cell(n).pause == nil })
+	return slices.ContainsFunc(v.notifies, func(n *vertex) bool { return d.stateOf(n).phase == active && d.stateOf(n).pause == nil })
 }
 
 func (d *driver) nextTimer() (next time.Time) {
 	for _, v := range d.active {
-		if p := d.cell(v).pause; p != nil && !p.Until.IsZero() && (next.IsZero() || p.Until.Before(next)) {
+		if p := d.stateOf(v).pause; p != nil && !p.Until.IsZero() && (next.IsZero() || p.Until.Before(next)) {
 			next = p.Until
 		}
 	}
@@ -216,7 +216,7 @@ func (d *driver) note(e *event) {
 	if d.halted {
 		// An effect under way is left to end, so that its outcome is known.
 		for v, cancel := range d.running {
-			if d.cell(v).effect == "" {
+			if d.stateOf(v).effect == "" {
 				cancel()
 			}
 		}
@@ -286,7 +286,7 @@ func (d *driver) park(ctx context.Context, timer time.Time) (parked bool) {
 			return nil
 		}
 		head.Owner, head.Status = "", StatusWaiting
-		if slices.ContainsFunc(d.active, func(v *vertex) bool { p := d.cell(v).pause; return p != nil && p.Person }) {
+		if slices.ContainsFunc(d.active, func(v *vertex) bool { p := d.stateOf(v).pause; return p != nil && p.Person }) {
 			head.Status = StatusPending
 		}
 		if err := d.keepGlobals(ctx, tx); err != nil {

@@ -56,7 +56,7 @@ type Engine struct {
 	atBoundary func()
 	// recent saves compiling a file again for each of its runs.
 	recent atomic.Pointer[Workflow]
-	// driving holds the ids of the runs that this process has in hand.
+	// driving holds the ids of the runs that this process is driving.
 	driving sync.Map
 	serving
 }
@@ -157,7 +157,7 @@ func encodeRequest(headers, query *expr.Object, body expr.Value) ([]byte, error)
 	return data, err
 }
 
-// create stores a new run, either queued for a server or held for this process.
+// create stores a new run, either queued for a server or owned by this process.
 func (e *Engine) create(ctx context.Context, tx *store.Tx, head *store.FlowRun, w *Workflow, o origin, queued bool) error {
 	head.Status, head.CreatedAt, head.CallerID, head.Caller = StatusRunning, time.Now(), o.Caller.ID, o.Caller.String()
 	if !queued {

@@ -19,8 +19,8 @@ const (
 	skipped
 )
 
-// cell is the state of one node in a run.
-type cell struct {
+// nodeState is the state of one node in a run.
+type nodeState struct {
 	phase   phase
 	output  expr.Value // what later nodes see; nil once skipped
 	last    expr.Value // the output of the last pass in which the node ran
@@ -59,7 +59,7 @@ type progress struct {
 // machine is the state of a run: a pure function of its workflow and its events.
 type machine struct {
 	flow   *Workflow
-	cells  []cell
+	states []nodeState
 	active []*vertex // in file order
 	vars   *expr.Object
 	// globals are the variables that this run leaves for later ones.
@@ -94,7 +94,7 @@ const maxWarnings = 100
 
 func newMachine(w *Workflow, observe observer) *machine {
 	m := &machine{
-		flow: w, cells: make([]cell, len(w.nodes)), observe: observe,
+		flow: w, states: make([]nodeState, len(w.nodes)), observe: observe,
 		vars: expr.NewObject(), globals: expr.NewObject(), skips: map[choice][]*vertex{},
 	}
 	m.todo = slices.Clone(w.nodes)
@@ -102,7 +102,7 @@ func newMachine(w *Workflow, observe observer) *machine {
 	return m
 }
 
-func (m *machine) cell(v *vertex) *cell { return &m.cells[v.index] }
+func (m *machine) stateOf(v *vertex) *nodeState { return &m.states[v.index] }
 
 func (m *machine) warn(v *vertex, text string) {
 	if text = v.label + ": " + text; len(m.warnings) < maxWarnings && !slices.Contains(m.warnings, text) {
@@ -124,7 +124,7 @@ func (m *machine) apply(e *event) {
 
 func (m *machine) applyToNode(e *event) {
 	v := m.flow.nodes[e.Node]
-	c := m.cell(v)
+	c := m.stateOf(v)
 	if c.started.IsZero() {
 		c.started = e.time().Add(-time.Duration(e.Took) * time.Microsecond)
 	}
@@ -171,7 +171,7 @@ func (m *machine) report(v *vertex, e *event) {
 }
 
 func (m *machine) pause(v *vertex, e *event) {
-	c := m.cell(v)
+	c := m.stateOf(v)
 	c.pause = e
 	if payload, ok := e.value.(*expr.Object); ok && len(v.notifies) > 0 {
 		c.output = node.WithReviewLink(payload)
@@ -180,7 +180,7 @@ func (m *machine) pause(v *vertex, e *event) {
 }
 
 func (m *machine) resume(v *vertex, d *node.Decision) {
-	c := m.cell(v)
+	c := m.stateOf(v)
 	paused := c.pause
 	c.pause = nil
 	m.skipAll(v.notifies)
@@ -197,7 +197,7 @@ func (m *machine) resume(v *vertex, d *node.Decision) {
 }
 
 func (m *machine) succeed(v *vertex, e *event) {
-	c := m.cell(v)
+	c := m.stateOf(v)
 	switch {
 	case v.kind == "loop":
 		c.items, _ = e.value.(*expr.List)
@@ -228,7 +228,7 @@ func (m *machine) refuse(v *vertex, e *event) {
 	if !slices.ContainsFunc(v.out, takes) && (v.loop == nil || !slices.ContainsFunc(v.loop.back, func(e *edge) bool { return e.from == v && takes(e) })) {
 		m.refused = true
 		for loop := v.loop; loop != nil; loop = loop.loop {
-			m.cell(loop).abandoned = true
+			m.stateOf(loop).abandoned = true
 		}
 	}
 	m.finish(v, e, handleRefused)
@@ -243,7 +243,7 @@ func (m *machine) fail(v *vertex, e *event) {
 	}
 	m.report(v, e)
 	m.deactivate(v)
-	m.cell(v).phase, m.halted = done, true
+	m.stateOf(v).phase, m.halted = done, true
 	if m.failure == nil {
 		m.failure = e
 	} else {

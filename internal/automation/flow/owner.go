@@ -109,7 +109,7 @@ func (e *Engine) claim(ctx context.Context, id string) (store.FlowRun, error) {
 		return head, err
 	}
 	previous := head.Owner
-	if held, err := e.heldElsewhere(ctx, head); err != nil || held || !head.EndedAt.IsZero() {
+	if owned, err := e.ownedElsewhere(ctx, head); err != nil || owned || !head.EndedAt.IsZero() {
 		return head, cmp.Or(err, errLost)
 	}
 	err = e.Store.Write(ctx, func(tx *store.Tx) error {
@@ -122,7 +122,7 @@ func (e *Engine) claim(ctx context.Context, id string) (store.FlowRun, error) {
 	return head, err
 }
 
-func (e *Engine) heldElsewhere(ctx context.Context, head store.FlowRun) (bool, error) {
+func (e *Engine) ownedElsewhere(ctx context.Context, head store.FlowRun) (bool, error) {
 	if head.Owner == "" || head.Owner == e.Store.Owner() {
 		return false, nil
 	}

@@ -10,7 +10,7 @@ import (
 
 // finish settles a node that ran, and vetoes the branches that it did not take.
 func (m *machine) finish(v *vertex, e *event, outcome string) {
-	c := m.cell(v)
+	c := m.stateOf(v)
 	c.output, c.last, c.outcome = e.value, e.value, outcome
 	m.report(v, e)
 	m.deactivate(v)
@@ -24,9 +24,9 @@ func (m *machine) veto(v *vertex, outcome string) {
 		skips = m.flow.passedOver(v, outcome)
 		m.skips[choice{v, outcome}] = skips
 	}
-	m.cell(v).vetoed = skips
+	m.stateOf(v).vetoed = skips
 	for _, n := range skips {
-		m.cell(n).vetoes++
+		m.stateOf(n).vetoes++
 	}
 }
 
@@ -37,12 +37,12 @@ func (m *machine) deactivate(v *vertex) {
 func (m *machine) settle(v *vertex, to phase) {
 	m.skipAll(v.body)
 	m.skipAll(v.notifies)
-	m.cell(v).phase = to
+	m.stateOf(v).phase = to
 	for _, e := range v.out {
 		m.todo = append(m.todo, e.to)
 	}
 	if v.loop != nil {
-		m.cell(v.loop).left--
+		m.stateOf(v.loop).left--
 		m.todo = append(m.todo, v.loop)
 	}
 }
@@ -50,7 +50,7 @@ func (m *machine) settle(v *vertex, to phase) {
 // skipAll skips those of the nodes that have not ended. Nothing waits for them.
 func (m *machine) skipAll(nodes []*vertex) {
 	for _, v := range nodes {
-		if c := m.cell(v); c.phase == idle || c.phase == active {
+		if c := m.stateOf(v); c.phase == idle || c.phase == active {
 			m.deactivate(v)
 			m.report(v, nil)
 			c.phase, c.output = skipped, nil
@@ -61,9 +61,9 @@ func (m *machine) skipAll(nodes []*vertex) {
 // reset makes the nodes ready for another pass.
 func (m *machine) reset(nodes []*vertex) {
 	for _, v := range nodes {
-		c := m.cell(v)
+		c := m.stateOf(v)
 		for _, n := range c.vetoed {
-			m.cell(n).vetoes--
+			m.stateOf(n).vetoes--
 		}
 		c.phase, c.vetoed, c.progress = idle, nil, progress{}
 	}
@@ -74,9 +74,9 @@ func (m *machine) propagate() {
 	for i := 0; i < len(m.todo); i++ {
 		switch v := m.todo[i]; {
 		case m.halted, v.recovers != m.recovering:
-		case m.cell(v).phase == idle && !slices.ContainsFunc(v.in, m.blocks):
+		case m.stateOf(v).phase == idle && !slices.ContainsFunc(v.in, m.blocks):
 			m.admit(v)
-		case m.cell(v).phase == looping && m.cell(v).left == 0:
+		case m.stateOf(v).phase == looping && m.stateOf(v).left == 0:
 			m.nextPass(v)
 		}
 		if i > 4096 { // a long loop whose body is all skipped
@@ -87,7 +87,7 @@ func (m *machine) propagate() {
 }
 
 func (m *machine) blocks(e *edge) bool {
-	switch from := m.cell(e.from); from.phase {
+	switch from := m.stateOf(e.from); from.phase {
 	case looping:
 		return e.handle != handleLoop
 	case active:
@@ -98,7 +98,7 @@ func (m *machine) blocks(e *edge) bool {
 }
 
 func (m *machine) admit(v *vertex) {
-	c := m.cell(v)
+	c := m.stateOf(v)
 	if c.vetoes > 0 || v.inactive || v.kind == "output" && len(v.in) == 0 {
 		c.output = nil
 		m.report(v, nil)
@@ -112,9 +112,9 @@ func (m *machine) admit(v *vertex) {
 
 // nextPass starts a loop's next item, or ends the loop.
 func (m *machine) nextPass(v *vertex) {
-	c := m.cell(v)
+	c := m.stateOf(v)
 	for _, e := range v.back {
-		if from := m.cell(e.from); c.next > 0 && from.phase == done && e.fires(from.outcome) {
+		if from := m.stateOf(e.from); c.next > 0 && from.phase == done && e.fires(from.outcome) {
 			c.results = c.results.Append(from.output)
 			break
 		}
@@ -150,7 +150,7 @@ func (m *machine) nextPass(v *vertex) {
 func (m *machine) inputs(v *vertex) *expr.Object {
 	inputs := expr.NewObject()
 	for _, e := range v.in {
-		if from := m.cell(e.from); from.phase != skipped && from.output != nil {
+		if from := m.stateOf(e.from); from.phase != skipped && from.output != nil {
 			inputs.Set(e.from.label, from.output)
 		}
 	}

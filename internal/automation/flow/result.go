@@ -97,7 +97,7 @@ func (e *Engine) Get(ctx context.Context, caller store.Caller, id string) (*Resu
 func (e *Engine) unfinished(ctx context.Context, r *run, result *Result) (expr.Value, error) {
 	pending := expr.NewObject()
 	for _, v := range r.active {
-		switch p := r.cell(v).pause; {
+		switch p := r.stateOf(v).pause; {
 		case p == nil || !r.head.EndedAt.IsZero():
 		case p.Approval != "":
 			pending.Set(v.label, p.value)
@@ -126,7 +126,7 @@ func (m *machine) result() (status string, outputs expr.Value) {
 	case m.answer != nil:
 		return StatusSuccess, m.answer
 	}
-	if stuck := m.flow.where(func(v *vertex) bool { return !v.recovers && m.cell(v).phase == looping }); len(stuck) > 0 {
+	if stuck := m.flow.where(func(v *vertex) bool { return !v.recovers && m.stateOf(v).phase == looping }); len(stuck) > 0 {
 		return StatusError, failed(fmt.Sprintf("the body of the loop %q waits for a node that waits for the loop", stuck[0].label))
 	}
 	return StatusSuccess, m.outputs()
@@ -137,14 +137,14 @@ func failed(message string) expr.Value { return expr.NewObject().Set("error", me
 func (m *machine) outputs() expr.Value {
 	outputs := expr.NewObject()
 	ends := m.flow.where(func(v *vertex) bool {
-		return m.cell(v).last != nil && !v.recovers && (v.terminal || m.refused && m.cell(v).outcome == handleRefused)
+		return m.stateOf(v).last != nil && !v.recovers && (v.terminal || m.refused && m.stateOf(v).outcome == handleRefused)
 	})
 	if len(ends) == 1 && ends[0].kind == "jsonOutputMapper" {
-		return m.cell(ends[0]).last
+		return m.stateOf(ends[0]).last
 	}
 	room := int64(node.MaxValue)
 	for _, v := range ends {
-		outputs.Set(v.label, within(m.cell(v).last, room, &room))
+		outputs.Set(v.label, within(m.stateOf(v).last, room, &room))
 	}
 	return outputs
 }
@@ -174,7 +174,7 @@ func (t trail) add(m *machine, v *vertex, e *event) {
 }
 
 func (m *machine) stepOf(v *vertex, status string) Step {
-	c := m.cell(v)
+	c := m.stateOf(v)
 	if status == StatusCanceled && c.effect != "" {
 		m.warn(v, "stopped with the outcome of this unknown: "+c.effect)
 	}
@@ -194,7 +194,7 @@ func (t trail) put(v *vertex, step Step) {
 // addOpen adds the steps that have begun and not ended.
 func (t trail) addOpen(m *machine, ended bool) {
 	for _, v := range m.flow.nodes {
-		c := m.cell(v)
+		c := m.stateOf(v)
 		if c.phase != looping && !slices.Contains(m.active, v) {
 			continue
 		}

@@ -96,7 +96,7 @@ func (r *run) replayCheckpoint(data []byte) error {
 	}
 	for i := range events {
 		e := &events[i]
-		if e.Node < 0 || e.Node >= len(r.cells) {
+		if e.Node < 0 || e.Node >= len(r.states) {
 			return errDamaged
 		}
 		if e.Value != nil {

@@ -32,7 +32,7 @@ func (s *scope) Lookup(name string) (expr.Value, bool) {
 	if field, found := s.field(name); !isAncestor || found && !s.v.reviewed && !n.reviewed && !d.origin.Reviewed {
 		return field, found
 	}
-	return d.cell(n).output, d.cell(n).output != nil
+	return d.stateOf(n).output, d.stateOf(n).output != nil
 }
 
 // field takes a name from the last parent that has it, but from a gate before any other.

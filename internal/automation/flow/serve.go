@@ -76,9 +76,9 @@ func (e *Engine) sweep(ctx context.Context) error {
 		if _, mine := e.driving.Load(head.ID); mine || head.Owner == "" {
 			continue
 		}
-		if held, err := e.heldElsewhere(ctx, head); err != nil {
+		if owned, err := e.ownedElsewhere(ctx, head); err != nil {
 			return err
-		} else if !held {
+		} else if !owned {
 			err = e.requeue(ctx, head.ID, head.Owner)
 			if err != nil {
 				return err
@@ -139,10 +139,10 @@ func (e *Engine) queue(ctx context.Context, caller store.Caller, req Request) (s
 	return id, e.requeue(ctx, id, e.Store.Owner())
 }
 
-// Await returns a run's head once ready accepts it, or as it is after patience.
+// Await returns a run's head once ready accepts it, or as it is after timeout.
 // It looks again at once when hint, which may be nil, is closed.
-func (e *Engine) Await(ctx context.Context, caller store.Caller, id string, patience time.Duration, hint <-chan struct{}, ready func(store.FlowRun) bool) (store.FlowRun, error) {
-	for deadline := time.Now().Add(patience); ; {
+func (e *Engine) Await(ctx context.Context, caller store.Caller, id string, timeout time.Duration, hint <-chan struct{}, ready func(store.FlowRun) bool) (store.FlowRun, error) {
+	for deadline := time.Now().Add(timeout); ; {
 		head, err := e.Head(ctx, caller, id)
 		if err != nil || ready(head) || !time.Now().Before(deadline) {
 			return head, err

@@ -44,13 +44,13 @@ func (o origin) runner() store.Caller {
 	return store.Caller{ID: o.Caller.ID, Name: o.Caller.Name, Entrance: "flow", Role: store.RoleRun}
 }
 
-// services gives a run's nodes their ways out. If its profile has been deleted,
+// services gives a run's nodes what they need to run code and send requests. If its profile has been deleted,
 // each of those fails with that cause, and the run with it. interrupt is told when
 // code could not run for a reason of the server's, which is no failure of the node.
 func (e *Engine) services(head store.FlowRun, o origin, interrupt func(error)) (_ *node.Services, release func()) {
 	profile, unusable := e.policy(o)
 	request := func(req runs.Request, approvalID string) runs.Request {
-		req.NoCache, req.Profile, req.Parent, req.Patient = o.NoCache, o.Profile, head.ID, true
+		req.NoCache, req.Profile, req.Parent, req.WaitForRoom = o.NoCache, o.Profile, head.ID, true
 		req.Override = e.operator.Approved(e.operator.Override(profile.Policy), approvalID)
 		return req
 	}
@@ -70,49 +70,49 @@ func (e *Engine) services(head store.FlowRun, o origin, interrupt func(error)) (
 		}
 		return &run.Result, ctx.Err()
 	}
-	way := &way{config: egress.Config{Network: e.Network, Allow: profile.Policy.Allow}, unusable: unusable}
+	proxy := &lazyProxy{config: egress.Config{Network: e.Network, Allow: profile.Policy.Allow}, unusable: unusable}
 	return &node.Services{
-		Policy: profile.Policy, Held: profile.RequireApproval, Model: e.Model, Log: e.Log.With("run", head.ID),
-		RunApproved: runApproved, Transport: way, Reachable: way.reachable, Credential: e.Credentials.Value,
+		Policy: profile.Policy, RequireApproval: profile.RequireApproval, Model: e.Model, Log: e.Log.With("run", head.ID),
+		RunApproved: runApproved, Transport: proxy, Reachable: proxy.reachable, Credential: e.Credentials.Value,
 		RunCode: func(ctx context.Context, req runs.Request) (*sandbox.Result, error) {
 			return runApproved(ctx, "", req)
 		},
 		Prepare: func(ctx context.Context, req runs.Request) (*sandbox.Result, error) {
 			return e.Runs.Prepare(ctx, o.runner(), request(req, ""))
 		},
-	}, way.close
+	}, proxy.close
 }
 
-// way is a run's egress proxy, made when an http node first needs it.
-type way struct {
+// lazyProxy is a run's egress proxy, made when an http node first needs it.
+type lazyProxy struct {
 	config   egress.Config
 	unusable error
 	once     sync.Once
 	proxy    *egress.Proxy
 }
 
-func (w *way) RoundTrip(req *http.Request) (*http.Response, error) {
-	w.once.Do(func() {
-		if w.unusable == nil {
-			w.proxy, w.unusable = egress.New(w.config)
+func (l *lazyProxy) RoundTrip(req *http.Request) (*http.Response, error) {
+	l.once.Do(func() {
+		if l.unusable == nil {
+			l.proxy, l.unusable = egress.New(l.config)
 		}
 	})
-	if w.proxy == nil {
-		return nil, w.unusable
+	if l.proxy == nil {
+		return nil, l.unusable
 	}
-	return w.proxy.RoundTrip(req)
+	return l.proxy.RoundTrip(req)
 }
 
-func (w *way) close() {
-	if w.proxy != nil {
-		w.proxy.Close()
+func (l *lazyProxy) close() {
+	if l.proxy != nil {
+		l.proxy.Close()
 	}
 }
 
 // reachable looks at the rules alone. The address is checked when it is dialed.
-func (w *way) reachable(u *url.URL) error {
+func (l *lazyProxy) reachable(u *url.URL) error {
 	port, _ := strconv.Atoi(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
-	if allows(w.config.Allow, u.Hostname(), port) {
+	if allows(l.config.Allow, u.Hostname(), port) {
 		return nil
 	}
 	return &egress.Denied{Host: u.Hostname(), Port: port, Reason: "no rule allows it", Rule: u.Host}

@@ -89,7 +89,7 @@ func (d *driver) classify(v *vertex, e *event, err error) {
 	switch {
 	case isThrown:
 		e.Kind, e.HTTPStatus = eventFailed, thrown.HTTPStatus
-	case !final && d.cell(v).failures+1 < v.attempts:
+	case !final && d.stateOf(v).failures+1 < v.attempts:
 		e.Kind, e.Until = eventRetry, time.Now().Add(v.retryWait)
 	case v.catches:
 		e.Kind, e.value = eventCaught, expr.NewObject().Set("error", e.Text).Set("_errorBranch", true)
@@ -108,7 +108,7 @@ func (d *driver) suspend(ctx context.Context, v *vertex, e *event, p *node.Pause
 }
 
 func (d *driver) newStep(ctx context.Context, v *vertex) *node.Step {
-	c := d.cell(v)
+	c := d.stateOf(v)
 	step := &node.Step{
 		Services: d.services, Label: v.label, Inputs: d.inputs(v), Request: d.request,
 		Gated: v.gated || d.origin.Gated, Reviewed: v.reviewed || d.origin.Reviewed,
@@ -148,7 +148,7 @@ func (d *driver) newStep(ctx context.Context, v *vertex) *node.Step {
 		return d.execute(ctx, step, workflow, body, wait)
 	}
 	if v.notifier != nil {
-		step.ReviewLink = d.reviewLink(d.cell(v.notifier).pause.Approval)
+		step.ReviewLink = d.reviewLink(d.stateOf(v.notifier).pause.Approval)
 	}
 	return step
 }

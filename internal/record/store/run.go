@@ -156,7 +156,7 @@ func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
 	}
 	key := r.Request.IdempotencyKey
 	if r.Status == spec.StatusRefused && !r.StartedAt.IsZero() {
-		key = "" // The door turned it away, so the caller may try the same key again.
+		key = "" // The runner refused it, so the caller may try the same key again.
 	}
 	_, err = t.exec(ctx, "runs.save", r.ID, string(r.Status), r.Caller.ID, r.Caller.Entrance, r.Profile, r.Parent,
 		key, t.store.Owner(), seq, size, asJSON{r.summary()}, string(record))

@@ -45,7 +45,7 @@ func decodeJSON(field string, text []byte, into any) error {
 	}
 	if name, found := strings.CutPrefix(err.Error(), "json: unknown field "); found {
 		name = fmt.Sprintf("%.100s", strings.Trim(name, `"`))
-		return &sandbox.RequestError{Field: name, Reason: "is an unknown field" + cmp.Or(otherWays(name), "; send any of "+layout(reflect.TypeOf(into)))}
+		return &sandbox.RequestError{Field: name, Reason: "is an unknown field" + cmp.Or(alternativeFor(name), "; send any of "+layout(reflect.TypeOf(into)))}
 	}
 	return huma.Error400BadRequest(field + ": the JSON is empty or cut short")
 }
@@ -78,8 +78,8 @@ func layout(t reflect.Type) string {
 	}
 }
 
-// otherWays says how to get what people often ask for with a field or a parameter.
-func otherWays(name string) string {
+// alternativeFor says how to get what people often ask for with a field or a parameter.
+func alternativeFor(name string) string {
 	switch name {
 	case "async", "wait", "background":
 		return "; to queue a run, add ?async=true"

@@ -35,7 +35,7 @@ func peerTransport() *http.Transport {
 	}
 }
 
-// Forward has the server that holds a kept sandbox answer an authenticated request
+// Forward has the server that owns a kept sandbox answer an authenticated request
 // for it. It returns false, and does nothing, unless that is another server.
 func (s *Server) Forward(w http.ResponseWriter, r *http.Request, sandboxID string) bool {
 	owner := s.Sandboxes.OtherOwner(r.Context(), runs.CallerOf(r.Context()), sandboxID)
@@ -69,13 +69,13 @@ func (s *Server) Forward(w http.ResponseWriter, r *http.Request, sandboxID strin
 func (s *Server) proxy(peer store.Peer, failed func(http.ResponseWriter, *http.Request, error), w http.ResponseWriter) http.Handler {
 	return &httputil.ReverseProxy{
 		Transport: s.peers, ErrorHandler: failed, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
-		Rewrite:        func(r *httputil.ProxyRequest) { aim(r.Out, peer) },
+		Rewrite:        func(r *httputil.ProxyRequest) { addressTo(r.Out, peer) },
 		ModifyResponse: func(*http.Response) error { clear(w.Header()); return nil }, // the peer has set the same ones
 	}
 }
 
-// aim leaves Host as the caller gave it, for the peer's checks of origin.
-func aim(r *http.Request, peer store.Peer) {
+// addressTo leaves Host as the caller gave it, for the peer's checks of origin.
+func addressTo(r *http.Request, peer store.Peer) {
 	if u, err := url.Parse(peer.URL); err == nil { // the peer has checked it
 		r.URL.Scheme, r.URL.Host = u.Scheme, u.Host
 	}
@@ -98,7 +98,7 @@ func (s *Server) Broadcast(r *http.Request, body []byte) {
 		all.Go(func() {
 			out := r.Clone(ctx)
 			out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-			aim(out, peer)
+			addressTo(out, peer)
 			if answer, err := s.peers.RoundTrip(out); err == nil {
 				answer.Body.Close()
 			}

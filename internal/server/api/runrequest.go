@@ -194,7 +194,7 @@ func lines(value []byte) (all []string) {
 	return all
 }
 
-// unreadable passes on the problems of pacedBody and the failures of a spool, and makes one of any other failure to read.
+// unreadable passes on the problems of limitedBody and the failures of a spool, and makes one of any other failure to read.
 func unreadable(err error) error {
 	if known := huma.StatusError(nil); err == nil || errors.As(err, &known) || errors.Is(err, store.ErrUnavailable) {
 		return err

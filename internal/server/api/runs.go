@@ -86,7 +86,7 @@ func (s *Server) createRun(w http.ResponseWriter, r *http.Request) error {
 func wantsAsync(r *http.Request) (async bool, err error) {
 	for name, values := range r.URL.Query() {
 		if name != "async" {
-			return false, &sandbox.RequestError{Field: fmt.Sprintf("query.%.100s", name), Reason: "is an unknown parameter" + cmp.Or(otherWays(name), "; there is only async")}
+			return false, &sandbox.RequestError{Field: fmt.Sprintf("query.%.100s", name), Reason: "is an unknown parameter" + cmp.Or(alternativeFor(name), "; there is only async")}
 		}
 		if async, err = strconv.ParseBool(values[0]); err != nil {
 			return false, &sandbox.RequestError{Field: "query.async", Reason: "must be true or false"}
@@ -159,11 +159,14 @@ func (s *Server) diffRuns(ctx context.Context, in *runPair) (*body[runs.Differen
 	return &body[runs.Difference]{runs.Diff(a, b)}, nil
 }
 
+// cancelWait is how long the answer to a cancel waits for the run to end.
+const cancelWait = 10 * time.Second
+
 func (s *Server) cancelRun(ctx context.Context, in *byID) (*body[*store.Run], error) {
 	if err := s.Runs.Cancel(ctx, runs.CallerOf(ctx), in.ID); err != nil {
 		return nil, err
 	}
-	run, err := s.waitForRun(ctx, in.ID, patience)
+	run, err := s.waitForRun(ctx, in.ID, cancelWait)
 	return &body[*store.Run]{run}, err
 }
 

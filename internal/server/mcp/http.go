@@ -75,7 +75,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}).ServeHTTP(w, r)
 }
 
-// forward hands a call to the server that holds its kept sandbox, if that is another.
+// forward hands a call to the server that owns its kept sandbox, if that is another.
 func (h *handler) forward(w http.ResponseWriter, r *http.Request, request *jsonrpc.Request) bool {
 	var params struct{ Arguments struct{ Sandbox string } }
 	return h.Forward != nil && request.Method == "tools/call" && json.Unmarshal(request.Params, &params) == nil &&

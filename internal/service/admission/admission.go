@@ -34,7 +34,7 @@ type Demand struct {
 type waiter struct {
 	caller  string
 	demand  Demand
-	patient bool
+	noLimit bool
 	// verdict gets nil when there is room, or why there will be none.
 	verdict chan error
 }
@@ -86,20 +86,20 @@ func (a *Controller) Possible(d Demand) error {
 	return nil
 }
 
-// Enter waits for room, which the caller has until it calls leave. A patient
-// caller waits for as long as it takes, and takes no place in the queue.
-func (a *Controller) Enter(ctx context.Context, caller string, d Demand, patient bool) (leave func(), err error) {
+// Enter waits for room, which the caller has until it calls leave. With noLimit,
+// it waits for as long as that takes, and does not count against the length of the queue.
+func (a *Controller) Enter(ctx context.Context, caller string, d Demand, noLimit bool) (leave func(), err error) {
 	if err := a.Possible(d); err != nil {
 		return nil, err
 	}
-	w := &waiter{caller: caller, demand: d, patient: patient, verdict: make(chan error, 1)}
+	w := &waiter{caller: caller, demand: d, noLimit: noLimit, verdict: make(chan error, 1)}
 	a.locked(func() {
 		a.waiters = append(a.waiters, w)
 		a.dispatch()
 		a.shed()
 	})
 	var timeout <-chan time.Time
-	if !patient && a.capacity.Wait > 0 {
+	if !noLimit && a.capacity.Wait > 0 {
 		timeout = time.After(a.capacity.Wait)
 	}
 	select {
@@ -191,7 +191,7 @@ func (a *Controller) shed() {
 	var victim *waiter
 	total, counts := 0, map[string]int{}
 	for _, w := range a.waiters {
-		if w.patient {
+		if w.noLimit {
 			continue
 		}
 		total++

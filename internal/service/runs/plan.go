@@ -23,9 +23,9 @@ type Plan struct {
 	// needsApproval says that the run must be held for a person.
 	needsApproval bool
 	// approval is the granted approval of the run's parent that covers it, if there is one.
-	approval string
-	patient  bool
-	onStart  func(id string)
+	approval    string
+	waitForRoom bool
+	onStart     func(id string)
 }
 
 // Profile returns the name of the profile that the run is under.
@@ -81,6 +81,6 @@ func (s *Service) Plan(ctx context.Context, caller Caller, asked Request) (*Plan
 	}
 	return &Plan{
 		service: s, request: req, run: run, needsApproval: profile.RequireApproval && asked.Override.approval == "",
-		approval: asked.Override.approval, patient: asked.Patient, onStart: asked.OnStart,
+		approval: asked.Override.approval, waitForRoom: asked.WaitForRoom, onStart: asked.OnStart,
 	}, nil
 }

@@ -93,7 +93,7 @@ func (q *Queue) Resume(ctx context.Context, id string) error {
 	}
 	ctx, span := startSpan(telemetry.WithTraceparent(ctx, run.Request.Traceparent), run)
 	defer span.End()
-	p := &Plan{service: q.runs, run: run, patient: true}
+	p := &Plan{service: q.runs, run: run, waitForRoom: true}
 	p.request.Policy = run.Request.Policy
 	leave, err := q.runs.admit(ctx, p)
 	if err == nil {

@@ -46,9 +46,9 @@ type Request struct {
 	Parent string
 	// IdempotencyKey makes a repeat of this request return the first one's run.
 	IdempotencyKey string
-	// Patient waits for room for as long as it takes, in place of a *admission.BusyError.
+	// WaitForRoom waits for as long as that takes, in place of an *admission.BusyError.
 	// It is for work that has already been accepted, such as a workflow's step.
-	Patient bool
+	WaitForRoom bool
 	// OnStart gets the run's ID once the run is in the record, before any output.
 	OnStart func(id string)
 }

@@ -57,7 +57,7 @@ func (s *Service) admit(ctx context.Context, p *Plan) (leave func(), err error) 
 	_, span := telemetry.Tracer().Start(ctx, "queue")
 	defer span.End()
 	defer func(since time.Time) { s.metrics.waits.Observe(time.Since(since)) }(time.Now())
-	return s.admission.Enter(ctx, p.run.Caller.ID, p.demand(), p.patient)
+	return s.admission.Enter(ctx, p.run.Caller.ID, p.demand(), p.waitForRoom)
 }
 
 // RunFunc is Runner.Run, or its twin on a kept sandbox.

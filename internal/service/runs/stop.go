@@ -84,7 +84,7 @@ func (s *Service) Recover(ctx context.Context) error {
 	return nil
 }
 
-// Drain admits nothing more, and returns when the runs in hand have ended. When
+// Drain admits nothing more, and returns when the active runs have ended. When
 // ctx ends it interrupts them. Queued runs stay in the store for the next server.
 func (s *Service) Drain(ctx context.Context) {
 	s.admission.Close()

@@ -42,7 +42,7 @@ func (s *Service) List(ctx context.Context, caller store.Caller) ([]*store.Sandb
 	return open, err
 }
 
-// reconcile ends the row of a sandbox that no process holds any longer.
+// reconcile ends the row of a sandbox that no process owns any longer.
 func (s *Service) reconcile(ctx context.Context, b *store.Sandbox) (*store.Sandbox, error) {
 	if b.Status == store.SandboxEnded || s.local(b.ID) != nil {
 		return b, nil
@@ -57,10 +57,10 @@ func (s *Service) reconcile(ctx context.Context, b *store.Sandbox) (*store.Sandb
 	if err := s.recordEnd(ctx, *b, why); err != nil {
 		return nil, err
 	}
-	return s.store.Sandbox(ctx, b.ID) // its holder may have ended it since it was read
+	return s.store.Sandbox(ctx, b.ID) // its owner may have ended it since it was read
 }
 
-// find returns a sandbox that this process holds, if it is the caller's or anyone's will do.
+// find returns a sandbox that lives in this process, if it is the caller's or anyone's will do.
 func (s *Service) find(ctx context.Context, caller store.Caller, id string, anyones bool) (*instance, error) {
 	if k := s.local(id); k != nil && (anyones || k.record.Caller.ID == caller.ID) {
 		return k, nil

@@ -35,8 +35,8 @@ type codeAction struct {
 	Params json.RawMessage `json:"params"`
 }
 
-// codeGround is the rest of what the approval covers.
-type codeGround struct {
+// codeBinding is the rest of what the approval covers.
+type codeBinding struct {
 	Requirements []string       `json:"requirements,omitempty"`
 	Policy       sandbox.Policy `json:"policy"`
 	Image        string         `json:"image"`
@@ -112,7 +112,7 @@ func (c *codeNode) bind(ctx context.Context, step *Step, req *runs.Request) (*ex
 	out := expr.NewObject()
 	if step.Decision == nil {
 		params, err := step.eval(c.params)
-		if req.Params = expr.Encode(params); err != nil || !c.gate && !step.Held {
+		if req.Params = expr.Encode(params); err != nil || !c.gate && !step.RequireApproval {
 			return out, err
 		}
 	} else {
@@ -138,7 +138,7 @@ func (c *codeNode) bind(ctx context.Context, step *Step, req *runs.Request) (*ex
 		return nil, err
 	}
 	q := Question{Kind: approval.KindCode, Summary: "Run the code of " + step.Label}
-	q.Bound, err = json.Marshal(codeGround{c.requirements, given.Policy, prepared.Sandbox.Image, prepared.Sandbox.Layer})
+	q.Bound, err = json.Marshal(codeBinding{c.requirements, given.Policy, prepared.Sandbox.Image, prepared.Sandbox.Layer})
 	if err != nil || step.Decision != nil && bytes.Equal(step.State, q.Bound) {
 		return out, err
 	}

@@ -25,8 +25,8 @@ type conversation struct {
 	Reviews []review     `json:"reviews,omitempty"`
 	// Bound is what the approval of a tool call covers.
 	Bound json.RawMessage `json:"bound,omitempty"`
-	// Held is the result of a skill that has asked for a review.
-	Held json.RawMessage `json:"held,omitempty"`
+	// SkillResult is the result of a skill that has asked for a review.
+	SkillResult json.RawMessage `json:"held,omitempty"`
 
 	node  *modelNode
 	step  *Step
@@ -158,13 +158,13 @@ func (c *conversation) reviewed() (expr.Value, error) {
 	}
 	r := c.Reviews[len(c.Reviews)-1]
 	result := expr.NewObject().Set("decision", r.Decision.Verdict).Set("approved_text", r.Approved)
-	if c.Held != nil {
+	if c.SkillResult != nil {
 		// A skill's review lets its result through. It says nothing of the agent's own text.
-		held, err := expr.Decode(c.Held)
-		if c.Held = nil; c.node.review {
+		saved, err := expr.Decode(c.SkillResult)
+		if c.SkillResult = nil; c.node.review {
 			c.Reviews = c.Reviews[:len(c.Reviews)-1]
 		}
-		return result.Set("result", held), err
+		return result.Set("result", saved), err
 	}
 	if c.State.Answered = true; !c.node.acts {
 		return nil, errSettled

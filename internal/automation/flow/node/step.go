@@ -67,10 +67,10 @@ type Services struct {
 	// RunCode runs code in a sandbox, and records it. Prepare resolves a request's
 	// image and packages and runs nothing, for an approval to be bound to them.
 	RunCode, Prepare func(context.Context, runs.Request) (*sandbox.Result, error)
-	// Held says that the profile wants every piece of code approved. RunCode then
+	// RequireApproval says that the profile wants every piece of code approved. RunCode then
 	// refuses, and RunApproved takes the id of the approval.
-	Held        bool
-	RunApproved func(ctx context.Context, approvalID string, req runs.Request) (*sandbox.Result, error)
+	RequireApproval bool
+	RunApproved     func(ctx context.Context, approvalID string, req runs.Request) (*sandbox.Result, error)
 	// Model is the operator's model server.
 	Model agent.Endpoint
 	// Transport obeys the run's egress policy.

@@ -15,13 +15,13 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// toolGround is what the approval of a call covers, besides its arguments.
-type toolGround struct {
+// toolBinding is what the approval of a call covers, besides its arguments.
+type toolBinding struct {
 	Tool string `json:"tool"`
 	// Code is left out for run_code, where it is the argument.
 	Code  string            `json:"code,omitempty"`
 	Files map[string]string `json:"files,omitempty"`
-	codeGround
+	codeBinding
 }
 
 // runTool makes a call, once a person has approved it if one must.
@@ -43,7 +43,7 @@ func (c *conversation) runTool(ctx context.Context, tool *agent.Tool, call *agen
 		step.Warnings = append(step.Warnings, fmt.Sprintf("a call of %s was not run: %.300v", tool.Name, err))
 		return agent.Failure(err), nil
 	}
-	if tool.Gated || step.Held {
+	if tool.Gated || step.RequireApproval {
 		if err := c.gate(ctx, tool, call, req); err != nil {
 			return nil, err
 		}
@@ -61,7 +61,7 @@ func (c *conversation) runTool(ctx context.Context, tool *agent.Tool, call *agen
 	if draft, err := tool.DraftIn(result); err != nil {
 		return nil, Final(err)
 	} else if draft != nil {
-		c.Held = expr.Encode(answer)
+		c.SkillResult = expr.Encode(answer)
 		return nil, c.hold(*draft)
 	}
 	if decision != nil && decision.Verdict == Edited {
@@ -70,7 +70,7 @@ func (c *conversation) runTool(ctx context.Context, tool *agent.Tool, call *agen
 	return answer, nil
 }
 
-// gate returns nil only if a person has approved this call on this ground.
+// gate returns nil only if a person has approved this call with this policy, image and packages.
 func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.Call, req runs.Request) error {
 	prepared, err := c.step.Prepare(ctx, req)
 	if err != nil {
@@ -83,19 +83,19 @@ func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.C
 	if err != nil {
 		return err
 	}
-	ground := toolGround{Tool: tool.Name, Files: map[string]string{}}
-	ground.codeGround = codeGround{tool.Requirements, given.Policy, prepared.Sandbox.Image, prepared.Sandbox.Layer}
+	binding := toolBinding{Tool: tool.Name, Files: map[string]string{}}
+	binding.codeBinding = codeBinding{tool.Requirements, given.Policy, prepared.Sandbox.Image, prepared.Sandbox.Layer}
 	if req.Params != nil || req.Name != "" {
-		ground.Code = req.Code
+		binding.Code = req.Code
 	}
 	for _, f := range req.Files {
 		content, err := f.Bytes()
 		if err != nil {
 			return err
 		}
-		ground.Files[f.Path] = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
+		binding.Files[f.Path] = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
 	}
-	bound, err := json.Marshal(ground)
+	bound, err := json.Marshal(binding)
 	if err != nil || c.step.Decision != nil && bytes.Equal(c.Bound, bound) {
 		c.Bound = nil
 		return err

@@ -13,17 +13,17 @@ import (
 // HTTPServer returns a server for s, which times slow clients out.
 func (s *Server) HTTPServer() *http.Server {
 	// ReadTimeout covers the headers and a body that no handler reads.
-	return &http.Server{Handler: s, ReadTimeout: patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
+	return &http.Server{Handler: s, ReadTimeout: baseTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
-	answer := &pacedWriter{ResponseWriter: w, control: control, status: http.StatusOK}
+	answer := &deadlineWriter{ResponseWriter: w, control: control, status: http.StatusOK}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	r = r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
 	if r.ContentLength != 0 {
-		body := &pacedBody{ReadCloser: http.MaxBytesReader(w, r.Body, s.MaxBody), control: control, budget: s.uploads}
-		defer func() { s.uploads.Release(body.held) }()
+		body := &limitedBody{ReadCloser: http.MaxBytesReader(w, r.Body, s.MaxBody), control: control, budget: s.uploads}
+		defer func() { s.uploads.Release(body.reserved) }()
 		r.Body = body
 	}
 	switch handler, pattern := s.mux.Handler(r); {
@@ -43,7 +43,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		s.mux.ServeHTTP(answer, r)
 	}
-	answer.allow(0) // for what is still buffered
+	answer.setDeadline(0) // for what is still buffered
 	s.answers.Add("route", r.Pattern, "code", strconv.Itoa(answer.status))
 }
 

@@ -12,29 +12,29 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// A client gets patience to begin with, and then has to keep up minRate on
+// A client gets baseTimeout to begin with, and then has to keep up minRate on
 // average. A fixed timeout would be too short for a file or too long for a stall.
 const (
-	patience = 10 * time.Second
-	minRate  = 32 << 10 // bytes a second
+	baseTimeout = 10 * time.Second
+	minRate     = 32 << 10 // bytes a second
 	// smallBody is how much of each body is read without a share of the upload budget.
 	smallBody = 1 << 20
 	// writeSize is how much of an answer shares one deadline.
 	writeSize = 256 << 10
 )
 
-// pacedBody bounds the time and the space that a request's body takes. Its
+// limitedBody bounds the time and the space that a request's body takes. Its
 // errors are problems, fit to answer with.
-type pacedBody struct {
+type limitedBody struct {
 	io.ReadCloser
-	control    *http.ResponseController
-	budget     *semaphore.Weighted
-	start      time.Time
-	read, held int64
-	err        error
+	control        *http.ResponseController
+	budget         *semaphore.Weighted
+	start          time.Time
+	read, reserved int64
+	err            error
 }
 
-func (b *pacedBody) Read(p []byte) (int, error) {
+func (b *limitedBody) Read(p []byte) (int, error) {
 	if b.err != nil { // a deadline set after the end would cancel the request
 		return 0, b.err
 	}
@@ -42,16 +42,16 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 		b.start = time.Now()
 	}
 	// However much has come, the next byte may not take for ever.
-	allowed := min(patience+time.Duration(b.read/minRate)*time.Second, time.Since(b.start)+3*patience)
+	allowed := min(baseTimeout+time.Duration(b.read/minRate)*time.Second, time.Since(b.start)+3*baseTimeout)
 	_ = b.control.SetReadDeadline(b.start.Add(allowed)) // every real connection supports it
 	n, err := b.ReadCloser.Read(p)
 	b.read += int64(n)
 	var large *http.MaxBytesError
-	switch more := b.read - smallBody - b.held; {
+	switch more := b.read - smallBody - b.reserved; {
 	case more > 0 && !b.budget.TryAcquire(more):
 		n, err = 0, later(http.StatusServiceUnavailable, "too many large uploads are under way; try again shortly", 2)
 	case more > 0:
-		b.held += more
+		b.reserved += more
 	}
 	switch {
 	case errors.Is(err, io.EOF):
@@ -65,28 +65,28 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// pacedWriter gives each write a deadline, and none to the silence between them.
-type pacedWriter struct {
+// deadlineWriter gives each write a deadline, and none to the silence between them.
+type deadlineWriter struct {
 	http.ResponseWriter
 	control *http.ResponseController
 	status  int
 }
 
-func (w *pacedWriter) allow(size int) {
-	_ = w.control.SetWriteDeadline(time.Now().Add(patience + time.Duration(size/minRate)*time.Second))
+func (w *deadlineWriter) setDeadline(size int) {
+	_ = w.control.SetWriteDeadline(time.Now().Add(baseTimeout + time.Duration(size/minRate)*time.Second))
 }
 
-func (w *pacedWriter) rest() { _ = w.control.SetWriteDeadline(time.Time{}) }
+func (w *deadlineWriter) clearDeadline() { _ = w.control.SetWriteDeadline(time.Time{}) }
 
-func (w *pacedWriter) WriteHeader(status int) {
+func (w *deadlineWriter) WriteHeader(status int) {
 	w.status = status
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w *pacedWriter) Write(p []byte) (total int, err error) {
-	defer w.rest()
+func (w *deadlineWriter) Write(p []byte) (total int, err error) {
+	defer w.clearDeadline()
 	for piece := range slices.Chunk(p, writeSize) {
-		w.allow(len(piece))
+		w.setDeadline(len(piece))
 		n, err := w.ResponseWriter.Write(piece)
 		if total += n; err != nil {
 			return total, err
@@ -95,12 +95,12 @@ func (w *pacedWriter) Write(p []byte) (total int, err error) {
 	return total, nil
 }
 
-func (w *pacedWriter) Flush() { _ = w.FlushError() }
+func (w *deadlineWriter) Flush() { _ = w.FlushError() }
 
-func (w *pacedWriter) FlushError() error {
-	defer w.rest()
-	w.allow(0)
+func (w *deadlineWriter) FlushError() error {
+	defer w.clearDeadline()
+	w.setDeadline(0)
 	return w.control.Flush()
 }
 
-func (w *pacedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
