@@ -23,7 +23,8 @@ type authority struct {
 	root *x509.Certificate
 }
 
-// newAuthority limits the authority to hosts, if there are any.
+// newAuthority limits the authority to hosts, if there are any. It is valid for
+// months, since a sandbox may wait in a pool or be kept long after it was made.
 func newAuthority(hosts []string) (*authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

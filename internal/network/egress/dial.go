@@ -14,7 +14,6 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -31,9 +30,22 @@ func (p *Proxy) dialAuthority(ctx context.Context, _, authority string) (net.Con
 	return p.dial(ctx, rule, to)
 }
 
-func (p *Proxy) dial(ctx context.Context, rule Rule, to target) (net.Conn, error) {
+// beginOutside starts a lookup or a dial. Close cancels it, and waits until done is called.
+func (p *Proxy) beginOutside(ctx context.Context) (_ context.Context, done func(), _ error) {
+	if err := p.whileOpen(func() { p.outside.Add(1) }); err != nil {
+		return nil, nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
+	stop := context.AfterFunc(p.life, cancel)
+	return ctx, func() { stop(); cancel(); p.outside.Done() }, nil
+}
+
+func (p *Proxy) dial(ctx context.Context, rule Rule, to target) (net.Conn, error) {
+	ctx, done, err := p.beginOutside(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	addresses, err := p.resolve(ctx, rule, to)
 	if err != nil {
 		return nil, err
@@ -50,7 +62,7 @@ func (p *Proxy) dial(ctx context.Context, rule Rule, to target) (net.Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return p.meter(conn, to), nil
+	return p.meter(conn, &route{to, rule}), nil
 }
 
 // resolve counts a connection and returns the target's checked addresses. They
@@ -77,6 +89,11 @@ func (p *Proxy) addresses(ctx context.Context, host string) []netip.Addr {
 	if isLocalhost(host) { // RFC 6761, 6.3: never asked of a name server
 		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 	}
+	ctx, done, err := p.beginOutside(ctx)
+	if err != nil {
+		return nil
+	}
+	defer done()
 	addresses, _ := p.lookup(ctx, "ip", host)
 	for i, address := range addresses {
 		addresses[i] = address.Unmap()
@@ -123,12 +140,16 @@ func (p *Proxy) relayed(to target) bool { return p.upstream != nil && !p.direct.
 
 // dialRelay connects to the upstream proxy, which the operator chose.
 func (p *Proxy) dialRelay(ctx context.Context, network, address string) (net.Conn, error) {
-	to, _ := parseTarget(address, 0)
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+	ctx, done, err := p.beginOutside(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return p.meter(conn, to), nil
+	defer done()
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return p.meter(conn, nil), nil
 }
 
 // dialThrough opens a tunnel through the upstream proxy.
@@ -160,74 +181,4 @@ func (p *Proxy) dialThrough(ctx context.Context, to target) (net.Conn, error) {
 		return nil, fmt.Errorf("open a tunnel through the upstream proxy: %w", err)
 	}
 	return &replayed{conn, io.MultiReader(io.LimitReader(head, int64(head.Buffered())), conn)}, nil
-}
-
-// spend counts bytes against the run's cap.
-func (p *Proxy) spend(to target, n int) error {
-	if limit := p.config.Network.MaxBytes; p.bytes.Add(int64(n)) > limit {
-		return deny(to, fmt.Sprintf("the run has moved its %d bytes (network.max_bytes)", limit), "")
-	}
-	return nil
-}
-
-// metered is a connection to the outside. It ends with the proxy or at the cap.
-type metered struct {
-	net.Conn
-	proxy   *Proxy
-	to      target
-	release func() bool
-	capped  sync.Once
-}
-
-func (p *Proxy) meter(conn net.Conn, to target) net.Conn {
-	return &metered{Conn: conn, proxy: p, to: to, release: context.AfterFunc(p.life, func() { conn.Close() })}
-}
-
-func (m *metered) spend(n int) error {
-	err := m.proxy.spend(m.to, n)
-	if err != nil {
-		m.capped.Do(func() { m.proxy.record(decide(m.to, Rule{}, err), 1) })
-	}
-	return err
-}
-
-func (m *metered) Read(data []byte) (int, error) {
-	n, err := m.Conn.Read(data)
-	if n > 0 {
-		if err := m.spend(n); err != nil {
-			return 0, err
-		}
-	}
-	return n, err
-}
-
-func (m *metered) Write(data []byte) (int, error) {
-	if err := m.spend(len(data)); err != nil {
-		return 0, err
-	}
-	return m.Conn.Write(data)
-}
-
-func (m *metered) CloseWrite() error { return closeWrite(m.Conn) }
-
-func (m *metered) Close() error {
-	m.release()
-	return m.Conn.Close()
-}
-
-// replayed is a connection of which some bytes have been read ahead.
-type replayed struct {
-	net.Conn
-	reader io.Reader
-}
-
-func (r *replayed) Read(data []byte) (int, error) { return r.reader.Read(data) }
-func (r *replayed) CloseWrite() error             { return closeWrite(r.Conn) }
-
-// closeWrite tells the peer that nothing more will come.
-func closeWrite(conn io.Closer) error {
-	if half, ok := conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return conn.Close()
 }

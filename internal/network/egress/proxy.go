@@ -64,16 +64,21 @@ type Proxy struct {
 
 	open, dials, bytes atomic.Int64
 
-	mu        sync.Mutex
-	rules     Rules
-	decisions []spec.Connection
+	// outside counts the lookups, dials and connections that Close must outlast.
+	outside sync.WaitGroup
+	// halfOpenTimeout is a field so that tests need not wait for the real one.
+	halfOpenTimeout time.Duration
+
+	mu     sync.Mutex
+	rules  Rules
+	period *period
 }
 
 // New returns a proxy, which listens nowhere: hand it connections with Serve.
 func New(config Config) (p *Proxy, err error) {
 	config.Network.MaxConnections = cmp.Or(config.Network.MaxConnections, defaultConnections)
 	config.Network.MaxBytes = cmp.Or(config.Network.MaxBytes, defaultBytes)
-	p = &Proxy{config: config, lookup: net.DefaultResolver.LookupNetIP}
+	p = &Proxy{config: config, lookup: net.DefaultResolver.LookupNetIP, halfOpenTimeout: halfOpenTimeout, period: newPeriod()}
 	if p.rules, err = ParseRules(config.Allow); err != nil {
 		return nil, err
 	}
@@ -208,8 +213,10 @@ func (p *Proxy) Env(address, bundlePath string) map[string]string {
 	return env
 }
 
-// Close ends every connection.
+// Close ends every connection. Once it has returned, nothing more is sent to
+// the outside or recorded, so one Drain gives all that is left.
 func (p *Proxy) Close() error {
-	p.end()
+	_ = p.whileOpen(p.end)
+	p.outside.Wait()
 	return nil
 }

@@ -78,8 +78,9 @@ func (r *rig) get(address string, headers ...string) string {
 }
 
 // tunnel returns a connection on which CONNECT has succeeded.
-func (r *rig) tunnel(host string) net.Conn {
-	conn := r.connect()
+func (r *rig) tunnel(host string) net.Conn { return r.openTunnel(r.connect(), host) }
+
+func (r *rig) openTunnel(conn net.Conn, host string) net.Conn {
 	fmt.Fprintf(conn, "CONNECT %s HTTP/1.0\r\n\r\n", host)
 	head := make([]byte, len(established))
 	if _, err := io.ReadFull(conn, head); err != nil || string(head) != established {
@@ -284,7 +285,7 @@ func TestAnUpstreamProxyCarriesWhatIsAllowed(t *testing.T) {
 			conn, _, _ := http.NewResponseController(w).Hijack()
 			defer conn.Close()
 			fmt.Fprint(conn, established)
-			splice(conn, remote, func() (io.Reader, error) { return conn, nil })
+			join(conn, remote)
 		}
 	})
 	network := secure.network

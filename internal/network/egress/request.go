@@ -31,11 +31,13 @@ func (p *Proxy) roundTrip(req *http.Request) (reply *http.Response, err error) {
 		err = checkHostHeader(req.Host, to)
 	}
 	if err != nil {
-		p.record(decide(to, rule, err), 1)
+		p.recordDenial(decide(to, rule, err))
 		return nil, err
 	}
-	// Recorded first: the run may end while the host is still answering.
-	p.record(decide(to, rule, nil), 1)
+	revise, err := p.recordAttempt(to, rule)
+	if err != nil {
+		return nil, err
+	}
 	send := func(req *http.Request) (*http.Response, error) { return p.send(req, rule, to) }
 	if p.config.Inspect != nil {
 		reply, err = p.config.Inspect(req, send)
@@ -43,15 +45,9 @@ func (p *Proxy) roundTrip(req *http.Request) (reply *http.Response, err error) {
 		reply, err = send(req)
 	}
 	if err != nil {
-		p.revise(to, rule, err)
+		revise(err)
 	}
 	return reply, err
-}
-
-// revise replaces the record of an allowed connection with how it ended.
-func (p *Proxy) revise(to target, rule Rule, err error) {
-	p.record(decide(to, rule, nil), -1)
-	p.record(decide(to, rule, err), 1)
 }
 
 // checkHostHeader keeps a request from reaching another site on the same server.
@@ -69,7 +65,7 @@ func (p *Proxy) send(req *http.Request, rule Rule, to target) (*http.Response, e
 		if _, err := p.resolve(req.Context(), rule, to); err != nil {
 			return nil, err
 		}
-		transport = p.relay
+		transport, req = p.relay, onBehalfOf(req, to, rule)
 	}
 	secrets := p.secretsFor(to)
 	if len(secrets) == 0 {

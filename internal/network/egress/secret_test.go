@@ -188,3 +188,10 @@ func TestBadSecretsAreRefusedWithoutTheirValue(t *testing.T) {
 		}
 	}
 }
+
+func TestCertificatesOutlastAWaitInThePool(t *testing.T) {
+	s := newSite(t, true, hello)
+	r, key := secretRig(t, s)
+	r.trust.Time = func() time.Time { return time.Now().Add(48 * time.Hour) }
+	has(t, r.get(s.url, "X", key), "200 OK")
+}

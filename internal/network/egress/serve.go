@@ -13,19 +13,20 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Serve speaks the HTTP proxy protocol on a connection from the sandbox. It
-// returns, with the connection closed, when either side is done. It sets no
-// deadlines: the run's own timeout ends the proxy.
+// returns, with the connection closed, when both sides are done. A half-close is
+// passed on if the connection has CloseWrite, as a *net.TCPConn does.
 func (p *Proxy) Serve(conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(p.life, func() { conn.Close() })()
 	defer p.open.Add(-1)
 	if p.open.Add(1) > maxOpen {
-		p.record(spec.Connection{Host: "*", Reason: fmt.Sprintf("more than %d connections were open at once", maxOpen)}, 1)
+		p.recordDenial(spec.Connection{Host: "*", Reason: fmt.Sprintf("more than %d connections were open at once", maxOpen)})
 		return
 	}
 	p.serveHTTP(conn, nil)
@@ -58,7 +59,7 @@ func (p *Proxy) serveHTTP(conn net.Conn, tunnel *origin) {
 		case tunnel != nil:
 			req.URL.Scheme, req.URL.Host = tunnel.scheme, tunnel.to.String()
 		}
-		if !p.forward(&replayed{conn, in}, req) {
+		if !p.forward(conn, in, req) {
 			return
 		}
 	}
@@ -94,14 +95,31 @@ func readRequest(in *bufio.Reader) (*http.Request, error) {
 }
 
 // forward answers one request, and says whether the connection can carry another.
-func (p *Proxy) forward(conn net.Conn, req *http.Request) bool {
+func (p *Proxy) forward(conn net.Conn, in *bufio.Reader, req *http.Request) (again bool) {
+	// A client that has sent its request and then its end of file gets the reply,
+	// but not for ever. Until peeked closes, nothing else may read from in.
+	peeked := make(chan struct{})
+	defer func() {
+		if again {
+			<-peeked
+		}
+	}()
 	ctx, cancel := context.WithCancel(p.life)
 	defer cancel()
+	idle := newIdleTimer(p.halfOpenTimeout, cancel)
+	defer idle.stop()
+	body := &requestBody{from: req.Body, atEnd: func() {
+		defer close(peeked)
+		if _, err := in.Peek(1); err != nil && ctx.Err() == nil {
+			idle.start()
+		}
+	}}
+	defer body.discard(conn)
+
 	out := req.WithContext(ctx)
 	out.RequestURI, out.Close, out.URL.User = "", false, nil
-	body := &watched{Reader: req.Body}
 	if req.Body == http.NoBody {
-		body.done.Store(true)
+		body.finish()
 	} else {
 		out.Body = body
 	}
@@ -117,10 +135,6 @@ func (p *Proxy) forward(conn net.Conn, req *http.Request) bool {
 	reply, err := p.RoundTrip(out)
 	if err != nil {
 		refuse(conn, http.StatusBadGateway, err)
-		if !body.sending.Load() {
-			// A client that is still uploading would see a reset in place of the reason.
-			_, _ = io.CopyN(io.Discard, req.Body, 8<<20)
-		}
 		return false
 	}
 	defer reply.Body.Close()
@@ -129,14 +143,16 @@ func (p *Proxy) forward(conn net.Conn, req *http.Request) bool {
 		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n")
 		_ = reply.Header.Write(conn)
 		_, _ = io.WriteString(conn, "\r\n")
-		splice(conn, upgraded, func() (io.Reader, error) { return conn, nil })
+		if body.done.Load() {
+			p.splice(conn, upgraded, func() (io.Reader, error) { <-peeked; return in, nil })
+		}
 		return false
 	}
 	reply.Close = req.Close || !req.ProtoAtLeast(1, 1) || !body.done.Load()
-	return writeReply(conn, req, reply) == nil && !reply.Close
+	return writeReply(&activeWriter{Writer: conn, idle: idle}, req, reply) == nil && !reply.Close
 }
 
-func writeReply(conn net.Conn, req *http.Request, reply *http.Response) error {
+func writeReply(conn io.Writer, req *http.Request, reply *http.Response) error {
 	reply.ProtoMajor, reply.ProtoMinor, reply.TransferEncoding = 1, 1, nil
 	if reply.ContentLength < 0 && req.ProtoAtLeast(1, 1) {
 		reply.TransferEncoding = []string{"chunked"}
@@ -180,22 +196,44 @@ func dropHopHeaders(header http.Header) {
 	}
 }
 
-// watched is a request's body. A host may answer before it has read it all.
-type watched struct {
-	io.Reader
-	sending, done atomic.Bool
+// requestBody is the body that a client is sending. A host may answer before it has read it all.
+type requestBody struct {
+	from io.Reader
+	// atEnd runs, in a goroutine of its own, once all of the body has been read.
+	atEnd            func()
+	done, discarding atomic.Bool
 }
 
-func (w *watched) Read(data []byte) (int, error) {
-	w.sending.Store(true)
-	n, err := w.Reader.Read(data)
+func (b *requestBody) Read(data []byte) (int, error) {
+	n, err := b.from.Read(data)
+	if b.discarding.Load() { // or the host could get a body with parts missing
+		return 0, net.ErrClosed
+	}
 	if err == io.EOF {
-		w.done.Store(true)
+		b.finish()
 	}
 	return n, err
 }
 
-func (w *watched) Close() error { return nil }
+func (b *requestBody) Close() error { return nil }
+
+func (b *requestBody) finish() {
+	if !b.done.Swap(true) {
+		go b.atEnd()
+	}
+}
+
+// discard reads, within bounds, what is left once the answer has been written.
+// A client that is still uploading would otherwise see a reset in place of that answer.
+func (b *requestBody) discard(conn net.Conn) {
+	if b.done.Load() {
+		return
+	}
+	b.discarding.Store(true)
+	_ = closeWrite(conn)
+	_ = conn.SetReadDeadline(time.Now().Add(30 * time.Second))
+	_, _ = io.CopyN(io.Discard, b.from, 8<<20)
+}
 
 // flushFirst passes on what has come before it waits for more, so that replies stream.
 type flushFirst struct {

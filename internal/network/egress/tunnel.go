@@ -22,16 +22,22 @@ func (p *Proxy) serveTunnel(conn net.Conn, authority string) {
 		return
 	}
 	rule, err := p.admit(to)
-	if err == nil && (p.config.Inspect != nil || len(p.secretsFor(to)) > 0) {
+	if err != nil {
+		p.recordDenial(decide(to, rule, err))
+		refuse(conn, http.StatusForbidden, err)
+		return
+	}
+	if p.config.Inspect != nil || len(p.secretsFor(to)) > 0 {
 		p.terminate(conn, to)
 		return
 	}
 	var remote net.Conn
+	revise, err := p.recordAttempt(to, rule)
 	if err == nil {
 		remote, err = p.dial(p.life, rule, to)
 	}
-	p.record(decide(to, rule, err), 1)
 	if err != nil {
+		revise(err)
 		refuse(conn, http.StatusBadGateway, err)
 		return
 	}
@@ -46,13 +52,13 @@ func (p *Proxy) serveTunnel(conn net.Conn, authority string) {
 		p.serveHTTP(&replayed{conn, in}, &origin{"http", to})
 		return
 	}
-	splice(conn, remote, func() (io.Reader, error) {
+	p.splice(conn, remote, func() (io.Reader, error) {
 		if !startsTLS(in) {
 			return in, nil
 		}
 		var hello bytes.Buffer
 		if err := checkHello(conn, io.TeeReader(in, &hello), to); err != nil {
-			p.revise(to, rule, err)
+			revise(err)
 			return nil, err
 		}
 		return io.MultiReader(&hello, in), nil
@@ -72,7 +78,7 @@ func (p *Proxy) terminate(conn net.Conn, to target) {
 		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if err := checkServerName(hello.ServerName, to); err != nil {
-				p.record(decide(to, Rule{}, err), 1)
+				p.recordDenial(decide(to, Rule{}, err))
 				return nil, err
 			}
 			return p.authority.certificate(to.host)
@@ -116,20 +122,3 @@ func checkServerName(name string, to target) error {
 type muted struct{ net.Conn }
 
 func (muted) Write(data []byte) (int, error) { return len(data), nil }
-
-// splice copies both ways until the remote side is done. The remote side may
-// speak first, but hears nothing until vet has returned what the client sends.
-func splice(client net.Conn, remote io.ReadWriteCloser, vet func() (io.Reader, error)) {
-	go func() {
-		from, err := vet()
-		if err == nil {
-			_, err = io.Copy(remote, from)
-		}
-		if err != nil {
-			remote.Close()
-		} else {
-			_ = closeWrite(remote)
-		}
-	}()
-	_, _ = io.Copy(client, remote)
-}

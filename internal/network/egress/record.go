@@ -1,0 +1,131 @@
+package egress
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/glovebox/glovebox/internal/spec"
+)
+
+// maxDecisions bounds the list, whose entries the code chooses.
+const maxDecisions = 256
+
+var errClosed = errors.New("the run's proxy has closed")
+
+// period is what the proxy has seen since the last Drain. Proxy.mu guards it.
+type period struct {
+	decisions []spec.Connection
+	// traffic holds the decision that allowed each host with which bytes have moved,
+	// perhaps in an earlier period. The caps on connections bound its size.
+	traffic map[target]spec.Connection
+}
+
+func newPeriod() *period { return &period{traffic: map[target]spec.Connection{}} }
+
+func (d *period) find(decision spec.Connection) int {
+	return slices.IndexFunc(d.decisions, func(listed spec.Connection) bool { listed.Count = 0; return listed == decision })
+}
+
+// add counts a decision, and returns the entry that it was counted under.
+func (d *period) add(decision spec.Connection) spec.Connection {
+	if d.find(decision) < 0 && d.full(decision.Allowed) {
+		decision = spec.Connection{Host: "*", Allowed: decision.Allowed, Reason: "further decisions, too many to list"}
+	}
+	i := d.find(decision)
+	if i < 0 {
+		i, d.decisions = len(d.decisions), append(d.decisions, decision)
+	}
+	d.decisions[i].Count++
+	return decision
+}
+
+// remove takes back one count of an entry that add returned.
+func (d *period) remove(entry spec.Connection) {
+	i := d.find(entry)
+	if d.decisions[i].Count--; d.decisions[i].Count == 0 {
+		d.decisions = slices.Delete(d.decisions, i, i+1)
+	}
+}
+
+// full gives each verdict a share, so that a flood of denials cannot hide what was reached.
+func (d *period) full(allowed bool) bool {
+	listed := 0
+	for _, decision := range d.decisions {
+		if decision.Allowed == allowed {
+			listed++
+		}
+	}
+	return listed >= maxDecisions
+}
+
+// list returns the decisions, and then each host that had traffic and is not among those allowed.
+func (d *period) list() []spec.Connection {
+	for _, decision := range d.decisions {
+		if decision.Allowed {
+			delete(d.traffic, target{decision.Host, decision.Port})
+		}
+	}
+	return append(d.decisions, slices.SortedFunc(maps.Values(d.traffic), func(a, b spec.Connection) int {
+		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port))
+	})...)
+}
+
+// whileOpen changes the proxy's state, unless Close has begun. From then on the
+// record is final, so the error forbids whatever the change would have recorded.
+func (p *Proxy) whileOpen(change func()) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.life.Err() != nil {
+		return errClosed
+	}
+	change()
+	return nil
+}
+
+// recordDenial counts a decision after which nothing is sent.
+func (p *Proxy) recordDenial(decision spec.Connection) {
+	_ = p.whileOpen(func() { p.period.add(decision) })
+}
+
+// recordAttempt counts an allowed connection before its name is looked up, since
+// the run may end at any moment after that. Should the attempt fail or be denied
+// later, revise replaces that count, unless a Drain has reported it already.
+func (p *Proxy) recordAttempt(to target, rule Rule) (revise func(error), err error) {
+	var in *period
+	var entry spec.Connection
+	err = p.whileOpen(func() { in, entry = p.period, p.period.add(decide(to, rule, nil)) })
+	return func(cause error) {
+		_ = p.whileOpen(func() {
+			if in == p.period {
+				in.remove(entry)
+			}
+			p.period.add(decide(to, rule, cause))
+		})
+	}, err
+}
+
+// recordTraffic notes that bytes move between the proxy and a host.
+func (p *Proxy) recordTraffic(to target, rule Rule) error {
+	return p.whileOpen(func() {
+		if _, noted := p.period.traffic[to]; !noted {
+			decision := decide(to, rule, nil)
+			decision.Count = 1
+			p.period.traffic[to] = decision
+		}
+	})
+}
+
+// Drain returns the decisions made since the last call, oldest first, and
+// starts the caps afresh for a kept sandbox's next run. Every host with which
+// bytes have moved since then is listed as allowed, however old its connection.
+func (p *Proxy) Drain() []spec.Connection {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	decisions := p.period.list()
+	p.period = newPeriod()
+	p.dials.Store(0)
+	p.bytes.Store(0)
+	return decisions
+}
