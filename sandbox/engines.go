@@ -15,9 +15,9 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// grounds holds what the engines and the image store keep between runs. Only
+// engines holds what the engines and the image store keep between runs. Only
 // success is remembered, so that a server notices when its host is fixed.
-type grounds struct {
+type engines struct {
 	images *image.Store
 
 	mu     sync.Mutex
@@ -25,7 +25,7 @@ type grounds struct {
 	docker *docker.Daemon
 }
 
-func (g *grounds) close() error {
+func (g *engines) close() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	err := g.images.Close()
@@ -38,8 +38,8 @@ func (g *grounds) close() error {
 // ownKernel says whether the code's system calls go to a kernel other than the host's.
 func ownKernel(p Policy) bool { return p.Engine == GVisor || docker.SeparateKernel(p.Runtime) }
 
-// ground finds the engine and the image that a policy names. It never takes others in their place.
-func (r *Runner) ground(ctx context.Context, policy Policy) (engine.Engine, spec.Image, error) {
+// findEngine returns the engine and the image that a policy names. It never takes others in their place.
+func (r *Runner) findEngine(ctx context.Context, policy Policy) (engine.Engine, spec.Image, error) {
 	name := policy.EngineName()
 	if policy.Isolation == SeparateKernel && !ownKernel(policy) {
 		return nil, spec.Image{}, &spec.RefusedError{
@@ -47,7 +47,7 @@ func (r *Runner) ground(ctx context.Context, policy Policy) (engine.Engine, spec
 			Fix:   "use the gvisor engine, or docker with the runtime runsc or kata",
 		}
 	}
-	g := &r.grounds
+	g := &r.engines
 	if name == Docker {
 		daemon, err := g.daemon()
 		if err != nil {
@@ -71,7 +71,7 @@ func (r *Runner) ground(ctx context.Context, policy Policy) (engine.Engine, spec
 	return walls, img, err
 }
 
-func (g *grounds) daemon() (_ *docker.Daemon, err error) {
+func (g *engines) daemon() (_ *docker.Daemon, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.docker == nil {
@@ -80,7 +80,7 @@ func (g *grounds) daemon() (_ *docker.Daemon, err error) {
 	return g.docker, err
 }
 
-func (g *grounds) runsc(home string) (_ engine.Engine, err error) {
+func (g *engines) runsc(home string) (_ engine.Engine, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.gvisor == nil {

@@ -29,7 +29,7 @@ func (req *Request) checkPackages() error {
 // requirements returns the request's own, and those that its policy adds.
 func (req *Request) requirements() (wanted, standing []deps.Requirement, err error) {
 	var inline []string
-	if req.Language == "" || req.Language == Python {
+	if req.Language == "" || req.Language == Python { // a command has no code, and so no header
 		if inline, err = deps.Inline(req.Code); err != nil {
 			return nil, nil, spec.Invalid("code", "%v", err)
 		}
@@ -81,7 +81,7 @@ func (r *Runner) packages(ctx context.Context, req *Request, img spec.Image) (se
 }
 
 // install sends the installer through the door. Of the run that waits for it, it
-// shares the walls and the image: not the code, files, variables, hosts or secrets.
+// shares the engine and the image: not the code, files, variables, hosts or secrets.
 func (r *Runner) install(ctx context.Context, waiting Policy, job deps.Job) (deps.Ending, error) {
 	policy := Policy{
 		Engine: waiting.Engine, Runtime: waiting.Runtime, Image: waiting.Image, Isolation: waiting.Isolation,
@@ -92,7 +92,7 @@ func (r *Runner) install(ctx context.Context, waiting Policy, job deps.Job) (dep
 	}
 	result, err := r.run(ctx,
 		Request{Code: job.Code, Files: []File{{Path: "job.json", Content: job.Input}}, Policy: policy, Stdout: job.Archive, Cold: true},
-		extras{layers: job.Layers, proxy: &runProxy{Proxy: job.Proxy, install: true}})
+		installerRights{layers: job.Layers, proxy: &runProxy{Proxy: job.Proxy, install: true}})
 	if err != nil {
 		return deps.Ending{}, err
 	}

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"sync"
+	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -14,144 +13,53 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// freezeAfter spares a quick series of calls the cost of freezing between each two.
-const freezeAfter = 50 * time.Millisecond
+const maxListed = 10_000
 
-// Kept is a sandbox whose variables and files last from call to call. Between
-// calls it is frozen. It takes one call at a time: another gets ErrBusy, and
-// any after the sandbox or one of its interpreters has died gets ErrGone.
+// Kept is a Sandbox used as a notebook: its variables and files last from call
+// to call. It takes one call at a time: another gets ErrBusy, and any after the
+// sandbox or one of its interpreters has died gets ErrGone.
 type Kept struct {
-	policy Policy
-	env    map[string]string
-	first  *Result // what every result says of the footing
-
-	life   context.Context
-	cancel context.CancelFunc
-	ended  chan struct{}
-	err    error // of the destruction, once ended
-	busy   atomic.Bool
-
-	mu      sync.Mutex // held for a call, a freeze or the destruction
-	cell    *cell
-	frozen  bool
-	freezer *time.Timer
+	sandbox *Sandbox
+	busy    atomic.Bool
 }
 
-// Keep starts a sandbox that lasts until its Close or the Runner's. It takes
-// the request's Policy, Requirements, Env and Files, and runs no code. The
-// context bounds the start alone. A failed install is a *RequestError.
+// Keep is Open for a Kept sandbox. The image must have Python.
 func (r *Runner) Keep(ctx context.Context, req Request) (*Kept, error) {
-	life, done, err := r.begin(context.Background())
+	s, err := r.open(ctx, req, startOptions{python: true, preload: harnessImports})
 	if err != nil {
 		return nil, err
 	}
-	k := &Kept{policy: req.Policy, env: req.Env, ended: make(chan struct{})}
-	k.life, k.cancel = context.WithCancel(life)
-	stop := context.AfterFunc(ctx, k.cancel)
-	release, err := k.start(r, &req)
-	if !stop() {
-		err = ctx.Err()
-	}
-	go func() {
-		defer done()
-		defer close(k.ended)
-		<-k.life.Done()
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if k.cell != nil {
-			k.err = k.cell.destroy()
-		}
-		release()
-	}()
-	if err != nil {
-		_ = k.Close()
-		_, err = settle(ctx, nil, err)
-		return nil, err
-	}
-	k.freezer = time.AfterFunc(freezeAfter, k.freeze)
-	return k, nil
-}
-
-func (k *Kept) start(r *Runner, req *Request) (release func(), err error) {
-	base, result, err := r.prepare(k.life, req)
-	if base == nil {
-		return func() {}, installError(result, err)
-	}
-	k.first, base.launch.Freezable = result, true
-	proxy, err := r.proxy(req.Policy)
-	release = func() {
-		if proxy != nil {
-			proxy.Close()
-		}
-		base.release()
-	}
-	if err != nil {
-		return release, err
-	}
-	req.enter(PhaseStart)
-	if k.cell, err = r.start(k.life, base, harnessImports, req); err != nil {
-		return release, err
-	}
-	return release, k.cell.furnish(k.life, req, proxy)
+	s.interpreters.keep = true
+	return &Kept{sandbox: s}, nil
 }
 
 // Close destroys the sandbox, and cancels a call that is under way.
-func (k *Kept) Close() error {
-	k.cancel()
-	<-k.ended
-	return k.err
-}
+func (k *Kept) Close() error { return k.sandbox.Close() }
 
 // Done is closed once the sandbox has been destroyed, for whatever reason.
-func (k *Kept) Done() <-chan struct{} { return k.ended }
+func (k *Kept) Done() <-chan struct{} { return k.sandbox.Done() }
 
-// Err returns ErrGone once the sandbox is ending, which can be before Done is closed, and nil until then.
-func (k *Kept) Err() error {
-	if k.life.Err() != nil {
-		return ErrGone
-	}
-	return nil
-}
+// Err wraps ErrGone once the sandbox is ending, which can be before Done is closed, and is nil until then.
+func (k *Kept) Err() error { return k.sandbox.Err() }
 
-func (k *Kept) freeze() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.life.Err() != nil || k.frozen {
-		return
-	}
-	if k.frozen = true; k.cell.box.Freeze() != nil {
-		k.cancel() // it may not run on unwatched
-	}
-}
+// Network returns the proxy's decisions that no call's Result has had, such as
+// those about a background process after the last call. It also works after Close.
+func (k *Kept) Network() []Connection { return k.sandbox.Network() }
 
-// call gives f the thawed sandbox to itself. Files move under k.life, not the
-// caller's context: the only way to stop them halfway is to destroy the sandbox.
-func (k *Kept) call(ctx context.Context, f func(context.Context) error) error {
+// call gives f the sandbox to itself.
+func (k *Kept) call(f func(*Sandbox) error) error {
 	if !k.busy.CompareAndSwap(false, true) {
 		return ErrBusy
 	}
 	defer k.busy.Store(false)
-	k.freezer.Stop()
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.life.Err() != nil || k.frozen && k.cell.box.Thaw() != nil {
-		k.cancel()
-		return ErrGone
-	}
-	k.frozen = false
-	defer k.freezer.Reset(freezeAfter)
+	k.sandbox.checkInterpreters()
+	return f(k.sandbox)
+}
 
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(k.life, cancel)()
-	err := f(ctx)
-	if k.cell.broken {
-		k.cancel()
-		if err != nil {
-			return fmt.Errorf("%w (%v)", ErrGone, err) //nolint:errorlint // ErrGone is what callers act on
-		}
-	}
-	return err
+// transferTimeout bounds a step that moves files. What earlier calls left
+// behind runs meanwhile, and so may get no more time than a call.
+func (k *Kept) transferTimeout() time.Duration {
+	return min(startTimeout, k.sandbox.policy.Limits.Timeout+grace)
 }
 
 // Run executes code beside what earlier calls left. The Policy is the
@@ -161,8 +69,8 @@ func (k *Kept) call(ctx context.Context, f func(context.Context) error) error {
 func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 	asked := req.Policy.Limits
 	asked.Memory, asked.CPUs, asked.Processes, asked.Scratch = 0, 0, 0, 0
-	limits, err := k.policy.Limits.Tighten(asked)
-	req.Policy, req.Policy.Limits, req.Language = k.policy, limits, cmp.Or(req.Language, Python)
+	limits, err := k.sandbox.policy.Limits.Tighten(asked)
+	req.Policy, req.Policy.Limits = k.sandbox.policy, limits
 	switch {
 	case err != nil:
 		return nil, err
@@ -171,19 +79,25 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 	case len(req.Requirements) > 0 || len(req.Env) > 0:
 		return nil, spec.Invalid("requirements", "packages and variables are fixed when a kept sandbox is created")
 	}
-	req.Env = k.env
+	req.Env = k.sandbox.env
 	if err := req.Validate(); err != nil {
 		return nil, err
 	}
+	req.defaultLanguage()
 
-	result := newResult(k.first.Sandbox)
-	result.Install, result.Sandbox.Policy = k.first.Install, req.Policy.Digest()
-	err = k.call(ctx, func(ctx context.Context) error {
-		if err := k.cell.put(k.life, k.cell.codeFiles(&req), req.Files); err != nil {
+	result := k.sandbox.launch.newResult()
+	result.Sandbox.Policy = req.Policy.Digest()
+	err = k.call(func(s *Sandbox) error {
+		release, err := s.acquire()
+		if err != nil {
 			return err
 		}
-		err := k.cell.execute(ctx, &req, result)
-		if k.cell.broken {
+		defer release()
+		if err := s.putFiles(ctx, k.transferTimeout(), slices.Concat(s.codeFiles(&req), req.Files)); err != nil {
+			return err
+		}
+		err = s.execute(ctx, &req, result, release)
+		if s.checkInterpreters(); s.Err() != nil {
 			result.Warnings = append(result.Warnings, ErrGone.Error())
 		}
 		return err
@@ -196,49 +110,68 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 
 // Put stores files in the workspace, in place of any with the same paths.
 func (k *Kept) Put(ctx context.Context, files []File) error {
-	if err := checkFiles(files, "", k.policy.Limits.Input); err != nil {
+	if err := checkFiles(files, "", k.sandbox.policy.Limits.Input); err != nil {
 		return err
 	}
-	return k.call(ctx, func(context.Context) error { return k.cell.put(k.life, nil, files) })
+	return k.call(func(s *Sandbox) error {
+		return s.use(func() error { return s.putFiles(ctx, k.transferTimeout(), files) })
+	})
+}
+
+// download gives f the sandbox to itself, for a limited time.
+func (k *Kept) download(f func(*Sandbox, *watchdog) error) error {
+	return k.call(func(s *Sandbox) error {
+		return s.use(func() error {
+			dog := s.watchdog(k.transferTimeout())
+			defer dog.stop()
+			return f(s, dog)
+		})
+	})
 }
 
 // List returns the workspace's first 10,000 regular files, without content or digest.
 func (k *Kept) List(ctx context.Context) ([]File, error) {
-	found, err := k.fetch(ctx, (*guest.Session).List)
+	files := []File{}
+	err := k.download(func(s *Sandbox, _ *watchdog) error {
+		down := s.session.Download(guest.Names, spec.Workspace, 0, 0)
+		defer down.Close()
+		return closeOnCancel(ctx, down, func() error {
+			for len(files) < maxListed {
+				entry, err := down.Next()
+				if errors.Is(err, io.EOF) {
+					break
+				} else if err != nil {
+					return err
+				} else if entry.Kind == guest.File && safeName(entry.Name) {
+					files = append(files, File{Path: entry.Name, Size: entry.Size, MIME: spec.MIME(entry.Name)})
+				}
+			}
+			return nil
+		})
+	})
 	if err != nil {
 		return nil, err
-	}
-	files := []File{}
-	for _, file := range found.Files {
-		files = append(files, File{Path: file.Path, Size: file.Size, MIME: spec.MIME(file.Path)})
 	}
 	return files, nil
 }
 
 // Get returns one file of the workspace. If there is none, the error wraps fs.ErrNotExist.
-func (k *Kept) Get(ctx context.Context, path string) (File, error) {
+func (k *Kept) Get(ctx context.Context, path string) (File, error) { return k.Save(ctx, path, nil) }
+
+// Save is Get, but hands the content to save as a stream, as Request.SaveFile does.
+func (k *Kept) Save(ctx context.Context, path string, save SaveFunc) (file File, err error) {
 	if err := checkFiles(nil, path, 0); err != nil || path == "" {
 		return File{}, cmp.Or(err, spec.Invalid("files", "name a path"))
 	}
-	found, err := k.fetch(ctx, func(s *guest.Session) (*guest.Collection, error) { return s.Get(path, k.policy.Limits.Output) })
-	switch {
-	case err != nil:
-		return File{}, err
-	case len(found.Files) == 1:
-		found.Files[0].Path = path
-		return spec.NewFile(found.Files[0].Path, found.Files[0].Content), nil
-	case len(found.Skipped) == 1 && found.Skipped[0].Reason != guest.Missing:
-		return File{}, spec.Invalid("files", "%q: %s", path, skipText(found.Skipped[0].Reason))
-	}
-	return File{}, fmt.Errorf("%q: %w", path, fs.ErrNotExist)
-}
-
-func (k *Kept) fetch(ctx context.Context, ask func(*guest.Session) (*guest.Collection, error)) (found *guest.Collection, err error) {
-	err = k.call(ctx, func(context.Context) error {
-		return k.cell.guard(k.life, func() (err error) {
-			found, err = ask(k.cell.session)
+	err = k.download(func(s *Sandbox, dog *watchdog) error {
+		return s.readFile(ctx, path, func(entry guest.Entry, content io.Reader) (err error) {
+			entry.Name = path
+			file, err = receiveFile(entry, io.TeeReader(content, dog), save)
 			return err
 		})
 	})
-	return found, err
+	if err != nil {
+		return File{}, err
+	}
+	return file, nil
 }

@@ -1,11 +1,13 @@
 package sandbox
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -32,46 +34,62 @@ func explainNetwork(r *Result, req *Request) {
 
 func hasNetwork(p Policy) bool { return len(p.Allow)+len(p.Secrets) > 0 }
 
-// runProxy is the proxy of one run or one kept sandbox.
+// runProxy is the proxy of one sandbox.
 type runProxy struct {
 	*egress.Proxy
-	// install says that the proxy's secrets and decisions are the installer's business, not the run's.
+	// install says that the proxy is the installer's, and with it its secrets, its decisions and its closing.
 	install bool
+	// prepared says that the sandbox has its certificates.
+	prepared bool
 }
 
-// proxy returns nil for a policy that allows no host: then nothing listens at all.
-func (r *Runner) proxy(policy Policy) (*runProxy, error) {
-	if !hasNetwork(policy) {
-		return nil, nil
+// prepareProxy makes the policy's proxy, unless the sandbox has one or the
+// policy allows no host, and stores its certificates. Nothing listens yet.
+func (s *Sandbox) prepareProxy(ctx context.Context, network Network, policy Policy) error {
+	proxy := s.proxy.Load()
+	if proxy == nil && hasNetwork(policy) {
+		made, err := egress.New(egress.Config{Network: network, Allow: policy.Allow, Secrets: policy.Secrets})
+		if err != nil {
+			return fmt.Errorf("start the run's proxy: %w", err)
+		}
+		proxy = &runProxy{Proxy: made}
+		s.setProxy(proxy)
 	}
-	config := egress.Config{Network: r.config.Network, Allow: policy.Allow, Secrets: policy.Secrets}
-	proxy, err := egress.New(config)
-	if err != nil {
-		return nil, fmt.Errorf("start the run's proxy: %w", err)
+	if proxy == nil || proxy.prepared {
+		return nil
 	}
-	return &runProxy{Proxy: proxy}, nil
-}
-
-func (p *runProxy) Close() { p.Proxy.Close() }
-
-func (p *runProxy) env(address string) map[string]string {
-	env := p.Env(address, bundlePath)
-	if !p.install {
-		maps.Copy(env, p.Placeholders())
-	}
-	return env
-}
-
-func (p *runProxy) files() map[string][]byte {
-	if bundle := p.Bundle(); bundle != nil {
-		return map[string][]byte{bundlePath: bundle}
+	proxy.prepared = true
+	if bundle := proxy.Bundle(); bundle != nil {
+		return s.putFiles(ctx, startTimeout, []File{{Path: bundlePath, Content: bundle}})
 	}
 	return nil
 }
 
-func (p *runProxy) drain() []Connection {
-	if p.install {
-		return nil
+func (s *Sandbox) setProxy(proxy *runProxy) {
+	if s.proxy.Store(proxy); s.life.Err() != nil { // too late for the sandbox's own clean-up
+		s.closeProxy()
 	}
-	return p.Drain()
+}
+
+func (s *Sandbox) closeProxy() {
+	if proxy := s.proxy.Load(); proxy != nil && !proxy.install {
+		proxy.Close()
+	}
+}
+
+// Network returns what the proxy has decided since the last call of Network,
+// and starts its caps on connections and bytes afresh. It also works after Close.
+func (s *Sandbox) Network() []Connection {
+	if proxy := s.proxy.Load(); proxy != nil && !proxy.install {
+		return proxy.Drain()
+	}
+	return nil
+}
+
+func (p *runProxy) env() map[string]string {
+	env := p.Env(guest.ProxyAddress, bundlePath)
+	if !p.install {
+		maps.Copy(env, p.Placeholders())
+	}
+	return env
 }

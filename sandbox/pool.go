@@ -2,12 +2,12 @@ package sandbox
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // freshFor bounds the wait of a pooled sandbox, so that a refreshed image or newly resolved packages reach the pool.
@@ -25,18 +25,24 @@ var harnessImports = []string{"json", "traceback", "linecache"}
 // pool is sandboxes that were started ahead. Each waits in a goroutine of its
 // own, offering itself on a channel, and so is handed over at most once.
 type pool struct {
-	offers sync.Map // shelf → chan *cell
+	offers sync.Map // poolKey → chan *Sandbox
 	idle   atomic.Int64
 	// drained is when a run last found the pool empty.
 	drained atomic.Pointer[time.Time]
 }
 
-type shelf struct {
-	footing   string
-	preloaded bool
+// poolKey is equal for sandboxes that can serve the same runs.
+type poolKey struct {
+	launch string
+	// preloadedFor is the hosts and secrets whose proxy the preloaded modules were told of.
+	preloadedFor string
 }
 
-func (p *pool) take(base *footing, req *Request) *cell {
+func preloadedKey(launch *launchSpec, policy Policy) poolKey {
+	return poolKey{launch.key(), fmt.Sprintf("%q %#v", policy.Allow, append([]Secret{}, policy.Secrets...))}
+}
+
+func (p *pool) take(launch *launchSpec, req *Request) *Sandbox {
 	if req.Cold {
 		return nil
 	}
@@ -46,16 +52,15 @@ func (p *pool) take(base *footing, req *Request) *cell {
 	}
 	// Modules that are already imported would miss the request's variables,
 	// and take memory from a program that has no use for them.
-	suits := []bool{false}
+	keys := []poolKey{{launch: launch.key()}}
 	if req.Language == Python && len(req.Env) == 0 {
-		suits = []bool{true, false}
+		keys = slices.Insert(keys, 0, preloadedKey(launch, req.Policy))
 	}
-	key := base.key()
-	for _, preloaded := range suits {
-		if offers, ok := p.offers.Load(shelf{key, preloaded}); ok {
+	for _, key := range keys {
+		if offers, ok := p.offers.Load(key); ok {
 			select {
-			case c := <-offers.(chan *cell):
-				return c
+			case s := <-offers.(chan *Sandbox):
+				return s
 			default:
 			}
 		}
@@ -66,7 +71,8 @@ func (p *pool) take(base *footing, req *Request) *cell {
 // Warm keeps n sandboxes started ahead, with Python up and the preload modules
 // imported, until Close. Each serves one run and is destroyed. A run gets one
 // if its engine, image, packages, memory, CPUs, processes and scratch are those
-// of the policy; any other starts its own.
+// of the policy, and with preloaded modules its hosts and secrets too; any other
+// starts its own.
 //
 // Warm returns once the first is ready, or with the reason why it is not.
 func (r *Runner) Warm(policy Policy, n int, preload []string) error {
@@ -107,8 +113,7 @@ func (r *Runner) stock(ctx context.Context, policy Policy, preload []string, fir
 			continue
 		}
 		if mustStart {
-			_, err = settle(ctx, nil, err)
-			report(err)
+			report(callerError(err))
 			return
 		}
 		select {
@@ -116,46 +121,43 @@ func (r *Runner) stock(ctx context.Context, policy Policy, preload []string, fir
 		case <-ctx.Done():
 		}
 	}
-	report(errClosed)
+	report(errRunnerClosed)
 }
 
 func (r *Runner) offer(ctx context.Context, policy Policy, preload []string, ready func()) error {
 	req := &Request{Policy: policy}
-	base, result, err := r.prepare(ctx, req)
-	if base == nil {
+	launch, result, err := r.prepare(ctx, req)
+	if launch == nil {
 		return installError(result, err)
 	}
-	defer base.release()
-	imports := preload
+	key, options := poolKey{launch: launch.key()}, startOptions{python: true, preload: preload}
+	if len(preload) > 0 {
+		key, options.withProxy = preloadedKey(launch, policy), true
+	}
 	// These trade CPU time for latency, which pays only while some is spare.
 	if drained := r.pool.drained.Load(); drained == nil || time.Since(*drained) > busyFor {
-		imports = slices.Concat(harnessImports, preload)
+		options.preload = slices.Concat(harnessImports, preload)
 	}
-	c, err := r.start(ctx, base, imports, req)
+	s, err := r.start(ctx, launch, req, options)
 	if err != nil {
 		return err
 	}
-	c.pooled = true
-	offers, _ := r.pool.offers.LoadOrStore(shelf{base.key(), len(preload) > 0}, make(chan *cell))
+	if err := s.awaitPython(ctx); err != nil {
+		return errors.Join(err, s.Close())
+	}
+	offers, _ := r.pool.offers.LoadOrStore(key, make(chan *Sandbox))
 	r.pool.idle.Add(1)
 	ready()
 	select {
-	case offers.(chan *cell) <- c:
+	case offers.(chan *Sandbox) <- s:
 		r.pool.idle.Add(-1)
 		time.Sleep(headStart)
 		return nil
+	case <-s.life.Done():
+		err = s.Err()
 	case <-time.After(freshFor):
 	case <-ctx.Done():
 	}
 	r.pool.idle.Add(-1)
-	return c.destroy()
-}
-
-// installError is for callers that have no Result in which to report a failed install.
-func installError(result *Result, err error) error {
-	if err != nil {
-		return err
-	}
-	log, _ := Cut(result.Install.Log, 2000)
-	return spec.Invalid("requirements", "the install failed: %s", log)
+	return errors.Join(err, s.Close())
 }

@@ -1,11 +1,12 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 )
 
-// Request is one piece of code and all that it is given.
+// Request is one piece of code, or one command, and all that it is given.
 type Request struct {
 	Code string
 	// Language is Python (the default), Node or Shell.
@@ -16,6 +17,12 @@ type Request struct {
 	// Params, when set, is a JSON object: the code is loaded as a module, and
 	// what main(params) returns becomes the result.
 	Params json.RawMessage
+	// Argv, when set, is a command to run in place of Code, Language, Name and
+	// Params. It is as in a Command, and so are Stdout and Stderr then.
+	Argv []string
+	// Terminal gives that command a terminal, whose size follows Resize.
+	Terminal *Terminal
+	Resize   <-chan WindowSize
 	// Files are placed in /workspace. Only Path and Content are read, or Path, Size and Open.
 	Files []File
 	Env   map[string]string
@@ -38,17 +45,19 @@ type Request struct {
 	// and the callbacks below are called one at a time, and never after the run
 	// has returned. One that blocks holds the code up, but not its timeout.
 	Stdout, Stderr io.Writer
-	// SaveFile, when set, is handed each output as it streams out, and returns the
-	// way to read it again. The Result's files then have Open, and no Content. An
-	// error fails the run. A file that turns out cut short, or equal to the input
-	// of that name, is left out of the Result although it was saved.
-	SaveFile func(path string, content io.Reader) (open func() (io.ReadCloser, error), err error)
+	// SaveFile, when set, is handed each output as it streams out. The Result's
+	// files then have Open, and no Content. One that turns out cut short, or equal
+	// to the input of that name, is left out of the Result although it was saved.
+	SaveFile SaveFunc
 	// OnDisplay gets each display as it comes.
 	OnDisplay func(Display)
 	// OnPhase is told when each phase of the run begins. If the context is
 	// canceled by the time that it returns, that phase does not happen.
 	OnPhase func(Phase)
 }
+
+// SaveFunc stores a file that is streaming out of a sandbox, and returns the way to read it again.
+type SaveFunc = func(path string, content io.Reader) (open func() (io.ReadCloser, error), err error)
 
 // The languages.
 const (
@@ -67,3 +76,15 @@ const (
 	PhaseLoad    Phase = "load" // the sandbox stands; its interpreter and files are on their way
 	PhaseExecute Phase = "execute"
 )
+
+func (req *Request) enter(phase Phase) {
+	if req.OnPhase != nil {
+		req.OnPhase(phase)
+	}
+}
+
+func (req *Request) defaultLanguage() {
+	if req.Argv == nil {
+		req.Language = cmp.Or(req.Language, Python)
+	}
+}

@@ -19,6 +19,11 @@ type (
 	// Index says where packages come from, and what installs may use.
 	Index = spec.Index
 
+	// Terminal asks for a pseudo-terminal.
+	Terminal = spec.Terminal
+	// WindowSize is the size of a terminal, in characters.
+	WindowSize = spec.WindowSize
+
 	// File is an input or an output.
 	File = spec.File
 	// Result is how a run ended. All that came from the code is untrusted text.

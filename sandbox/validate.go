@@ -5,8 +5,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"path"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/guest"
@@ -22,13 +25,39 @@ const (
 	maxParams      = 16 * mib
 	maxParamsDepth = 200 // well inside Python's recursion limit
 	maxEnv         = 64 << 10
+	maxArgv        = mib // Linux takes a quarter of the stack's limit, which is usually 8 MiB
+	maxName        = 1024
 	maxInputs      = 10_000
 )
 
 // Validate returns the *RequestError that Run would, without starting anything.
 func (req Request) Validate() error {
-	return cmp.Or(spec.CheckPolicy(req.Policy), req.checkCode(), req.checkParams(), req.checkEnv(),
+	return cmp.Or(spec.CheckPolicy(req.Policy), req.checkCommand(), req.checkCode(), req.checkParams(), checkEnv(req.Env),
 		checkFiles(req.Files, req.Name, req.Policy.Limits.Input), egress.CheckPolicy(req.Policy), req.checkPackages())
+}
+
+func (req *Request) checkCommand() error {
+	switch {
+	case req.Argv == nil && req.Terminal != nil:
+		return spec.Invalid("terminal", "is for a command, and this is code")
+	case req.Argv == nil:
+		return nil
+	case req.Code != "" || req.Language != "" || req.Name != "" || req.Params != nil:
+		return spec.Invalid("argv", "a command has no code, language, name or params")
+	}
+	return checkArgv(req.Argv)
+}
+
+func checkArgv(argv []string) error {
+	switch all := strings.Join(argv, " "); {
+	case len(argv) == 0 || argv[0] == "":
+		return spec.Invalid("argv", "the command has no name")
+	case len(all) > maxArgv:
+		return spec.Invalid("argv", "is over the limit of %s; pass data as files", bytesize.Format(maxArgv))
+	case strings.ContainsRune(all, 0):
+		return spec.Invalid("argv", "an argument cannot hold NUL")
+	}
+	return nil
 }
 
 func (req *Request) checkCode() error {
@@ -65,9 +94,9 @@ func (req *Request) checkParams() error {
 	return nil
 }
 
-func (req *Request) checkEnv() error {
+func checkEnv(env map[string]string) error {
 	total := 0
-	for name, value := range req.Env {
+	for name, value := range env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.ContainsRune(value, 0) {
 			return spec.Invalid("env", "%.40q cannot be set: a name needs a character and no '=', and neither part may hold NUL", name)
 		}
@@ -89,7 +118,7 @@ func checkFiles(files []File, code string, limit int64) error {
 	isFolder := map[string]bool{}
 	var total int64
 	for _, file := range files {
-		if !guest.SafeName(file.Path) {
+		if !safeName(file.Path) {
 			return spec.Invalid("files", "%.100q must be a relative path with forward slashes, and no '..' or control characters", file.Path)
 		}
 		if _, taken := isFolder[file.Path]; taken {
@@ -104,8 +133,28 @@ func checkFiles(files []File, code string, limit int64) error {
 		}
 		total += file.Len()
 	}
-	if total > limit {
+	return checkInputSize(total, limit)
+}
+
+func checkInputSize(total, limit int64) error {
+	if total > limit || total < 0 {
 		return spec.Invalid("limits.input_bytes", "the input files hold %s, and the limit is %s", bytesize.Format(total), bytesize.Format(limit))
+	}
+	return nil
+}
+
+// safeName reports whether a path stays below its folder and prints as it is, on any system.
+func safeName(name string) bool {
+	return fs.ValidPath(name) && name != "." && len(name) <= maxName && utf8.ValidString(name) &&
+		!strings.ContainsFunc(name, func(r rune) bool {
+			return r == '\\' || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+		})
+}
+
+// checkPath is for a path inside a live sandbox, which may be any that Linux takes.
+func checkPath(field, name string) error {
+	if len(name) > guest.MaxPath || strings.ContainsRune(name, 0) {
+		return spec.Invalid(field, "%.100q is over %d bytes, or holds NUL", name, guest.MaxPath)
 	}
 	return nil
 }

@@ -20,17 +20,19 @@ const (
 type Reports struct {
 	Result   json.RawMessage
 	Error    *spec.Exception
-	Displays []map[string]string
+	Displays []spec.Display
 	// Dropped says that a display was past the limits of size or count.
 	Dropped bool
+	// OnDisplay, if set, is given each display that is kept.
+	OnDisplay func(spec.Display)
 
-	onDisplay    func(map[string]string)
 	displayBytes int
 	line         []byte
 	skipping     bool
 }
 
-func (r *Reports) add(data []byte) {
+// Add takes the next piece of what the harness wrote.
+func (r *Reports) Add(data []byte) {
 	for len(data) > 0 {
 		piece, rest, ended := bytes.Cut(data, []byte{'\n'})
 		data = rest
@@ -55,7 +57,7 @@ func (r *Reports) parse(line []byte) {
 	var report struct {
 		Result  json.RawMessage
 		Error   *spec.Exception
-		Display map[string]string
+		Display spec.Display
 	}
 	if len(line) == 0 || !utf8.Valid(line) || json.Unmarshal(line, &report) != nil {
 		return
@@ -71,8 +73,8 @@ func (r *Reports) parse(line []byte) {
 	default:
 		r.displayBytes += len(line)
 		r.Displays = append(r.Displays, report.Display)
-		if r.onDisplay != nil {
-			r.onDisplay(report.Display)
+		if r.OnDisplay != nil {
+			r.OnDisplay(report.Display)
 		}
 	}
 }

@@ -5,156 +5,190 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"net"
 	"sync"
+	"syscall"
 )
 
-// Session is the conversation with one init. Interrupt and Kill may be called
-// at any time, the other methods one at a time. All of them block for as long
-// as the sandbox likes: destroying it is what ends them.
+const (
+	// Data waits while this much has yet to be written to the sandbox.
+	maxQueuedData = window
+	// Other frames never wait. A sandbox that lets this many pile up has stopped reading.
+	maxQueued = 16 << 20
+)
+
+// Errors that end a session.
+var (
+	// ErrNoHello says that the sandbox ended before its init spoke.
+	ErrNoHello = errors.New("the init did not start")
+	// ErrEnded says that the init has gone, or that the session was closed.
+	ErrEnded = errors.New("the sandbox has ended")
+)
+
+// Session is the conversation with one init: many streams over the engine's one.
+// It is safe for concurrent use.
+//
+// One goroutine reads for as long as the session lasts, and never waits for the
+// reader of a stream. A call that waits for the init does so for as long as the
+// sandbox likes; closing its stream or the session ends it.
 type Session struct {
-	in      frameReader
-	out     io.Writer
-	writing sync.Mutex
+	done chan struct{}
 
-	tunnels  tunnels
-	stdinAck chan struct{}
-	closed   chan struct{}
-	close    sync.Once
-
-	// Lost is set once an idle interpreter has died, and its variables with it.
-	Lost bool
+	// mu also guards every stream and inbox of the session.
+	mu      sync.Mutex
+	err     error
+	streams map[uint32]*Stream
+	// ours and theirs are the numbers of the next stream that we open, and the last that the init did.
+	ours, theirs uint32
+	queue        []byte
+	queued       sync.Cond // wakes the goroutine that writes
+	room         sync.Cond // wakes those who wait for the queue or a window
+	serve        func(net.Conn)
+	serving      int
 }
 
-// Setup is what an init is told before any job.
-type Setup struct {
-	// Bytecode is what an earlier Open returned for the same image and Version.
-	Bytecode []byte
-	// Packages is a folder to import from, ahead of the image's own.
-	Packages string
-	Preload  []string
-}
+// Open loads the init, and returns once it has spoken. Bytecode is what an
+// earlier Open returned for the same Python and Version; if that was of no use,
+// the new is returned. No code but the image's has run by then, so that is safe
+// to give to later sandboxes of the same image.
+func Open(conn io.ReadWriter, bytecode []byte) (_ *Session, compiled []byte, _ error) {
+	s := &Session{done: make(chan struct{}), streams: map[uint32]*Stream{}, ours: 1}
+	s.queued.L, s.room.L = &s.mu, &s.mu
+	s.queue = appendField(appendField(nil, bytecode), sources())
+	go s.writeFrames(conn)
 
-// Failure is the init's own account of why it could not do as asked.
-type Failure struct{ Reason string }
-
-func (f *Failure) Error() string { return f.Reason }
-
-// ErrNoHello says that the stream ended before the init spoke.
-var ErrNoHello = errors.New("the init did not start")
-
-// Open loads the init and waits until Python can be given a job. It returns
-// the init's bytecode when Setup's was of no use. No code but the image's has
-// run by then, so that is safe to give to later sandboxes of the same image.
-func Open(stream io.ReadWriter, setup Setup) (*Session, []byte, error) {
-	s := &Session{
-		in:       frameReader{from: bufio.NewReaderSize(stream, 16<<10)},
-		out:      stream,
-		stdinAck: make(chan struct{}, 1),
-		closed:   make(chan struct{}),
-	}
-	opening := appendField(appendField(nil, setup.Bytecode), sources())
-	opening = append(opening, frame{kind: doSetup, payload: pack(append([]string{setup.Packages}, setup.Preload...)...)}.encode()...)
-	go s.write(opening) //nolint:errcheck // the read fails too, and says more
-
-	hello, err := s.in.next()
-	if err != nil || hello.kind != saidHello {
+	in := bufio.NewReaderSize(conn, 16<<10)
+	hello, err := readFrame(in, maxHello)
+	if err != nil || hello.kind != frameHello {
+		s.Close()
 		return nil, nil, ErrNoHello
 	}
-	bytecode := append([]byte(nil), hello.payload...)
+	go s.readFrames(in)
+	return s, hello.payload, nil
+}
 
-	ready, complaint := false, ""
-	err = s.exchange(func() error { return nil }, func(f frame) error {
-		switch f.kind {
-		case saidStderr:
-			complaint += string(f.payload)
-			complaint = complaint[max(0, len(complaint)-1000):]
-		case saidExit:
-			ready = len(f.payload) > 1 && f.payload[1] == 1
-		}
-		return nil
-	})
-	if err == nil && !ready {
-		lines := strings.Split(strings.TrimSpace(complaint), "\n")
-		err = &Failure{lines[len(lines)-1]}
+// Done is closed when the session has ended.
+func (s *Session) Done() <-chan struct{} { return s.done }
+
+// Err says why it has: ErrEnded, ErrProtocol or a failure of the engine.
+func (s *Session) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// Close ends every stream. What they have received can still be read.
+func (s *Session) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fail(ErrEnded)
+}
+
+func (s *Session) fail(err error) {
+	if s.err != nil {
+		return
 	}
-	return s, bytecode, err
+	s.err, s.queue = err, nil
+	close(s.done)
+	for _, stream := range s.streams {
+		stream.end(err)
+	}
+	s.queued.Signal()
 }
 
-// Close ends the session's connections and goroutines.
-func (s *Session) Close() { s.close.Do(func() { close(s.closed) }) }
-
-func (s *Session) write(data []byte) error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	_, err := s.out.Write(data)
-	return err
+// send queues a frame. The caller holds the lock.
+func (s *Session) send(f frame) {
+	if len(s.queue) > maxQueued {
+		s.fail(protocolError("it has stopped reading"))
+	}
+	if s.err == nil {
+		s.queue = f.appendTo(s.queue)
+		s.queued.Signal()
+	}
 }
 
-func (s *Session) send(kind byte, channel uint32, payload []byte) error {
-	return s.write(frame{kind, channel, payload}.encode())
-}
-
-// exchange asks, and hands the answer's frames to handle up to its end. It
-// reads while it writes, since the init may be waiting to write too.
-func (s *Session) exchange(ask func() error, handle func(frame) error) error {
-	go ask() //nolint:errcheck // a stream that cannot be written ends the reads as well
-	var failure error
+func (s *Session) writeFrames(to io.Writer) {
+	var batch []byte
 	for {
-		f, err := s.in.next()
-		if err != nil {
-			return err
+		s.mu.Lock()
+		for len(s.queue) == 0 && s.err == nil {
+			s.queued.Wait()
 		}
-		switch f.kind {
-		case saidEnd:
-			return failure
-		case saidMissing:
-			return fmt.Errorf("%w: %.32q", ErrNoInterpreter, f.payload)
-		case saidFailure:
-			if failure == nil {
-				failure = &Failure{fmt.Sprintf("%.2000s", f.payload)}
-			}
-		case saidLost:
-			s.Lost = true
-		case saidStdinAck:
-			signal(s.stdinAck)
-		case saidOpen, saidData, saidAck, saidClose:
-			err = s.tunnel(f)
-		default:
-			err = handle(f)
+		batch, s.queue = s.queue, batch[:0]
+		s.room.Broadcast()
+		s.mu.Unlock()
+		if len(batch) == 0 {
+			return
 		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// pump sends what it reads, a chunk for each acknowledgement.
-func (s *Session) pump(from io.Reader, kind byte, channel uint32, acked <-chan struct{}, gone <-chan struct{}) {
-	buffer := make([]byte, chunkSize)
-	for {
-		n, err := from.Read(buffer)
-		if n > 0 {
-			if s.send(kind, channel, buffer[:n]) != nil {
-				return
-			}
-			select {
-			case <-acked:
-			case <-gone:
-				return
-			case <-s.closed:
-				return
-			}
-		}
-		if err != nil {
+		// A failure is left for the reader to meet, once it has read what the init said last.
+		if _, err := to.Write(batch); err != nil {
 			return
 		}
 	}
 }
+
+func (s *Session) readFrames(from io.Reader) {
+	for ended := false; !ended; {
+		f, err := readFrame(from, chunkSize)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
+			err = ErrEnded
+		}
+		s.mu.Lock()
+		if err == nil && s.err == nil {
+			err = s.receive(f)
+		}
+		if err != nil {
+			s.fail(err)
+		}
+		ended = s.err != nil
+		s.mu.Unlock()
+	}
+}
+
+func (s *Session) receive(f frame) error {
+	switch f.kind {
+	case frameOpen:
+		return s.accept(f.stream)
+	case frameData, frameCredit, frameFinish, frameMessage, frameClose:
+		if stream := s.streams[f.stream]; stream != nil {
+			return stream.receive(f)
+		}
+		if f.stream%2 == 1 && f.stream < s.ours || f.stream%2 == 0 && 0 < f.stream && f.stream <= s.theirs {
+			return nil // we closed it while this frame was on its way
+		}
+		return protocolError("a frame of a stream that was never opened")
+	}
+	return protocolError("a frame of the kind %q", f.kind)
+}
+
+// open asks the init for a stream, and does not wait: a refusal closes the stream.
+func (s *Session) open(configure func(*Stream), fields ...string) *Stream {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stream := s.newStream(s.ours)
+	s.ours += 2
+	if configure != nil {
+		configure(stream)
+	}
+	s.send(frame{frameOpen, stream.number, pack(fields...)})
+	if s.err != nil {
+		stream.end(s.err)
+	}
+	return stream
+}
+
+// Failure is the init's own account of why it could not do as asked.
+type Failure struct {
+	Errno Errno
+	// Path is what it was working on, if anything.
+	Path string
+}
+
+func (f *Failure) Error() string {
+	if f.Path == "" {
+		return f.Errno.Error()
+	}
+	return fmt.Sprintf("%.200q: %v", f.Path, f.Errno)
+}
+
+func (f *Failure) Unwrap() error { return f.Errno }

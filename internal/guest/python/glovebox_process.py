@@ -1,0 +1,240 @@
+"""Starts, signals and reaps processes. Each has a stream, whose messages say how it ended."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import errno
+import os
+import sys
+
+import glovebox_files as files
+import glovebox_worker as worker
+from glovebox_channel import Channel
+from glovebox_stream import CHUNK, MESSAGE, Stream, readers, send, streams
+from glovebox_terminal import Terminal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+PR_SET_DUMPABLE = 4
+# The kinds of message, and the steps at which a start can fail. process.go has the same.
+IDLE, EXITED = b"ie"
+FORK, FOLDER, PROGRAM, LOADER = b"fdpl"
+
+_running: dict[int, Process] = {}
+_prctl: Any = None
+
+
+def set_dumpable(dumpable: bool) -> None:
+    """A process that is not dumpable cannot be traced, nor its memory and descriptors opened through /proc."""
+    global _prctl
+    if not _prctl:
+        import _ctypes  # the ctypes package takes milliseconds to import
+
+        class Function(_ctypes.CFuncPtr):
+            _flags_ = _ctypes.FUNCFLAG_CDECL
+
+        _prctl = Function(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))  # type: ignore[arg-type]
+    if _prctl(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
+        sys.exit("the init cannot protect itself from tracing")
+
+
+def watch_children() -> None:
+    for number in (worker.JOBS, worker.REPORTS, worker.DONE):
+        os.dup2(2, number, inheritable=False)  # reserved, so that no pipe is given one of these
+    wakeups, signals = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    _signal.set_wakeup_fd(signals, warn_on_full_buffer=False)
+    _signal.signal(_signal.SIGCHLD, lambda *_: None)
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # which for PID 1 means that it is ignored
+
+    def reap() -> None:
+        try:
+            os.read(wakeups, CHUNK)
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, status = ended
+                if pid in _running:
+                    _running.pop(pid).exited(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+        except (ChildProcessError, BlockingIOError):
+            pass
+
+    readers[wakeups] = reap
+
+
+class Process(Stream):
+    """A child in a session of its own.
+
+    With no programs to try, it is a copy of this Python that takes jobs, and
+    argv holds its folder of packages and the modules to import ahead.
+    """
+
+    def __init__(self, number: int, programs: bytes, argv: bytes, env: bytes, folder: bytes, descriptors: bytes) -> None:
+        self.channels: dict[int, Channel] = {}
+        for pair in descriptors.split():
+            fd, stream = map(int, pair.split(b":"))
+            channel = streams.get(stream)
+            if not isinstance(channel, Channel):  # it could not be made, and has said why
+                raise OSError(errno.EBADF, "")
+            self.channels[fd] = channel
+        ends = {fd: channel.child_end for fd, channel in self.channels.items()}
+        # The child writes here why it could not start. An interpreter also says here that it has done a job.
+        self.notices, notices = os.pipe()
+        os.set_blocking(self.notices, False)
+        super().__init__(number)
+        try:
+            self.pid = os.fork()
+        except OSError as error:
+            os.close(notices)
+            self.exited(126, bytes([FORK, error.errno or 0]))
+            return
+        if self.pid == 0:
+            self.become(worker.unpack(programs), worker.unpack(argv), worker.unpack(env), folder, ends, notices)
+        os.close(notices)
+        _running[self.pid] = self
+        self.failure = b""
+        readers[self.notices] = self.hear
+
+    def become(
+        self, programs: list[bytes], argv: list[bytes], env: list[bytes], folder: bytes, ends: dict[int, int], notices: int
+    ) -> NoReturn:
+        """Runs in the child, which must never return to the init's loop."""
+        step = FORK
+        try:
+            os.setsid()
+            _signal.set_wakeup_fd(-1)
+            _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+            if worker.JOBS in ends:
+                ends[worker.DONE] = notices
+            for number, fd in ends.items():  # 0 and 1 among them, which were the supervisor's connection
+                os.dup2(fd, number)
+            if isinstance(self.channels[0], Terminal):
+                self.channels[0].take_control()
+            set_dumpable(True)  # or its own /proc/self would be closed to it
+            _die_before_the_init()
+            worker.set_environment(env)
+            step = FOLDER
+            os.chdir(folder)
+            step = PROGRAM
+            if programs:
+                _execute(programs, argv)
+        except OSError as error:
+            if step == PROGRAM and error.errno == errno.ENOENT and any(map(os.path.isfile, programs)):
+                step = LOADER
+            os.write(notices, bytes([step, error.errno or 0]))
+            os._exit(127 if step == PROGRAM and error.errno in (errno.ENOENT, errno.ENOTDIR) else 126)
+        for name in os.listdir("/proc/self/fd"):
+            if int(name) not in ends:
+                os.closerange(int(name), int(name) + 1)
+        try:
+            packages, *preload = map(os.fsdecode, argv)
+            worker.prepare(packages, preload)
+            worker.say_done(0)
+            worker.serve()
+        except Exception:
+            sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+            os._exit(1)
+
+    def hear(self) -> None:
+        try:
+            said = os.read(self.notices, CHUNK)
+        except BlockingIOError:
+            return
+        if not said:
+            readers.pop(self.notices, None)
+        elif said[:-1].endswith(worker.DONE_MARK):
+            self.report(IDLE, said[-1])
+        elif len(said) == 2:
+            self.failure = said
+
+    def exited(self, status: int, failure: bytes = b"") -> None:
+        if not failure:
+            self.hear()
+            failure = self.failure if status in (126, 127) else b""
+        readers.pop(self.notices, None)
+        os.close(self.notices)
+        self.report(EXITED, status, failure)
+        self.close()
+
+    def report(self, kind: int, status: int, failure: bytes = b"") -> None:
+        for channel in self.channels.values():
+            channel.drain()
+        if self.open:
+            send(MESSAGE, self.number, bytes([kind, status, files.scratch_is_full()]) + (failure or bytes(2)))
+
+    def on_message(self, message: bytes) -> None:
+        """Sends a signal to the process's group. SIGKILL goes to all that it has started too."""
+        if message[0] == _signal.SIGKILL:
+            _kill_tree(self.pid)
+        elif not _send_signal(-self.pid, message[0]):  # a child that has only just been forked has no group yet
+            _send_signal(self.pid, message[0])
+
+
+def _die_before_the_init() -> None:
+    """When memory runs out, the init outlives the code and can still return its files."""
+    try:
+        score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+        os.write(score, b"1000")
+        os.close(score)
+    except OSError:
+        pass  # the limit holds all the same; only the order of the kills is lost
+
+
+def _execute(programs: list[bytes], argv: list[bytes]) -> NoReturn:
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores these, and exec would keep that
+        _signal.signal(number, _signal.SIG_DFL)
+    failure = OSError(errno.ENOENT, "")
+    for program in programs:
+        try:
+            os.execv(program, argv)
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except PermissionError as error:  # as a shell does, look further
+            failure = error
+    raise failure
+
+
+def _send_signal(target: int, number: int) -> bool:
+    try:
+        os.kill(target, number)
+    except OSError:
+        return False
+    return True
+
+
+def kill_all() -> None:
+    _send_signal(-1, _signal.SIGKILL)  # every process but PID 1
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+def _status(pid: int) -> list[bytes]:
+    """Returns the fields of /proc/PID/stat from the state on, or none if the process is gone."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            return file.read(4096).rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
+def _kill_tree(root: int) -> None:
+    """Kills a session and all that descends from it. Each is stopped first, so that none forks or is orphaned unseen."""
+    tree, size = {root}, 0
+    _send_signal(root, _signal.SIGSTOP)
+    _send_signal(-root, _signal.SIGSTOP)
+    while size < len(tree):
+        size = len(tree)
+        for pid in pids():
+            if pid not in tree and (fields := _status(pid)) and (int(fields[1]) in tree or int(fields[3]) in tree):
+                _send_signal(pid, _signal.SIGSTOP)
+                tree.add(pid)
+    for pid in (-root, *tree):
+        _send_signal(pid, _signal.SIGKILL)
+
+
+def is_dying(pid: int) -> bool:
+    """Also true of a process that the kernel has only just sent SIGKILL."""
+    fields = _status(pid)
+    exiting_or_signaled, sigkill = 0x404, 1 << (_signal.SIGKILL - 1)
+    return not fields or fields[0] in b"ZX" or bool(int(fields[6]) & exiting_or_signaled or int(fields[28]) & sigkill)

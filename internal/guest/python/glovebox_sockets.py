@@ -1,0 +1,131 @@
+"""Carries TCP connections out of the sandbox and into it, on loopback."""
+
+from __future__ import annotations
+
+import os
+
+from glovebox_channel import Channel
+from glovebox_stream import OPEN, Stream, readers, send, writers
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# More than the proxy serves at once, so that it can refuse the rest and record that. Further clients wait.
+MOST_ACCEPTED = 192
+
+_last_number = 0  # the streams that the init opens have even numbers
+
+
+class Connection(Channel):
+    def __init__(self, number: int, fd: int, listener: Listener | None = None) -> None:
+        self.listener = listener
+        super().__init__(number, fd, reading=True, writing=True)
+        self.with_socket(lambda sock, module: sock.setsockopt(module.IPPROTO_TCP, module.TCP_NODELAY, 1))
+
+    def with_socket(self, action: Any) -> None:
+        import _socket
+
+        sock = _socket.socket(fileno=self.fd)
+        try:
+            action(sock, _socket)
+        except OSError:
+            pass  # the peer has gone, which the next read says
+        finally:
+            sock.detach()
+
+    def shut_down(self) -> None:
+        self.with_socket(lambda sock, module: sock.shutdown(module.SHUT_WR))
+
+    def on_close(self) -> None:
+        # What the supervisor sent before it closed is still delivered.
+        self.reading = False
+        readers.pop(self.fd, None)
+        self.on_finish()
+
+    def release(self) -> None:
+        self.close()
+        super().release()
+        if self.listener:
+            self.listener.count(-1)
+            self.listener = None
+
+
+class Listener(Stream):
+    """Opens a stream to the supervisor for each client of a port."""
+
+    def __init__(self, number: int, port: bytes) -> None:
+        import _socket
+
+        self.socket = _socket.socket()
+        self.socket.bind(("127.0.0.1", int(port)))
+        self.socket.listen(4 * MOST_ACCEPTED)
+        self.socket.setblocking(False)
+        super().__init__(number)
+        self.accepted = 0
+        self.count(0)
+
+    def count(self, change: int) -> None:
+        self.accepted += change
+        if self.accepted < MOST_ACCEPTED:
+            readers[self.socket.fileno()] = self.accept
+        else:
+            del readers[self.socket.fileno()]
+
+    def accept(self) -> None:
+        global _last_number
+        try:
+            fd = self.socket._accept()[0]  # type: ignore[attr-defined]
+        except OSError:
+            return
+        _last_number += 2
+        send(OPEN, _last_number)
+        Connection(_last_number, fd, self)
+        self.count(+1)
+
+
+class Dialer(Stream):
+    """Connects to a port, and then gives its stream to a Connection, whose first byte says so."""
+
+    def __init__(self, number: int, port: bytes) -> None:
+        super().__init__(number)
+        self.port = int(port)
+        self.addresses = ["127.0.0.1", "::1"]  # a server that was told "localhost" may be on either
+        self.failure: OSError | None = None
+        self.attempt()
+
+    def attempt(self) -> None:
+        import _socket
+
+        while self.addresses:
+            address = self.addresses.pop(0)
+            try:
+                sock: Any = _socket.socket(_socket.AF_INET6 if ":" in address else _socket.AF_INET)
+                sock.setblocking(False)
+                sock.connect((address, self.port))
+            except BlockingIOError:
+                pass
+            except OSError as error:
+                self.failure = self.failure or error
+                continue
+            self.socket: Any = sock
+            writers[sock.fileno()] = self.connected
+            return
+        self.close(self.failure)
+
+    def connected(self) -> None:
+        import _socket
+
+        sock = self.socket
+        del writers[sock.fileno()]
+        if errno := sock.getsockopt(_socket.SOL_SOCKET, _socket.SO_ERROR):
+            sock.close()
+            self.failure = self.failure or OSError(errno, os.strerror(errno))
+            self.attempt()
+        else:
+            Connection(self.number, sock.detach()).send(b"\0")
+
+    def on_close(self) -> None:
+        sock = self.socket
+        del writers[sock.fileno()]
+        sock.close()

@@ -1,0 +1,227 @@
+package guest
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Entry is a file, a folder or a link on its way in or out.
+//
+// On a stream it is its kind (1 byte), mode (2), time in nanoseconds (8), size
+// (8), the lengths of its name (2) and of its link's target (2), and those two.
+// A file's content follows, and then one byte: 1 if that content is whole.
+type Entry struct {
+	Kind Kind
+	Name string
+	Mode fs.FileMode
+	// ModTime, if zero, leaves a new entry the time at which it was made.
+	ModTime time.Time
+	Size    int64
+	Target  string
+}
+
+// Kind is what an entry is or, on its way out, why it stayed behind.
+type Kind byte
+
+// The kinds.
+const (
+	File   Kind = 'f'
+	Folder Kind = 'd'
+	Link   Kind = 'l'
+
+	NotRegular Kind = 'k'
+	Unreadable Kind = 'u'
+	TooMany    Kind = 'n'
+	TooBig     Kind = 'b'
+)
+
+const (
+	entryHeaderSize = 23
+	// MaxPath is Linux's PATH_MAX.
+	MaxPath = 4096
+)
+
+// Upload stores entries in the sandbox. Each appears whole or not at all, in
+// place of any with its name, and the folders above it are made.
+type Upload struct {
+	stream *Stream
+	out    *bufio.Writer
+}
+
+// Upload starts one. Names are relative to root, or absolute.
+func (s *Session) Upload(root string) *Upload {
+	stream := s.open(nil, "upload", root)
+	return &Upload{stream, bufio.NewWriter(stream)}
+}
+
+// Add sends an entry. A file's content must have exactly its Size.
+func (u *Upload) Add(e Entry, content io.Reader) error {
+	if len(e.Name) > MaxPath || len(e.Target) > MaxPath {
+		return &Failure{Errno: ErrNameTooLong, Path: e.Name}
+	}
+	var nanos int64
+	if !e.ModTime.IsZero() {
+		nanos = cmp.Or(e.ModTime.UnixNano(), 1) // zero is taken
+	}
+	head := binary.BigEndian.AppendUint16([]byte{byte(e.Kind)}, uint16(e.Mode.Perm()))
+	head = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(head, uint64(nanos)), uint64(e.Size))
+	head = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(head, uint16(len(e.Name))), uint16(len(e.Target)))
+	if _, err := u.out.Write(append(append(head, e.Name...), e.Target...)); err != nil || e.Kind != File {
+		return err
+	}
+	// The wrapper hides ReadFrom, which would send the content in pieces of the buffer's small size.
+	n, err := io.CopyBuffer(struct{ io.Writer }{u.out}, io.LimitReader(content, e.Size+1), make([]byte, min(e.Size+1, chunkSize)))
+	if err != nil {
+		return err
+	} else if n != e.Size {
+		return fmt.Errorf("%q: %w", e.Name, ErrWrongSize)
+	}
+	return u.out.WriteByte(1)
+}
+
+// Commit returns once all that was added is stored.
+func (u *Upload) Commit() error {
+	if err := cmp.Or(u.out.Flush(), u.stream.CloseWrite()); err != nil {
+		return err
+	}
+	return u.stream.Wait()
+}
+
+// Close abandons an upload that has not been committed. It may be called at any time.
+func (u *Upload) Close() error { return u.stream.Close() }
+
+// ErrWrongSize says that a file did not have the size that was announced, as when it changes while it is read.
+var ErrWrongSize = errors.New("its size changed while it was read")
+
+// Selection says what a download holds.
+type Selection string
+
+// The selections.
+const (
+	// OneFile is the file at the path, under its base name.
+	OneFile Selection = "file"
+	// Tree is all below a folder.
+	Tree Selection = "tree"
+	// Names is the regular files below a folder, without their content.
+	Names Selection = "names"
+	// Changes is the files of the workspace that differ from the last Snapshot.
+	Changes Selection = "changes"
+)
+
+// Snapshot has the init note what the workspace holds, ahead of whatever is asked next.
+func (s *Session) Snapshot() { s.open(nil, "snapshot") }
+
+// Download reads entries out of the sandbox. Like a tar.Reader, it is itself the content of the current one.
+//
+// Whatever the init sends, the files keep to the caps, each name is relative
+// and comes once, and in a Tree only a folder has anything below it.
+type Download struct {
+	stream    *Stream
+	selection Selection
+	filesLeft int
+	bytesLeft int64
+
+	last    string
+	folders map[string]bool
+	// left is what remains of the current file, its last byte included.
+	left int64
+}
+
+// Download starts one. Files past the caps come as TooMany or TooBig.
+func (s *Session) Download(selection Selection, path string, maxFiles int, maxBytes int64) *Download {
+	return &Download{
+		stream:    s.open(nil, "download", string(selection), path, strconv.Itoa(maxFiles), strconv.FormatInt(maxBytes, 10)),
+		selection: selection, filesLeft: maxFiles, bytesLeft: maxBytes, folders: map[string]bool{".": true},
+	}
+}
+
+// Next returns the next entry, in the order of their names, or io.EOF.
+func (d *Download) Next() (Entry, error) {
+	if _, err := io.Copy(io.Discard, d); err != nil && !errors.Is(err, ErrWrongSize) {
+		return Entry{}, err
+	}
+	var head [entryHeaderSize]byte
+	if n, err := io.ReadFull(d.stream, head[:]); n == 0 {
+		return Entry{}, err
+	} else if err != nil {
+		return Entry{}, unexpected(err)
+	}
+	nameSize := int(binary.BigEndian.Uint16(head[19:]))
+	texts := make([]byte, nameSize+int(binary.BigEndian.Uint16(head[21:])))
+	if _, err := io.ReadFull(d.stream, texts); err != nil {
+		return Entry{}, unexpected(err)
+	}
+	e := Entry{
+		Kind: Kind(head[0]), Name: string(texts[:nameSize]), Target: string(texts[nameSize:]),
+		Mode:    fs.FileMode(binary.BigEndian.Uint16(head[1:])).Perm(),
+		ModTime: time.Unix(0, int64(binary.BigEndian.Uint64(head[3:]))),
+		Size:    int64(binary.BigEndian.Uint64(head[11:]) & math.MaxInt64),
+	}
+	return e, d.admit(e)
+}
+
+func (d *Download) admit(e Entry) error {
+	switch e.Kind {
+	case NotRegular, Unreadable, TooMany, TooBig:
+		return nil // only ever shown as text
+	case Folder, Link:
+		if d.selection != Tree {
+			return protocolError("a folder or a link where files were asked for")
+		}
+	case File:
+	default:
+		return protocolError("an entry of the kind %q", e.Kind)
+	}
+	if !isRelative(e.Name) || len(e.Target) > MaxPath || e.Name <= d.last || d.selection == Tree && !d.folders[path.Dir(e.Name)] {
+		return protocolError("an entry named %.100q", e.Name)
+	}
+	d.last = e.Name
+	if e.Kind == Folder {
+		d.folders[e.Name] = true
+	}
+	if e.Kind == File && d.selection != Names {
+		if d.filesLeft == 0 || e.Size > d.bytesLeft {
+			return protocolError("files past the limits")
+		}
+		d.filesLeft, d.bytesLeft, d.left = d.filesLeft-1, d.bytesLeft-e.Size, e.Size+1
+	}
+	return nil
+}
+
+// isRelative is fs.ValidPath for names that need not be UTF-8.
+func isRelative(name string) bool {
+	return name != "." && len(name) <= MaxPath && !strings.Contains(name, "\x00") && fs.ValidPath(strings.ToValidUTF8(name, "?"))
+}
+
+// Read reads the current file. It ends with ErrWrongSize if the file shrank as it was sent.
+func (d *Download) Read(p []byte) (int, error) {
+	if d.left == 0 {
+		return 0, io.EOF
+	}
+	if d.left > 1 {
+		n, err := d.stream.Read(p[:min(int64(len(p)), d.left-1)])
+		d.left -= int64(n)
+		return n, unexpected(err)
+	}
+	var whole [1]byte
+	if _, err := io.ReadFull(d.stream, whole[:]); err != nil {
+		return 0, unexpected(err)
+	}
+	if d.left = 0; whole[0] != 1 {
+		return 0, ErrWrongSize
+	}
+	return 0, io.EOF
+}
+
+// Close ends the download. It may be called at any time.
+func (d *Download) Close() error { return d.stream.Close() }

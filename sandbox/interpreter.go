@@ -1,0 +1,224 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/spec"
+)
+
+var extensions = map[string]string{Python: ".py", Node: ".js", Shell: ".sh"}
+
+// interpreters is what the pieces of code in one sandbox share, as the cells of
+// a notebook do: one set of standard streams, and a process for each language.
+type interpreters struct {
+	inbox                          *guest.Inbox
+	stdin, stdout, stderr, reports *guest.Stream
+	harnesses                      map[string]*harness
+	// jobs counts the pieces of code so far.
+	jobs int
+	// keep has a harness wait for more code when it has run some.
+	keep bool
+}
+
+// harness is an interpreter that takes jobs.
+type harness struct {
+	process *guest.Process
+	jobs    *guest.Stream
+	// starting is set until the forked Python has said that it is ready.
+	starting bool
+}
+
+// startInterpreter gives it the shared streams, and any more descriptors.
+func (s *Sandbox) startInterpreter(which guest.Interpreter, env map[string]string, more map[int]*guest.Stream) *guest.Process {
+	in := s.sharedStreams()
+	program := guest.Program{Argv: which.Argv, Env: pairs(env), Dir: spec.Workspace,
+		Descriptors: map[int]*guest.Stream{0: in.stdin, 1: in.stdout, 2: in.stderr}}
+	maps.Copy(program.Descriptors, more)
+	if !which.Forked { // the image's own, whatever PATH the code is given
+		program.Paths = programPaths(which.Argv[0], s.launch.searchPath())
+	}
+	return s.session.Start(program)
+}
+
+func (s *Sandbox) sharedStreams() *interpreters {
+	in := &s.interpreters
+	if in.inbox == nil {
+		in.inbox, in.harnesses = s.session.NewInbox(), map[string]*harness{}
+		in.stdin, in.stdout, in.stderr, in.reports = s.session.Input(), s.session.Output(in.inbox), s.session.Output(in.inbox), s.session.Output(in.inbox)
+	}
+	return in
+}
+
+func (s *Sandbox) startHarness(which guest.Interpreter, env map[string]string) *harness {
+	in := s.sharedStreams()
+	h := &harness{jobs: s.session.Input(), starting: which.Forked}
+	h.process = s.startInterpreter(which, env, map[int]*guest.Stream{guest.JobsFD: h.jobs, guest.ReportsFD: in.reports})
+	in.harnesses[which.Name] = h
+	return h
+}
+
+// awaitPython returns once the forked Python, if there is one, has imported what it was told to.
+func (s *Sandbox) awaitPython(ctx context.Context) error {
+	in := &s.interpreters
+	h := in.harnesses[guest.Python("", nil).Name]
+	if h == nil || !h.starting {
+		return nil
+	}
+	h.starting = false
+	// What the imports print is no part of any run.
+	complaint := newCapture(2000, nil)
+	stop := in.inbox.Relay(func(from *guest.Stream, data []byte) {
+		if from == in.stderr {
+			_, _ = complaint.Write(data)
+		}
+	})
+	dog := s.watchdog(startTimeout)
+	defer dog.stop()
+	select {
+	case <-h.process.Idle():
+		<-stop()
+		return nil
+	case <-ctx.Done():
+		<-stop()
+		return ctx.Err()
+	case <-h.process.Done():
+		<-stop()
+	}
+	if _, err := h.process.Wait(); s.usage().OOMKills > 0 {
+		return errNoMemory
+	} else if err != nil {
+		return s.explain(err)
+	}
+	lines := strings.Split(strings.TrimSpace(complaint.String()), "\n")
+	return &RefusedError{
+		Cause: fmt.Sprintf("Python could not get ready: %q", lines[len(lines)-1]),
+		Fix:   "preload only modules that the image or the profile's packages have",
+	}
+}
+
+// startCode gives a request's code to its interpreter, which it starts if need be.
+func (s *Sandbox) startCode(req *Request) *task {
+	in, which, limits := s.sharedStreams(), s.interpreterFor(req), req.Policy.Limits
+	env := s.environment(req.Env)
+	t := s.newTask(limits, newCapture(limits.Stdout, req.Stdout), newCapture(limits.Stderr, req.Stderr))
+	t.reports.OnDisplay = req.OnDisplay
+	t.endOutput = t.relay(in.stdout, in.stderr, in.inbox)
+	t.stops = []func(){func() { t.process.Signal(guest.SigKill) }}
+	if in.jobs == 0 {
+		feed(in.stdin, req.Stdin)
+	}
+	job := guest.Job{Path: s.codePath(req), Code: req.source(), Params: req.Params, Env: pairs(env), Keep: in.keep}
+	in.jobs++
+	if !which.Harnessed {
+		t.process = s.startInterpreter(which, env, nil)
+		return t
+	}
+	h := in.harnesses[which.Name]
+	if h == nil {
+		h = s.startHarness(which, env)
+	}
+	t.process, t.idle = h.process, h.process.Idle()
+	select {
+	case <-t.idle: // earlier code has said so once too often
+	default:
+	}
+	if in.keep { // its variables may yet be saved
+		t.stops = slices.Insert(t.stops, 0, func() { t.process.Signal(guest.SigInt) })
+	}
+	go h.jobs.Write(job.Encode()) //nolint:errcheck // it fails only when the sandbox ends, which the task sees too
+	return t
+}
+
+// checkInterpreters ends a sandbox in which one has died, since later code would start without its variables.
+func (s *Sandbox) checkInterpreters() {
+	for name, h := range s.interpreters.harnesses {
+		select {
+		case <-h.process.Done():
+		default:
+			continue
+		}
+		if exit, _ := h.process.Wait(); exit.Failed == 0 {
+			s.abort(errInterpreterDied)
+		}
+		h.jobs.Close()
+		delete(s.interpreters.harnesses, name)
+	}
+}
+
+func (s *Sandbox) interpreterFor(req *Request) guest.Interpreter {
+	switch {
+	case req.Language == Node:
+		return guest.Node()
+	case req.Language == Shell:
+		return guest.Shell(req.program(), s.codePath(req))
+	case !req.forksPython():
+		return guest.FreshPython(s.launch.packages.path)
+	}
+	return guest.Python(s.launch.packages.path, nil)
+}
+
+// forksPython reports whether the code can run in a copy of the init.
+// It cannot if one of its variables would come too late for a Python that is already up.
+func (req *Request) forksPython() bool {
+	for name := range req.Env {
+		if strings.HasPrefix(name, "PYTHON") || strings.HasPrefix(name, "LD_") || strings.HasPrefix(name, "LC_") || name == "LANG" {
+			return false
+		}
+	}
+	return req.Language == Python
+}
+
+// codeFiles are what must be on disk for the next piece of code. A kept interpreter
+// is handed its code directly, so that a full scratch space does not lock it out.
+func (s *Sandbox) codeFiles(req *Request) []File {
+	if req.Argv != nil {
+		return nil
+	}
+	which := s.interpreterFor(req)
+	if s.interpreters.keep && which.Harnessed && req.Name == "" {
+		return which.Files
+	}
+	return append(which.Files, File{Path: s.codePath(req), Content: []byte(req.source())})
+}
+
+// codePath is where the next piece of code is, or is said to be.
+func (s *Sandbox) codePath(req *Request) string {
+	switch {
+	case req.Name != "":
+		return spec.Workspace + "/" + req.Name
+	case s.interpreters.keep && req.Language != Shell:
+		return fmt.Sprintf("%s/call_%d%s", spec.Home, s.interpreters.jobs+1, extensions[req.Language])
+	}
+	return spec.Home + "/main" + extensions[req.Language]
+}
+
+// source is the code without what an editor adds and its interpreter would trip on.
+func (req *Request) source() string {
+	code := strings.TrimPrefix(req.Code, "\uFEFF")
+	switch {
+	case req.Language != Shell:
+		return code
+	case req.Name != "" && !strings.Contains(code, "\n"): // a shell would take the whole file for its first comment
+		return strings.ReplaceAll(code, "\r", "\n")
+	}
+	return strings.ReplaceAll(code, "\r\n", "\n")
+}
+
+// program is what the image must have: the command, the language's own, or bash for a shell script whose #! line names it.
+func (req *Request) program() string {
+	first, _, _ := strings.Cut(req.source(), "\n")
+	switch {
+	case req.Argv != nil:
+		return req.Argv[0]
+	case req.Language == Shell && strings.HasPrefix(first, "#!") && strings.Contains(first, "bash"):
+		return "bash"
+	case req.Language == Python:
+		return "python3"
+	}
+	return req.Language
+}

@@ -1,0 +1,222 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"path"
+	"reflect"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/spec"
+)
+
+// Command is a program to start in a Sandbox.
+type Command struct {
+	// Argv arrives exactly as given. Argv[0] is looked for in PATH unless it has a slash.
+	Argv []string
+	// Dir is the working folder: absolute, or relative to /workspace.
+	Dir string
+	// Env is added to the sandbox's variables.
+	Env map[string]string
+	// Stdin is read ahead of the program, in a goroutine that ends with the first
+	// read to return after the process has. Nil is an empty input.
+	Stdin io.Reader
+	// Stdout and Stderr get every byte as it comes. One that blocks holds up that
+	// output alone, and no limit. If they are the same writer, it is called in
+	// the order in which the program wrote.
+	Stdout, Stderr io.Writer
+	// Terminal, when set, gives the process one: Stdin is typed on it, and Stdout gets its screen.
+	Terminal *Terminal
+	// Timeout is the policy's if zero, and can be no longer.
+	Timeout time.Duration
+}
+
+// Process is a command that has been started.
+type Process struct {
+	process  *guest.Process
+	terminal *guest.Stream
+	done     chan struct{}
+	result   *Result
+	err      error
+}
+
+// Start starts a command beside whatever else is running. Ending the context,
+// or passing its time limit, kills it and all that it has started. A program
+// that is missing or cannot be executed is a Result, with exit code 127 or 126.
+func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
+	limits, err := s.policy.Limits.Tighten(Limits{Timeout: cmd.Timeout})
+	if err := cmp.Or(err, checkArgv(cmd.Argv), checkEnv(cmd.Env), checkPath("dir", cmd.Dir), ctx.Err()); err != nil {
+		return nil, err
+	}
+	release, err := s.acquire()
+	if err != nil {
+		return nil, err
+	}
+	t, terminal := s.startCommand(cmd, limits)
+	p := &Process{process: t.process, terminal: terminal, done: make(chan struct{}), result: s.launch.newResult()}
+	go func() {
+		defer close(p.done)
+		t.supervise(ctx)
+		delivered := t.endOutput()
+		t.judge()
+		release()
+		delivered()
+		if p.err = t.conclude(p.result, cmd.Argv[0]); p.err != nil {
+			p.result = nil
+		}
+	}()
+	return p, nil
+}
+
+// Wait returns once the process has ended and its output has been written.
+// The Result has no files and no network decisions, which are the whole
+// sandbox's, and its usage includes whatever ran beside it.
+func (p *Process) Wait() (*Result, error) {
+	<-p.done
+	return p.result, p.err
+}
+
+// Signal sends a signal, by Linux's number, to the process's group.
+// SIGKILL also goes to all else that the process has started.
+func (p *Process) Signal(signal syscall.Signal) error {
+	if signal < 1 || signal > 64 {
+		return spec.Invalid("signal", "%d is not between 1 and 64", signal)
+	}
+	p.process.Signal(byte(signal))
+	return nil
+}
+
+// Resize changes the size of the process's terminal.
+func (p *Process) Resize(size WindowSize) error {
+	if p.terminal == nil {
+		return spec.Invalid("terminal", "the process was started without one")
+	}
+	p.terminal.Resize(size.Rows, size.Columns)
+	return nil
+}
+
+func (s *Sandbox) startCommand(cmd Command, limits Limits) (t *task, terminal *guest.Stream) {
+	t = s.newTask(limits, newCapture(limits.Stdout, cmd.Stdout), newCapture(limits.Stderr, cmd.Stderr))
+	inboxes := []*guest.Inbox{s.session.NewInbox()}
+	if !sameWriter(cmd.Stdout, cmd.Stderr) {
+		inboxes = append(inboxes, s.session.NewInbox())
+	}
+	env := map[string]string{}
+	var stdin, stdout, stderr *guest.Stream
+	if cmd.Terminal != nil {
+		terminal = s.session.Terminal(inboxes[0], cmd.Terminal.Rows, cmd.Terminal.Columns)
+		stdin, stdout, stderr, env["TERM"] = terminal, terminal, terminal, "xterm-256color"
+	} else {
+		stdin, stdout = s.session.Input(), s.session.Output(inboxes[0])
+	}
+	if cmd.Terminal == nil || cmd.Terminal.SeparateStderr {
+		stderr = s.session.Output(inboxes[len(inboxes)-1])
+	}
+	maps.Copy(env, s.env)
+	maps.Copy(env, cmd.Env)
+	env = s.environment(env)
+
+	t.process = s.session.Start(guest.Program{
+		Paths: programPaths(cmd.Argv[0], cmp.Or(env["PATH"], s.launch.searchPath())), Argv: cmd.Argv, Env: pairs(env),
+		Dir: inWorkspace(cmd.Dir), Descriptors: map[int]*guest.Stream{0: stdin, 1: stdout, 2: stderr},
+	})
+	t.stops = []func(){func() { t.process.Signal(guest.SigKill) }}
+	feed(stdin, cmd.Stdin)
+	endRelays := t.relay(stdout, stderr, inboxes...)
+	t.endOutput = func() func() {
+		defer stdin.Close()
+		defer stdout.Close()
+		defer stderr.Close()
+		return endRelays()
+	}
+	return t, terminal
+}
+
+// relay delivers what arrives in the inboxes. Whatever is neither stdout nor stderr is a harness's reports.
+func (t *task) relay(stdout, stderr *guest.Stream, inboxes ...*guest.Inbox) (end func() (wait func())) {
+	var stops []func() <-chan struct{}
+	for _, inbox := range inboxes {
+		stops = append(stops, inbox.Relay(func(from *guest.Stream, data []byte) {
+			// A writer's error is its own affair: the run goes on, and is recorded.
+			switch from {
+			case stdout:
+				_, _ = t.stdout.Write(data)
+			case stderr:
+				_, _ = t.stderr.Write(data)
+			default:
+				t.reports.Add(data)
+			}
+		}))
+	}
+	return func() func() {
+		var delivered []<-chan struct{}
+		for _, stop := range stops {
+			delivered = append(delivered, stop())
+		}
+		return func() {
+			for _, done := range delivered {
+				<-done
+			}
+		}
+	}
+}
+
+// feed copies a caller's input to a process, and then ends it.
+func feed(stdin *guest.Stream, from io.Reader) {
+	if from == nil {
+		_ = stdin.CloseWrite() // never fails
+		return
+	}
+	go func() {
+		_, _ = io.Copy(stdin, from) // either the input or the process has ended
+		_ = stdin.CloseWrite()
+	}()
+}
+
+func sameWriter(a, b io.Writer) bool {
+	return a != nil && reflect.ValueOf(a).Comparable() && a == b
+}
+
+// programPaths lists where a shell would look for a program.
+func programPaths(name, search string) (paths []string) {
+	if strings.Contains(name, "/") {
+		return []string{name}
+	}
+	for folder := range strings.SplitSeq(search, ":") {
+		paths = append(paths, cmp.Or(folder, ".")+"/"+name)
+	}
+	return paths
+}
+
+func inWorkspace(name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(spec.Workspace, name)
+}
+
+// environment adds to a process's own variables those that lead it to the packages and the proxy.
+func (s *Sandbox) environment(own map[string]string) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, own)
+	if packages := s.launch.packages.path; packages != "" {
+		env["PYTHONPATH"] = strings.TrimPrefix(env["PYTHONPATH"]+":"+packages, ":")
+		env["PATH"] = packages + "/bin:" + cmp.Or(env["PATH"], s.launch.searchPath())
+	}
+	if proxy := s.proxy.Load(); proxy != nil {
+		maps.Copy(env, proxy.env())
+	}
+	return env
+}
+
+func pairs(env map[string]string) (list []string) {
+	for name, value := range env {
+		list = append(list, name+"="+value)
+	}
+	return list
+}

@@ -1,0 +1,278 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/guest"
+	"github.com/glovebox/glovebox/internal/spec"
+)
+
+// freezeAfter spares a quick series of calls the cost of freezing between each two.
+const freezeAfter = 50 * time.Millisecond
+
+// Sandbox is a live sandbox: it runs any number of processes at once, moves
+// files in and out, and carries connections. It is safe for concurrent use, and
+// once it has ended its methods return ErrGone.
+//
+// It runs only while a process, a transfer or a connection of the caller's is
+// open, and is frozen otherwise. So whatever the code leaves behind, or makes the
+// sandbox say, nothing goes on running once its caller has been told that all has ended.
+type Sandbox struct {
+	launch  *launchSpec
+	box     engine.Box
+	session *guest.Session
+	// policy and env are those of the request that opened or kept it.
+	policy Policy
+	env    map[string]string
+	// interpreters is used by one call at a time.
+	interpreters interpreters
+	proxy        atomic.Pointer[runProxy]
+
+	// life ends with the reason why the sandbox does, which is context.Canceled if it was closed.
+	life       context.Context
+	end        context.CancelCauseFunc
+	destroyed  chan struct{}
+	destroyErr error
+
+	usageMu   sync.Mutex
+	lastUsage engine.Usage
+
+	mu sync.Mutex
+	// users counts the processes, transfers and connections that are open.
+	users   int
+	frozen  bool
+	freezer *time.Timer
+	// pausedAt is zero unless the caller has paused it. Time limits do not count pausedFor.
+	pausedAt  time.Time
+	pausedFor time.Duration
+}
+
+// Open starts a sandbox that lasts until its Close or the Runner's. It takes
+// the request's Policy, Requirements, Env and Files, and runs nothing. The
+// context bounds the start alone. A failed install is a *RequestError.
+func (r *Runner) Open(ctx context.Context, req Request) (*Sandbox, error) {
+	return r.open(ctx, req, startOptions{})
+}
+
+func (r *Runner) open(ctx context.Context, req Request, options startOptions) (s *Sandbox, err error) {
+	ctx, done, err := r.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	launch, result, err := r.prepare(ctx, &req)
+	if launch == nil {
+		return nil, callerError(installError(result, err))
+	}
+	req.enter(PhaseStart)
+	options.lasting = true
+	if s, err = r.start(ctx, launch, &req, options); err != nil {
+		return nil, callerError(err)
+	}
+	s.policy, s.env = req.Policy, req.Env
+	err = s.use(func() error {
+		if err := s.load(ctx, r.config.Network, &req, nil); err != nil {
+			return err
+		}
+		return s.awaitPython(ctx)
+	})
+	if err != nil {
+		return nil, callerError(errors.Join(err, s.Close()))
+	}
+	return s, nil
+}
+
+// destroyWhenOver waits for the sandbox to be closed or to die, and removes all of it.
+func (s *Sandbox) destroyWhenOver() {
+	select {
+	case <-s.life.Done():
+	case <-s.session.Done():
+		s.abort(s.session.Err())
+	}
+	s.session.Close()
+	s.closeProxy()
+	s.destroyErr = s.box.Destroy()
+	s.launch.release()
+}
+
+// abort ends the sandbox for a reason, having read its counters while they are still there.
+func (s *Sandbox) abort(why error) {
+	s.usage()
+	s.end(why)
+}
+
+// usage returns the kernel's counters or, if the engine can give no more, the last that it gave.
+func (s *Sandbox) usage() engine.Usage {
+	s.usageMu.Lock()
+	defer s.usageMu.Unlock()
+	if now, err := s.box.Usage(); err == nil {
+		s.lastUsage = now
+	}
+	return s.lastUsage
+}
+
+// Close destroys the sandbox and all that is in it.
+func (s *Sandbox) Close() error {
+	s.end(nil)
+	<-s.destroyed
+	return s.destroyErr
+}
+
+// Done is closed once the sandbox has been destroyed, for whatever reason.
+func (s *Sandbox) Done() <-chan struct{} { return s.destroyed }
+
+// Err returns nil while the sandbox lasts. Once it is ending, the error wraps ErrGone and says why.
+func (s *Sandbox) Err() error {
+	if err := s.session.Err(); err != nil {
+		<-s.life.Done()
+	}
+	switch why := context.Cause(s.life); {
+	case why == nil:
+		return nil
+	case errors.Is(why, context.Canceled), errors.Is(why, guest.ErrEnded):
+		return ErrGone
+	default:
+		return fmt.Errorf("%w (%w)", ErrGone, why)
+	}
+}
+
+// Provenance says what the sandbox stands on.
+func (s *Sandbox) Provenance() Provenance { return s.launch.provenance }
+
+// acquire thaws the sandbox, and keeps it so until release is called.
+func (s *Sandbox) acquire() (release func(), err error) {
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.pausedAt.IsZero() {
+		return nil, ErrPaused
+	}
+	if err := s.setFrozen(false); err != nil {
+		return nil, err
+	}
+	s.users++
+	return sync.OnceFunc(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.users--; s.users == 0 && s.freezer == nil {
+			s.freezer = time.AfterFunc(freezeAfter, s.freezeIfUnused)
+		} else if s.users == 0 {
+			s.freezer.Reset(freezeAfter)
+		}
+	}), nil
+}
+
+// use calls f with the sandbox thawed. If f fails because the sandbox has ended, the error says that.
+func (s *Sandbox) use(f func() error) error {
+	release, err := s.acquire()
+	if err != nil {
+		return err
+	}
+	defer release()
+	return s.explain(f())
+}
+
+// explain ends a sandbox that broke the protocol, and returns its own error for one that has ended.
+func (s *Sandbox) explain(err error) error {
+	if errors.Is(err, guest.ErrProtocol) {
+		s.abort(err)
+	}
+	if gone := s.Err(); err != nil && gone != nil && !errors.As(err, new(*RefusedError)) {
+		return gone
+	}
+	return err
+}
+
+func (s *Sandbox) freezeIfUnused() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users == 0 {
+		_ = s.setFrozen(true) // the sandbox ends, and its next call says why
+	}
+}
+
+// setFrozen ends a sandbox that cannot be frozen, since it may not run on unwatched. The caller holds the lock.
+func (s *Sandbox) setFrozen(frozen bool) error {
+	change := s.box.Thaw
+	if frozen {
+		change = s.box.Freeze
+	}
+	if s.life.Err() == nil && s.frozen != frozen {
+		if err := change(); err != nil {
+			s.end(err)
+		}
+		s.frozen = frozen
+	}
+	if s.life.Err() != nil {
+		return s.Err()
+	}
+	return nil
+}
+
+// Pause freezes every process until Resume, and stops their time limits.
+// What is open waits meanwhile, and what would start gets ErrPaused.
+func (s *Sandbox) Pause() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pausedAt.IsZero() {
+		s.pausedAt = time.Now()
+	}
+	return s.setFrozen(true)
+}
+
+// Resume lets a paused sandbox go on.
+func (s *Sandbox) Resume() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.pausedAt.IsZero() {
+		s.pausedFor, s.pausedAt = s.pausedFor+time.Since(s.pausedAt), time.Time{}
+	}
+	return s.setFrozen(s.users == 0)
+}
+
+// now reads the clock of the time limits, which stands still while the sandbox is paused.
+func (s *Sandbox) now() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pausedAt.IsZero() {
+		return time.Now().Add(-s.pausedFor)
+	}
+	return s.pausedAt.Add(-s.pausedFor)
+}
+
+// Conn is a connection to a port inside a sandbox.
+type Conn interface {
+	net.Conn
+	// CloseWrite gives the other side the end of its input. Reading goes on.
+	CloseWrite() error
+}
+
+// Dial connects to a TCP port on the sandbox's loopback. The context bounds the connecting alone.
+func (s *Sandbox) Dial(ctx context.Context, port int) (Conn, error) {
+	if port < 1 || port > 65535 {
+		return nil, spec.Invalid("port", "%d is not between 1 and 65535", port)
+	}
+	release, err := s.acquire()
+	if err != nil {
+		return nil, err
+	}
+	conn, connected := s.session.Dial(port)
+	go func() {
+		<-conn.Done()
+		release()
+	}()
+	if err := closeOnCancel(ctx, conn, connected); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("connect to port %d in the sandbox: %w", port, s.explain(err))
+	}
+	return conn, nil
+}

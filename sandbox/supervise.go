@@ -1,0 +1,181 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/guest"
+)
+
+const (
+	// grace is how long the init gets to answer once the code's time is up,
+	// and a kept interpreter to heed an interrupt.
+	grace = 2 * time.Second
+	// memoryPoll notices a child that was killed for memory while its parent waits on.
+	memoryPoll = 100 * time.Millisecond
+	// A transfer gets more time for what it has delivered, so that large outputs
+	// can leave and a sandbox still cannot buy much time by sending slowly.
+	timePerMiB  = time.Second / 16
+	timePerFile = 2 * time.Millisecond
+)
+
+// task is a process, or one job of an interpreter, and the limits that the
+// kernel does not enforce: time and cancellation. The init is asked first, so
+// that it can still return files, and the sandbox is destroyed if it does not comply.
+type task struct {
+	sandbox *Sandbox
+	process *guest.Process
+	// idle is the process's, if the task is a job.
+	idle <-chan guest.Exit
+	// stops are tried in turn to end it early.
+	stops []func()
+	// ownsMemoryKill says whether a kill for memory that has just been seen is this task's.
+	ownsMemoryKill func() bool
+	// endOutput stops the relays of its output, and returns what waits for them.
+	endOutput      func() (wait func())
+	stdout, stderr *capture
+	reports        guest.Reports
+
+	began, deadline time.Time
+	before, after   engine.Usage
+	// lastMemoryKill is when the latest one was seen that ownsMemoryKill did not claim.
+	lastMemoryKill time.Time
+
+	// verdict is set when the task did not end by its own choice.
+	verdict Status
+	wall    time.Duration
+	exit    guest.Exit
+	// lost says why there is no exit, or why it cannot be believed.
+	lost error
+}
+
+// newTask starts the clock. The caller then starts the process.
+func (s *Sandbox) newTask(limits Limits, stdout, stderr *capture) *task {
+	t := &task{sandbox: s, stdout: stdout, stderr: stderr, before: s.usage(), began: s.now(), ownsMemoryKill: func() bool { return false }}
+	t.after, t.deadline = t.before, t.began.Add(limits.Timeout)
+	return t
+}
+
+// supervise returns when the init has said that the task is over, or the sandbox is ending.
+func (t *task) supervise(ctx context.Context) {
+	over := t.await(ctx, t.deadline, true)
+	t.wall = t.sandbox.now().Sub(t.began)
+	for i := 0; !over && i < len(t.stops); i++ {
+		t.stops[i]()
+		over = t.await(context.Background(), t.sandbox.now().Add(grace), false)
+	}
+	if !over {
+		t.sandbox.abort(errNoAnswer)
+		t.lost = errNoAnswer
+	}
+	if lagging, ok := t.sandbox.box.(engine.Lagging); ok && t.verdict == "" && t.exit.Status == exitOutOfMemory {
+		lagging.CatchUp(t.before.OOMKills)
+	}
+}
+
+// await reports whether the task is over. Until it has been judged, whatever else ends the wait is the verdict.
+func (t *task) await(ctx context.Context, deadline time.Time, judge bool) (over bool) {
+	timer := time.NewTimer(memoryPoll)
+	defer timer.Stop()
+	for {
+		left := deadline.Sub(t.sandbox.now())
+		if left <= 0 {
+			if judge {
+				t.verdict = StatusTimeout
+			}
+			return false
+		}
+		timer.Reset(min(max(left, time.Millisecond), memoryPoll))
+		select {
+		case t.exit = <-t.idle:
+			return true
+		case <-t.process.Done():
+			select {
+			case t.exit = <-t.idle: // it did its job, and then ended
+			default:
+				t.exit, t.lost = t.process.Wait()
+			}
+			return true
+		case <-ctx.Done():
+			t.verdict = StatusCanceled
+			return false
+		case <-timer.C:
+			if t.measure(); judge && t.verdict != "" {
+				return false
+			}
+		}
+	}
+}
+
+func (t *task) measure() {
+	seen := t.after.OOMKills
+	if t.after = t.sandbox.usage(); t.after.OOMKills == seen || t.verdict != "" {
+		return
+	}
+	if t.ownsMemoryKill() {
+		t.verdict = StatusOutOfMemory
+	} else {
+		t.lastMemoryKill = time.Now()
+	}
+}
+
+// judge takes the last measurements, once nothing more will be asked of the sandbox for this task.
+func (t *task) judge() {
+	if t.lost != nil {
+		t.sandbox.abort(t.lost)
+	}
+	t.measure()
+	killed := t.lost != nil || t.exit.Status == exitOutOfMemory
+	switch {
+	case t.verdict != "":
+	case t.lost != nil && errors.Is(context.Cause(t.sandbox.life), context.Canceled):
+		t.verdict = StatusCanceled
+	case killed && time.Since(t.lastMemoryKill) < grace:
+		t.verdict = StatusOutOfMemory
+	}
+}
+
+// watchdog ends a sandbox that takes too long over a step.
+type watchdog struct {
+	mu    sync.Mutex
+	timer *time.Timer
+	due   time.Time
+}
+
+func (s *Sandbox) watchdog(allowed time.Duration) *watchdog {
+	return &watchdog{due: time.Now().Add(allowed), timer: time.AfterFunc(allowed, func() { s.abort(errNoAnswer) })}
+}
+
+func (w *watchdog) move(to func(due time.Time) time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.timer.Stop() {
+		w.due = to(w.due)
+		w.timer.Reset(time.Until(w.due))
+	}
+}
+
+func (w *watchdog) extend(by time.Duration) {
+	w.move(func(due time.Time) time.Time { return due.Add(by) })
+}
+
+// hurry leaves the step no more than the grace, and what it earns from now on.
+func (w *watchdog) hurry() {
+	w.move(func(due time.Time) time.Time { return time.Now().Add(min(grace, time.Until(due))) })
+}
+
+// stop reports whether the step ended in time.
+func (w *watchdog) stop() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.timer.Stop()
+}
+
+// Write counts bytes that a transfer has delivered.
+func (w *watchdog) Write(p []byte) (int, error) {
+	w.extend(time.Duration(len(p)) * timePerMiB / mib)
+	return len(p), nil
+}
