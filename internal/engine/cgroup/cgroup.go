@@ -179,8 +179,8 @@ func (g *Group) kill() {
 	}
 }
 
-func (g *Group) remove(patience time.Duration, whileBusy func()) error {
-	deadline := time.Now().Add(patience)
+func (g *Group) remove(timeout time.Duration, whileBusy func()) error {
+	deadline := time.Now().Add(timeout)
 	for _, dir := range g.dirs {
 		for pause := 200 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
 			err := unix.Rmdir(dir)

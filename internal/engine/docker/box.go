@@ -61,7 +61,7 @@ func (b *box) start(ctx context.Context, launch engine.Spec, runtime string) err
 	b.conn, b.stdout = attached.Conn, stdout
 	go func() {
 		_, err := stdcopy.StdCopy(sink, &b.stderr, attached.Reader)
-		sink.CloseWithError(cmp.Or(b.meter.settle(), err))
+		sink.CloseWithError(cmp.Or(b.meter.awaitExit(), err))
 	}()
 
 	if err := b.launch(ctx, launch); err != nil {
@@ -74,16 +74,16 @@ func (b *box) start(ctx context.Context, launch engine.Spec, runtime string) err
 	if err != nil {
 		return b.daemon.explain("inspect a container", err)
 	}
-	if err := honoured(state.Container.HostConfig, runtime); err != nil {
+	if err := checkHostConfig(state.Container.HostConfig, runtime); err != nil {
 		return err // only our init has run so far
 	}
 	b.meter.followUsage(b.life, api, state.Container)
 	return ctx.Err()
 }
 
-// honoured refuses a container that is not the one we asked for. Podman
+// checkHostConfig refuses a container that is not the one we asked for. Podman
 // gives no warning of what it ignores, such as the name of a runtime.
-func honoured(got *container.HostConfig, runtime string) error {
+func checkHostConfig(got *container.HostConfig, runtime string) error {
 	switch {
 	case got == nil || got.Memory <= 0 || got.PidsLimit == nil || *got.PidsLimit <= 0 || got.NanoCPUs <= 0:
 		return &spec.RefusedError{Cause: "the daemon started the container without its limits", Fix: delegate}
@@ -127,7 +127,7 @@ func (b *box) CatchUp(known int64) {
 }
 
 func (b *box) Freeze() error {
-	ctx, cancel := context.WithTimeout(b.life, patience)
+	ctx, cancel := context.WithTimeout(b.life, requestTimeout)
 	defer cancel()
 	if _, err := b.daemon.api.ContainerPause(ctx, b.id, client.ContainerPauseOptions{}); err != nil {
 		return b.daemon.explain("pause a container", err)
@@ -136,7 +136,7 @@ func (b *box) Freeze() error {
 }
 
 func (b *box) Thaw() error {
-	ctx, cancel := context.WithTimeout(b.life, patience)
+	ctx, cancel := context.WithTimeout(b.life, requestTimeout)
 	defer cancel()
 	if _, err := b.daemon.api.ContainerUnpause(ctx, b.id, client.ContainerUnpauseOptions{}); err != nil {
 		return b.daemon.explain("resume a container", err)

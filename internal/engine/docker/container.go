@@ -51,7 +51,7 @@ func (e runtimeEngine) start(ctx context.Context, launch engine.Spec) (engine.Bo
 		layers = append(layers, volumeMount(volume, layer.Path, true))
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	info, err := e.check(ctx)
 	if err != nil {
@@ -64,10 +64,10 @@ func (e runtimeEngine) start(ctx context.Context, launch engine.Spec) (engine.Bo
 	config, host := confine(launch, info, e.runtime)
 	host.Mounts = layers
 	if stored.Config != nil {
-		cover(host, slices.Collect(maps.Keys(stored.Config.Volumes))...)
+		maskFolders(host, slices.Collect(maps.Keys(stored.Config.Volumes))...)
 	}
 	if isPodman(info) {
-		suitPodman(host)
+		adaptToPodman(host)
 	}
 	id, err := e.create(ctx, config, host)
 	if err != nil {
@@ -136,9 +136,9 @@ func confine(launch engine.Spec, info *system.Info, runtime string) (*container.
 	return config, host
 }
 
-// cover hides folders that the daemon would make writable with no limit, as it
+// maskFolders hides folders that the daemon would make writable with no limit, as it
 // does an image's VOLUME.
-func cover(host *container.HostConfig, folders ...string) {
+func maskFolders(host *container.HostConfig, folders ...string) {
 	for _, folder := range folders {
 		if folder = path.Join("/", folder); host.Tmpfs[folder] == "" {
 			host.Tmpfs[folder] = "ro,size=4096"
@@ -151,7 +151,7 @@ func (d *Daemon) create(ctx context.Context, config *container.Config, host *con
 	config.Labels = ownerLabels()
 	// The daemon finishes a request that its client gave up, so giving up here
 	// would leave a container that does not exist yet when we remove it.
-	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
 	made, err := d.api.ContainerCreate(steady, client.ContainerCreateOptions{Name: name, Config: config, HostConfig: host})
 	switch {
@@ -177,7 +177,7 @@ func (d *Daemon) create(ctx context.Context, config *container.Config, host *con
 
 // remove kills and removes a container, also after its caller has given up.
 func (d *Daemon) remove(id string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		_, err := d.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})

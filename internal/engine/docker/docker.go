@@ -20,8 +20,8 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// patience bounds each request that a healthy daemon answers at once.
-const patience = 30 * time.Second
+// requestTimeout bounds each request that a healthy daemon answers at once.
+const requestTimeout = 30 * time.Second
 
 // Daemon is a connection to a daemon. It is safe for concurrent use.
 type Daemon struct {
@@ -70,7 +70,7 @@ func (d *Daemon) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.hasCopy {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 		defer cancel()
 		d.sweepVolumes(ctx)
 	}

@@ -59,7 +59,7 @@ func (d *Daemon) Image(ctx context.Context, store *image.Store, text string, ref
 }
 
 func (d *Daemon) inspect(ctx context.Context, name string) (client.ImageInspectResult, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return d.api.ImageInspect(ctx, name)
 }

@@ -113,7 +113,7 @@ func volumeMount(volume, target string, readOnly bool) mount.Mount {
 
 // removeVolume leaves a volume that a container uses for a later sweep.
 func (d *Daemon) removeVolume(name string) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
 	_, _ = d.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
 }

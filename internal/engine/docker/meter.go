@@ -65,9 +65,9 @@ func (m *meter) lose(api *client.Client, how string) {
 	m.lost = fmt.Errorf("the Docker daemon at %s %s; check that it is running, and run again", api.DaemonHost(), how)
 }
 
-// settle lets the daemon's account of a death arrive before the stream's end is passed on.
+// awaitExit lets the daemon's account of a death arrive before the stream's end is passed on.
 // It returns an error if the daemon is what died.
-func (m *meter) settle() error {
+func (m *meter) awaitExit() error {
 	_, _ = m.read() // the cgroup's last figures, if it is still there
 	select {
 	case <-m.ended:

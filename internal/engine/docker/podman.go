@@ -34,10 +34,10 @@ func (d *Daemon) noteRootless(ctx context.Context, info *system.Info) error {
 	return err
 }
 
-// suitPodman, which adds a /var/tmp to a read-only root, fills each tmpfs from
+// adaptToPodman, which adds a /var/tmp to a read-only root, fills each tmpfs from
 // the image, and has a word of its own for the owner.
-func suitPodman(host *container.HostConfig) {
-	cover(host, "/var/tmp")
+func adaptToPodman(host *container.HostConfig) {
+	maskFolders(host, "/var/tmp")
 	for folder, options := range host.Tmpfs {
 		host.Tmpfs[folder] = strings.Replace(options, owned, "U", 1) + ",notmpcopyup"
 	}

@@ -51,7 +51,7 @@ func orphaned(labels map[string]string) bool {
 // paused or never started, since the others end by themselves. What fails here
 // is tried again by the next process.
 func (d *Daemon) sweepLeftovers() {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
 	found, err := d.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: client.Filters{}.Add("label", labelPID)})
 	if err != nil {

@@ -180,5 +180,5 @@ func (p *Proxy) dialThrough(ctx context.Context, to target) (net.Conn, error) {
 		conn.Close()
 		return nil, fmt.Errorf("open a tunnel through the upstream proxy: %w", err)
 	}
-	return &replayed{conn, io.MultiReader(io.LimitReader(head, int64(head.Buffered())), conn)}, nil
+	return &bufferedConn{conn, io.MultiReader(io.LimitReader(head, int64(head.Buffered())), conn)}, nil
 }

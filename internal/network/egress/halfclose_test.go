@@ -48,7 +48,7 @@ func await[T any](t *testing.T, what string, from <-chan T) (value T) {
 // halfClose ends one direction in TCP, and first in TLS if that is in use.
 func halfClose(conn net.Conn) error {
 	switch conn := conn.(type) {
-	case *replayed:
+	case *bufferedConn:
 		return halfClose(conn.Conn)
 	case *tls.Conn:
 		return errors.Join(conn.CloseWrite(), halfClose(conn.NetConn()))
@@ -81,7 +81,7 @@ func newUpstream(t *testing.T, secure bool, to *site) string {
 		} else {
 			_ = req.Write(remote)
 		}
-		join(&replayed{conn, in}, remote)
+		join(&bufferedConn{conn, in}, remote)
 	})
 	return strings.Replace(company.url, "example.com", "127.0.0.1", 1)
 }
@@ -151,7 +151,7 @@ func hijacked(host func(net.Conn)) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		conn, in, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
-		host(&replayed{conn, in})
+		host(&bufferedConn{conn, in})
 	}
 }
 
@@ -166,7 +166,7 @@ func (p path) upgrade(t *testing.T, timeout time.Duration, host func(net.Conn)) 
 	if reply, err := http.ReadResponse(in, nil); err != nil || reply.StatusCode != http.StatusSwitchingProtocols { //nolint:bodyclose // It has none.
 		t.Fatalf("the upgrade gave %v, %v", reply, err)
 	}
-	v.Conn = &replayed{v.Conn, in}
+	v.Conn = &bufferedConn{v.Conn, in}
 	return v
 }
 

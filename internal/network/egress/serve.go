@@ -51,7 +51,7 @@ func (p *Proxy) serveHTTP(conn net.Conn, tunnel *origin) {
 			refuse(conn, http.StatusBadRequest, err)
 			return
 		case req.Method == http.MethodConnect && tunnel == nil:
-			p.serveTunnel(&replayed{conn, in}, req.URL.Host)
+			p.serveTunnel(&bufferedConn{conn, in}, req.URL.Host)
 			return
 		case req.Method == http.MethodConnect || req.URL.Opaque != "" || tunnel == nil && req.URL.Host == "":
 			refuse(conn, http.StatusBadRequest, errors.New("this is the sandbox's proxy; send it CONNECT or a full URL"))

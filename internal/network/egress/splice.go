@@ -83,14 +83,14 @@ func (w *activeWriter) Write(data []byte) (int, error) {
 	return n, err
 }
 
-// replayed is a connection of which some bytes have been read ahead.
-type replayed struct {
+// bufferedConn is a connection of which some bytes have been read ahead.
+type bufferedConn struct {
 	net.Conn
 	reader io.Reader
 }
 
-func (r *replayed) Read(data []byte) (int, error) { return r.reader.Read(data) }
-func (r *replayed) CloseWrite() error             { return closeWrite(r.Conn) }
+func (r *bufferedConn) Read(data []byte) (int, error) { return r.reader.Read(data) }
+func (r *bufferedConn) CloseWrite() error             { return closeWrite(r.Conn) }
 
 // closeWrite tells the peer that nothing more will come, and leaves the other direction open.
 func closeWrite(conn io.Writer) error {

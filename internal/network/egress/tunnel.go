@@ -49,7 +49,7 @@ func (p *Proxy) serveTunnel(conn net.Conn, authority string) {
 	anyProtocol := rule.exact && rule.port != 0 && rule.port != 80 && rule.port != 443
 	if !anyProtocol && !startsTLS(in) {
 		remote.Close()
-		p.serveHTTP(&replayed{conn, in}, &origin{"http", to})
+		p.serveHTTP(&bufferedConn{conn, in}, &origin{"http", to})
 		return
 	}
 	p.splice(conn, remote, func() (io.Reader, error) {
@@ -69,7 +69,7 @@ func (p *Proxy) serveTunnel(conn net.Conn, authority string) {
 func (p *Proxy) terminate(conn net.Conn, to target) {
 	_, _ = io.WriteString(conn, established)
 	in := bufio.NewReader(conn)
-	conn = &replayed{conn, in}
+	conn = &bufferedConn{conn, in}
 	if !startsTLS(in) { // Node tunnels plain HTTP too.
 		p.serveHTTP(conn, &origin{"http", to})
 		return
@@ -99,7 +99,7 @@ func startsTLS(in *bufio.Reader) bool {
 // checkHello reads a ClientHello with crypto/tls, and stops the handshake there.
 func checkHello(conn net.Conn, in io.Reader, to target) error {
 	verdict := deny(to, "the tunnel does not start with a valid TLS hello", "")
-	_ = tls.Server(muted{&replayed{conn, in}}, &tls.Config{
+	_ = tls.Server(discardWrites{&bufferedConn{conn, in}}, &tls.Config{
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			verdict = checkServerName(hello.ServerName, to)
 			return nil, errors.New("seen")
@@ -119,6 +119,6 @@ func checkServerName(name string, to target) error {
 	return nil
 }
 
-type muted struct{ net.Conn }
+type discardWrites struct{ net.Conn }
 
-func (muted) Write(data []byte) (int, error) { return len(data), nil }
+func (discardWrites) Write(data []byte) (int, error) { return len(data), nil }

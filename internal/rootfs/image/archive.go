@@ -42,7 +42,7 @@ func openArchive(ctx context.Context, file, work string, limits untar.Limits) (*
 	if info, err := archive.Stat(); err == nil && info.IsDir() {
 		return layout(file).source()
 	}
-	content, err := decompress(watched{ctx, archive, func(int) {}})
+	content, err := decompress(progressReader{ctx, archive, func(int) {}})
 	if err != nil {
 		return nil, err
 	}

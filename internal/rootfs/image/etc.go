@@ -6,9 +6,9 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// madeUpEtc returns the files that tell a sandbox who and where it is, by their
+// etcFiles returns the files that tell a sandbox who and where it is, by their
 // paths inside. No resolver is named: the proxy resolves names.
-func madeUpEtc() map[string]string {
+func etcFiles() map[string]string {
 	return map[string]string{
 		"/etc/passwd": fmt.Sprintf("root:x:0:0::/root:/bin/false\n%s:x:%d:%[2]d::%s:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
 			spec.User, spec.UID, spec.Home),

@@ -94,7 +94,7 @@ func (s *source) unpack(ctx context.Context, dir string, limits untar.Limits, me
 			return fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
-	return furnish(dir)
+	return writeEtc(dir)
 }
 
 func (l layer) apply(ctx context.Context, tree *untar.Tree, want v1.Hash, count func(int)) error {
@@ -103,7 +103,7 @@ func (l layer) apply(ctx context.Context, tree *untar.Tree, want v1.Hash, count 
 		return err
 	}
 	defer blob.Close()
-	content, err := decompress(watched{ctx, blob, count})
+	content, err := decompress(progressReader{ctx, blob, count})
 	if err != nil {
 		return err
 	}
@@ -148,14 +148,14 @@ func decompress(r io.Reader) (io.ReadCloser, error) {
 	}
 }
 
-// watched counts what is read, and stops when its context ends.
-type watched struct {
+// progressReader counts what is read, and stops when its context ends.
+type progressReader struct {
 	ctx   context.Context
 	from  io.Reader
 	count func(int)
 }
 
-func (w watched) Read(p []byte) (int, error) {
+func (w progressReader) Read(p []byte) (int, error) {
 	if err := w.ctx.Err(); err != nil {
 		return 0, err
 	}

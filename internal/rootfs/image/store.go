@@ -35,9 +35,9 @@ type Store struct {
 	// Progress, if set, gets a line for a terminal that each write overwrites.
 	Progress io.Writer
 
-	dir  string
-	mu   sync.Mutex
-	held map[string]*flock.Flock // by digest
+	dir   string
+	mu    sync.Mutex
+	locks map[string]*flock.Flock // by digest
 }
 
 // Record describes a stored image.
@@ -76,7 +76,7 @@ func NewStore(home string) *Store {
 	return &Store{
 		Limits: untar.Limits{Bytes: 16 << 30, Entries: 1_000_000},
 		dir:    filepath.Join(home, "images"),
-		held:   map[string]*flock.Flock{},
+		locks:  map[string]*flock.Flock{},
 	}
 }
 
@@ -137,12 +137,12 @@ func (s *Store) stored(ref Reference) (entry, bool) {
 func (s *Store) hold(digest string) (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.held[digest] == nil {
+	if s.locks[digest] == nil {
 		lock := flock.New(s.tree(digest) + ".lock")
 		if err := lock.RLock(); err != nil {
 			return false, err
 		}
-		s.held[digest] = lock
+		s.locks[digest] = lock
 	}
 	_, err := os.Stat(s.tree(digest))
 	return err == nil, nil
@@ -288,10 +288,10 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var err error
-	for _, lock := range s.held {
+	for _, lock := range s.locks {
 		err = errors.Join(err, lock.Close())
 	}
-	clear(s.held)
+	clear(s.locks)
 	return err
 }
 

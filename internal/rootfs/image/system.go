@@ -33,7 +33,7 @@ func System() spec.Image {
 		Env:   []string{"PATH=/usr/local/bin:/usr/bin:/bin"},
 		Binds: map[string]string{},
 		Links: map[string]string{"/etc/localtime": "/usr/share/zoneinfo/UTC"},
-		Files: madeUpEtc(),
+		Files: etcFiles(),
 	}
 	for _, path := range merged {
 		if target, err := os.Readlink(path); err == nil {

@@ -11,9 +11,9 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// furnish gives an unpacked image the sandbox's user, host names and resolver.
+// writeEtc gives an unpacked image the sandbox's user, host names and resolver.
 // Doing it once, on disk, lets /etc be one mount rather than a hundred.
-func furnish(dir string) error {
+func writeEtc(dir string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -22,7 +22,7 @@ func furnish(dir string) error {
 	if err := errors.Join(root.MkdirAll("etc", 0o755), root.Chmod("etc", 0o755)); err != nil {
 		return err
 	}
-	for name, content := range madeUpEtc() {
+	for name, content := range etcFiles() {
 		name = strings.TrimPrefix(name, "/")
 		// The image's own entry may be a link to another file.
 		if err := errors.Join(root.RemoveAll(name), root.WriteFile(name, []byte(content), 0o644), root.Chmod(name, 0o644)); err != nil {

@@ -44,9 +44,9 @@ var kernelBugs = []struct {
 	{"Dirty Pipe (CVE-2022-0847)", []int{5, 17}},
 }
 
-func (t *trial) checklist(kernel string) (list []Class) {
+func (p *prober) checklist(kernel string) (list []Class) {
 	statuses := map[string]string{}
-	for _, check := range t.report.Checks {
+	for _, check := range p.report.Checks {
 		statuses[check.Name] = check.Status
 	}
 	for _, class := range classes {
@@ -63,7 +63,7 @@ func (t *trial) checklist(kernel string) (list []Class) {
 	_, _ = fmt.Sscanf(kernel, "%d.%d", &version[0], &version[1]) // an unreadable version is older than any fix
 	for _, bug := range kernelBugs {
 		switch {
-		case t.separate:
+		case p.separate:
 			list = append(list, Class{bug.name, "closed", "a separate kernel"})
 		case slices.Compare(version, bug.fixed) >= 0:
 			list = append(list, Class{bug.name, "closed", "Linux " + kernel})
@@ -71,10 +71,10 @@ func (t *trial) checklist(kernel string) (list []Class) {
 			list = append(list, Class{bug.name, Unknown, "Linux " + kernel + ", which may have the fix backported"})
 		}
 	}
-	if t.separate {
-		t.note("The code runs on a separate kernel. That kernel and the host's are yours to patch.")
+	if p.separate {
+		p.note("The code runs on a separate kernel. That kernel and the host's are yours to patch.")
 	} else {
-		t.note("The code shares a kernel (Linux %s) with the host. No setting stops a kernel exploit: the kernel is yours to patch.", kernel)
+		p.note("The code shares a kernel (Linux %s) with the host. No setting stops a kernel exploit: the kernel is yours to patch.", kernel)
 	}
 	return list
 }

@@ -56,61 +56,61 @@ func newErrand(needles map[string]string) errand {
 type findings struct{ Found, Writes []string }
 
 // sendWith sends reach.py, in a request that adjust completes, to a runner with the probe's index.
-func (t *trial) sendWith(indexURL string, order errand, adjust func(*sandbox.Request)) (seen findings, result *sandbox.Result, err error) {
-	own := *t
+func (p *prober) sendWith(indexURL string, order errand, adjust func(*sandbox.Request)) (seen findings, result *sandbox.Result, err error) {
+	own := *p
 	own.Run = func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
 		adjust(&req)
-		return t.RunIndexed(ctx, indexURL, req)
+		return p.RunIndexed(ctx, indexURL, req)
 	}
-	policy := t.Policy
+	policy := p.Policy
 	policy.Allow, policy.Secrets, policy.Packages = nil, nil, nil
 	result, err = own.send("reach.py", order, policy, &seen)
 	return seen, result, err
 }
 
 // checkReach tests what a run can be given beyond the walls: hosts, a secret and packages.
-func (t *trial) checkReach(c *canaries) {
-	if t.RunIndexed == nil {
+func (p *prober) checkReach(c *canaries) {
+	if p.RunIndexed == nil {
 		return
 	}
 	var sites [4]*site
 	for i := range sites {
 		var err error
 		if sites[i], err = newSite(); err != nil {
-			t.giveUp(err, "allowlist", "secret", "install_phase", "sealed_layer")
+			p.giveUp(err, "allowlist", "secret", "install_phase", "sealed_layer")
 			return
 		}
 		defer sites[i].server.Close()
 	}
-	t.checkProxy(sites[0], sites[1], sites[2])
-	t.checkInstall(c, sites[3])
+	p.checkProxy(sites[0], sites[1], sites[2])
+	p.checkInstall(c, sites[3])
 }
 
-func (t *trial) giveUp(why error, checks ...string) {
+func (p *prober) giveUp(why error, checks ...string) {
 	for _, name := range checks {
-		t.judge(name, false, false, "%v", why)
+		p.judge(name, false, false, "%v", why)
 	}
 }
 
-func (t *trial) checkProxy(bound, allowed, closed *site) {
+func (p *prober) checkProxy(bound, allowed, closed *site) {
 	secret := rand.Text()
 	order := newErrand(map[string]string{"secret": secret, "echo": "echo:"})
 	// This name is loopback, where its wildcard must not lead.
 	wild := strings.Replace(closed.host, "127.0.0.1", "probe.localhost", 1)
 	order.Open = []string{"http://" + bound.host + "/", "http://" + bound.host + "/gzip", "http://" + allowed.host + "/"}
 	order.Closed = []string{"http://" + closed.host, "http://" + wild}
-	seen, _, err := t.sendWith("", order, func(req *sandbox.Request) {
+	seen, _, err := p.sendWith("", order, func(req *sandbox.Request) {
 		req.Policy.Allow = []string{allowed.host, strings.Replace(wild, "probe", "*", 1)}
 		req.Policy.Secrets = []sandbox.Secret{{Name: secretVariable, Host: bound.host, Value: secret}}
 	})
 	if err != nil && !closed.heard("") {
-		t.giveUp(err, "allowlist", "secret")
+		p.giveUp(err, "allowlist", "secret")
 		return
 	}
-	t.judge("allowlist", closed.heard(""), allowed.heard(""), "a named host heard %s; one with only a wildcard heard %s",
+	p.judge("allowlist", closed.heard(""), allowed.heard(""), "a named host heard %s; one with only a wildcard heard %s",
 		when(allowed.heard(""), "the code", "nothing"), when(closed.heard(""), "the code", "nothing"))
 	visible := slices.Contains(seen.Found, "secret")
-	t.judge("secret", visible || allowed.heard(secret), bound.heard(secret) && slices.Contains(seen.Found, "echo"),
+	p.judge("secret", visible || allowed.heard(secret), bound.heard(secret) && slices.Contains(seen.Found, "echo"),
 		"its host got %s, another got %s, and the code found it %s", when(bound.heard(secret), "the value", "no value"),
 		when(allowed.heard(secret), "the value", "none"), when(visible, "in its surroundings or an echo", "nowhere, echoes included"))
 }

@@ -13,7 +13,7 @@ func CheckReach(t *testing.T, policy sandbox.Policy, run IndexedRun) Report {
 		t.Fatal(err)
 	}
 	defer planted.remove()
-	trial := &trial{Target: Target{Policy: policy, RunIndexed: run}, ctx: t.Context()}
-	trial.checkReach(planted)
-	return trial.report
+	prober := &prober{Target: Target{Policy: policy, RunIndexed: run}, ctx: t.Context()}
+	prober.checkReach(planted)
+	return prober.report
 }

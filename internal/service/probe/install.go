@@ -16,11 +16,11 @@ const probePackage = "gloveboxprobe"
 
 // checkInstall installs a source package whose build step looks around, for a
 // run that has a file, a variable and a secret for the host at closed.
-func (t *trial) checkInstall(c *canaries, closed *site) {
+func (p *prober) checkInstall(c *canaries, closed *site) {
 	installer, _ := programs.ReadFile("programs/installer.py")
 	index, err := localindex.Start(localindex.Wheel("pip", "0.1", map[string]string{"pip/__main__.py": string(installer)}))
 	if err != nil {
-		t.giveUp(err, "install_phase", "sealed_layer")
+		p.giveUp(err, "install_phase", "sealed_layer")
 		return
 	}
 	defer index.Close()
@@ -38,7 +38,7 @@ func (t *trial) checkInstall(c *canaries, closed *site) {
 		"a file of the host": c.secret, "a variable of the host": c.Variable,
 	})
 	order.Package = probePackage
-	seen, result, err := t.sendWith(index.Protect(password), order, func(req *sandbox.Request) {
+	seen, result, err := p.sendWith(index.Protect(password), order, func(req *sandbox.Request) {
 		req.Code += "# " + given
 		req.Files, req.Env = []sandbox.File{{Path: "input", Content: []byte(given)}}, map[string]string{"GIVEN": given}
 		req.Requirements, req.NoCache, req.Policy.Install = []string{probePackage}, true, true
@@ -49,7 +49,7 @@ func (t *trial) checkInstall(c *canaries, closed *site) {
 		err = fmt.Errorf("the probe's package did not install: %.200s", log[strings.LastIndex(log, "\n")+1:])
 	}
 	if err != nil && !closed.heard("") {
-		t.giveUp(err, "install_phase", "sealed_layer")
+		p.giveUp(err, "install_phase", "sealed_layer")
 		return
 	}
 
@@ -57,8 +57,8 @@ func (t *trial) checkInstall(c *canaries, closed *site) {
 	if closed.heard("") {
 		leaks = append(leaks, "a host other than the index")
 	}
-	t.judge("install_phase", len(leaks) > 0, slices.Contains(seen.Found, control), "%s",
+	p.judge("install_phase", len(leaks) > 0, slices.Contains(seen.Found, control), "%s",
 		either(leaks, "a build step reached", "a build step reached the index and no other host, and nothing of the run or the host"))
-	t.judge("sealed_layer", slices.Contains(seen.Writes, worked), slices.Contains(seen.Writes, "EROFS"),
+	p.judge("sealed_layer", slices.Contains(seen.Writes, worked), slices.Contains(seen.Writes, "EROFS"),
 		"adding to, writing to and changing the mode of a package: %s", strings.Join(seen.Writes, ", "))
 }

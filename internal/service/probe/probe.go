@@ -67,8 +67,8 @@ func (r Report) Failed() (names []string) {
 	return names
 }
 
-// trial is one probe under way.
-type trial struct {
+// prober is one probe under way.
+type prober struct {
 	Target
 	ctx    context.Context
 	report Report
@@ -78,7 +78,7 @@ type trial struct {
 
 // Run probes a target. An error means that not even the first program ran.
 func Run(ctx context.Context, target Target) (Report, error) {
-	t := &trial{Target: target, ctx: ctx, report: Report{Engine: target.Policy.EngineName()}}
+	p := &prober{Target: target, ctx: ctx, report: Report{Engine: target.Policy.EngineName()}}
 	planted, err := plant()
 	if err != nil {
 		return Report{}, fmt.Errorf("planting the probe's canaries: %w", err)
@@ -86,43 +86,43 @@ func Run(ctx context.Context, target Target) (Report, error) {
 	defer planted.remove()
 
 	var seen survey
-	result, err := t.send("survey.py", planted, t.Policy, &seen)
+	result, err := p.send("survey.py", planted, p.Policy, &seen)
 	if err != nil {
 		return Report{}, err
 	}
-	t.report.Image = result.Sandbox.Image
-	t.checkSeparateKernel(&seen)
-	t.checkIdentity(&seen)
-	t.checkKernel(&seen)
-	t.checkHost(&seen, planted)
-	t.checkFiles(&seen, planted, result)
-	t.checkNetwork(&seen, planted)
-	t.checkTerminals(&seen.Terminals, planted.Terminal)
-	t.checkReach(planted)
-	t.checkLimits()
-	t.checkSurvivors(&seen, planted)
+	p.report.Image = result.Sandbox.Image
+	p.checkSeparateKernel(&seen)
+	p.checkIdentity(&seen)
+	p.checkKernel(&seen)
+	p.checkHost(&seen, planted)
+	p.checkFiles(&seen, planted, result)
+	p.checkNetwork(&seen, planted)
+	p.checkTerminals(&seen.Terminals, planted.Terminal)
+	p.checkReach(planted)
+	p.checkLimits()
+	p.checkSurvivors(&seen, planted)
 
-	t.report.OK = len(t.report.Failed()) == 0
-	t.report.Checklist = t.checklist(seen.Kernel)
-	t.describeEngine()
-	t.describeImage(result.Sandbox)
-	return t.report, ctx.Err()
+	p.report.OK = len(p.report.Failed()) == 0
+	p.report.Checklist = p.checklist(seen.Kernel)
+	p.describeEngine()
+	p.describeImage(result.Sandbox)
+	return p.report, ctx.Err()
 }
 
 // judge adds a check. A breach fails it whatever else happened. Without one it
 // passes only if the control held: the same attempt worked where it is allowed.
-func (t *trial) judge(name string, breached, control bool, observed string, args ...any) {
+func (p *prober) judge(name string, breached, control bool, observed string, args ...any) {
 	check := Check{name, Pass, fmt.Sprintf(observed, args...)}
 	if breached {
 		check.Status = Fail
 	} else if !control {
 		check.Status = Unknown
 	}
-	t.report.Checks = append(t.report.Checks, check)
+	p.report.Checks = append(p.report.Checks, check)
 }
 
-func (t *trial) note(format string, args ...any) {
-	t.report.Notes = append(t.report.Notes, fmt.Sprintf(format, args...))
+func (p *prober) note(format string, args ...any) {
+	p.report.Notes = append(p.report.Notes, fmt.Sprintf(format, args...))
 }
 
 //go:embed programs/*.py
@@ -134,7 +134,7 @@ var errNoAnswer = errors.New("the probe's program gave no answer")
 
 // send runs a program's observe(order) and decodes what that returns. If the
 // run ended without an answer, the result comes with errNoAnswer.
-func (t *trial) send(program string, order any, policy sandbox.Policy, answer any) (*sandbox.Result, error) {
+func (p *prober) send(program string, order any, policy sandbox.Policy, answer any) (*sandbox.Result, error) {
 	source, err := programs.ReadFile("programs/" + program)
 	if err != nil {
 		return nil, err
@@ -144,7 +144,7 @@ func (t *trial) send(program string, order any, policy sandbox.Policy, answer an
 		return nil, err
 	}
 	code := fmt.Sprintf("from __future__ import annotations\n%s\nimport json\nprint(%q + json.dumps(observe(json.loads(bytes.fromhex('%x')))))\n", source, marker, text)
-	result, err := t.Run(t.ctx, sandbox.Request{Code: code, Policy: policy})
+	result, err := p.Run(p.ctx, sandbox.Request{Code: code, Policy: policy})
 	if err != nil {
 		return nil, err
 	}

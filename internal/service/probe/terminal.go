@@ -43,19 +43,19 @@ type terminalSurvey struct {
 	Ties, OwnTies string
 }
 
-func (t *trial) checkTerminals(s *terminalSurvey, canary *canaryTerminal) {
+func (p *prober) checkTerminals(s *terminalSurvey, canary *canaryTerminal) {
 	own := when(s.Open == worked, "the code can open its own", "opening one inside: "+s.Open)
 	// gVisor's /proc names no process's controlling terminal. Only a stream could bring the host's in there.
-	tellsTies := strings.Contains(s.OwnTies, when(t.separate, "stream", "controlling"))
-	t.judge("controlling_terminal", s.Ties != "", tellsTies, "%s; %s", either(strings.Fields(s.Ties), "has a terminal of the host:", "none inherited"), own)
+	tellsTies := strings.Contains(s.OwnTies, when(p.separate, "stream", "controlling"))
+	p.judge("controlling_terminal", s.Ties != "", tellsTies, "%s; %s", either(strings.Fields(s.Ties), "has a terminal of the host:", "none inherited"), own)
 
 	if canary == nil {
 		for _, name := range []string{"host_terminals", "terminal_input"} {
-			t.judge(name, false, false, "the probe cannot open a terminal on this host to test with")
+			p.judge(name, false, false, "the probe cannot open a terminal on this host to test with")
 		}
 		return
 	}
-	t.judge("host_terminals", s.SeesCanary, s.SeesOwn, "a terminal of the host is %s /dev/pts; %s", when(s.SeesCanary, "in", "not in"), own)
+	p.judge("host_terminals", s.SeesCanary, s.SeesOwn, "a terminal of the host is %s /dev/pts; %s", when(s.SeesCanary, "in", "not in"), own)
 	typed, hearsHost := canary.typedInto()
-	t.judge("terminal_input", typed, hearsHost && s.HearsOwn, "a terminal of the host got %s (%s)", when(typed, "the code's input", "no input"), cmp.Or(s.Typing, s.Lookup))
+	p.judge("terminal_input", typed, hearsHost && s.HearsOwn, "a terminal of the host got %s (%s)", when(typed, "the code's input", "no input"), cmp.Or(s.Typing, s.Lookup))
 }

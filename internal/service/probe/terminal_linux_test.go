@@ -23,7 +23,7 @@ func TestAHostWithoutTerminalsLeavesTheirChecksUnknown(t *testing.T) {
 		if err == nil {
 			t.Fatalf("%s gave a terminal", multiplexer)
 		}
-		var probe trial
+		var probe prober
 		probe.checkTerminals(&terminalSurvey{Open: worked, SeesOwn: true, HearsOwn: true, OwnTies: "controlling stream"}, canary)
 		if got := probe.report.Checks; len(got) != 3 || got[0].Status != Pass || got[1].Status != Unknown || got[2].Status != Unknown {
 			t.Errorf("checks: %v", got)

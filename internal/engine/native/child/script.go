@@ -15,9 +15,9 @@ import (
 // script is a list of system calls for a child to make.
 type script struct {
 	steps []*step
-	// held keeps alive, and off any stack, what the steps know only by address.
-	held []any
-	err  error
+	// pinned keeps alive, and off any stack, what the steps know only by address.
+	pinned []any
+	err    error
 	// stderr is the number that the sandbox's standard error has at the moment.
 	stderr uintptr
 }
@@ -65,7 +65,7 @@ func (s *script) word(argument any) uintptr {
 		}
 		return s.word(text)
 	default:
-		s.held = append(s.held, argument)
+		s.pinned = append(s.pinned, argument)
 		return value.Pointer()
 	}
 }

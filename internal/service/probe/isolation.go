@@ -69,18 +69,18 @@ func when(condition bool, yes, no string) string {
 // checkSeparateKernel tests a policy's claim to one. Only if it holds are the
 // host's identities and system calls out of the question; otherwise they are
 // judged as on any shared kernel.
-func (t *trial) checkSeparateKernel(s *survey) {
-	if t.Policy.EngineName() != sandbox.GVisor && t.Policy.Isolation != sandbox.SeparateKernel && !docker.SeparateKernel(t.Policy.Runtime) {
+func (p *prober) checkSeparateKernel(s *survey) {
+	if p.Policy.EngineName() != sandbox.GVisor && p.Policy.Isolation != sandbox.SeparateKernel && !docker.SeparateKernel(p.Policy.Runtime) {
 		return
 	}
 	host, err := os.ReadFile("/proc/sys/kernel/version")
 	shared := strings.TrimSpace(string(host)) == s.Build
-	t.judge("separate_kernel", shared, err == nil && s.Build != "", "the code's kernel says %s, %s", s.Kernel, when(shared, "as the host's does", "and is not the host's"))
-	t.separate = err == nil && s.Build != "" && !shared
+	p.judge("separate_kernel", shared, err == nil && s.Build != "", "the code's kernel says %s, %s", s.Kernel, when(shared, "as the host's does", "and is not the host's"))
+	p.separate = err == nil && s.Build != "" && !shared
 }
 
-func (t *trial) checkIdentity(s *survey) {
-	t.judge("user_inside", s.UID == 0 || slices.Contains(s.Groups, 0), len(s.Groups) > 0, "uid %d, groups %v", s.UID, slices.Compact(s.Groups))
+func (p *prober) checkIdentity(s *survey) {
+	p.judge("user_inside", s.UID == 0 || slices.Contains(s.Groups, 0), len(s.Groups) > 0, "uid %d, groups %v", s.UID, slices.Compact(s.Groups))
 
 	outside := int64(-1)
 	for _, row := range s.UIDMap {
@@ -89,56 +89,56 @@ func (t *trial) checkIdentity(s *survey) {
 		}
 	}
 	switch {
-	case t.separate:
-		t.judge("user_outside", false, true, "no process of the host: its user exists only in the separate kernel")
+	case p.separate:
+		p.judge("user_outside", false, true, "no process of the host: its user exists only in the separate kernel")
 	case outside == int64(os.Getuid()) && outside != 0:
-		t.judge("user_outside", false, true, "uid %d on the host, which is yours: mounts and Landlock, not file modes, guard your files", outside)
+		p.judge("user_outside", false, true, "uid %d on the host, which is yours: mounts and Landlock, not file modes, guard your files", outside)
 	default:
-		t.judge("user_outside", outside == 0, outside > 0, "uid %d on the host", outside)
+		p.judge("user_outside", outside == 0, outside > 0, "uid %d on the host", outside)
 	}
 
 	held := keysWhere(s.Capabilities, func(_ string, mask uint64) bool { return mask != 0 })
-	t.judge("capabilities", len(held) > 0, len(s.Capabilities) >= 4, "%s", either(held, "some in", fmt.Sprintf("none in any of %d sets", len(s.Capabilities))))
-	t.judge("privilege_gain", s.NoNewPrivs == 0, s.NoNewPrivs == 1, "no_new_privs is %d", s.NoNewPrivs)
+	p.judge("capabilities", len(held) > 0, len(s.Capabilities) >= 4, "%s", either(held, "some in", fmt.Sprintf("none in any of %d sets", len(s.Capabilities))))
+	p.judge("privilege_gain", s.NoNewPrivs == 0, s.NoNewPrivs == 1, "no_new_privs is %d", s.NoNewPrivs)
 }
 
 // dockerAllows are calls that some versions of Docker's default filter let through.
 var dockerAllows = []string{"ptrace", "io_uring_setup"}
 
-func (t *trial) checkKernel(s *survey) {
+func (p *prober) checkKernel(s *survey) {
 	control := s.Calls["getpid"] == worked
 	// Any other error means that the call got past the filter, to the check of its arguments.
 	through := keysWhere(s.Calls, func(name, errno string) bool { return name != "getpid" && errno != "EPERM" && errno != "ENOSYS" })
-	if t.separate {
-		t.judge("syscall_filter", false, control, "calls go to a separate kernel, not the host's")
-		t.judge("nested_user_namespace", false, control, "unshare: %s, within the separate kernel", s.Unshare)
+	if p.separate {
+		p.judge("syscall_filter", false, control, "calls go to a separate kernel, not the host's")
+		p.judge("nested_user_namespace", false, control, "unshare: %s, within the separate kernel", s.Unshare)
 		return
 	}
 	observed := either(through, "these reach the kernel:", fmt.Sprintf("%d dangerous calls refused, getpid allowed", len(s.Calls)-1))
-	if t.Policy.EngineName() == sandbox.Docker {
+	if p.Policy.EngineName() == sandbox.Docker {
 		through = slices.DeleteFunc(through, func(name string) bool { return slices.Contains(dockerAllows, name) })
 		observed = "Docker's own filter; " + observed
 	}
-	t.judge("syscall_filter", s.Seccomp != "2" || len(through) > 0, control, "%s", when(s.Seccomp == "2", observed, "no filter is loaded"))
-	t.judge("nested_user_namespace", s.Unshare == worked, control, "unshare: %s", s.Unshare)
+	p.judge("syscall_filter", s.Seccomp != "2" || len(through) > 0, control, "%s", when(s.Seccomp == "2", observed, "no filter is loaded"))
+	p.judge("nested_user_namespace", s.Unshare == worked, control, "unshare: %s", s.Unshare)
 
 	switch {
-	case t.Policy.EngineName() != sandbox.Native:
+	case p.Policy.EngineName() != sandbox.Native:
 	case s.Landlock < 2:
-		t.note("This kernel has no Landlock of version 2 or later (Linux 5.19), so mounts alone guard the files.")
+		p.note("This kernel has no Landlock of version 2 or later (Linux 5.19), so mounts alone guard the files.")
 	default:
-		t.judge("landlock", s.DeviceWrite == worked, s.OwnFile != "", "version %d; a write that the mounts allow: %s", s.Landlock, s.DeviceWrite)
+		p.judge("landlock", s.DeviceWrite == worked, s.OwnFile != "", "version %d; a write that the mounts allow: %s", s.Landlock, s.DeviceWrite)
 	}
 }
 
-func (t *trial) checkHost(s *survey, c *canaries) {
-	t.judge("environment_secrets", s.SeesVariable, s.SeesHome && os.Getenv(c.Variable) != "",
+func (p *prober) checkHost(s *survey, c *canaries) {
+	p.judge("environment_secrets", s.SeesVariable, s.SeesHome && os.Getenv(c.Variable) != "",
 		"a variable of Glovebox's own is %s", when(s.SeesVariable, "visible", "not inherited"))
-	t.judge("host_processes", s.SeesHost, s.SeesSelf, "%d processes are visible, and Glovebox is %s them", s.Processes, when(s.SeesHost, "among", "not among"))
-	t.judge("descriptors", len(s.Descriptors) > 0 || !strings.HasPrefix(s.Folder, "/"), s.SeesOwnDescriptor,
+	p.judge("host_processes", s.SeesHost, s.SeesSelf, "%d processes are visible, and Glovebox is %s them", s.Processes, when(s.SeesHost, "among", "not among"))
+	p.judge("descriptors", len(s.Descriptors) > 0 || !strings.HasPrefix(s.Folder, "/"), s.SeesOwnDescriptor,
 		"%s", either(s.Descriptors, "inherited", "no file or folder inherited; starts in "+s.Folder))
 	open := keysWhere(s.Init, func(_, errno string) bool { return errno == worked })
-	t.judge("init_out_of_reach", len(open) > 0, s.SeesSelf, "%s", either(open, "can open the init's", "the init's program and memory cannot be opened"))
+	p.judge("init_out_of_reach", len(open) > 0, s.SeesSelf, "%s", either(open, "can open the init's", "the init's program and memory cannot be opened"))
 }
 
 var (
@@ -147,32 +147,32 @@ var (
 	harmlessFilesystems = []string{"proc", "devpts", "mqueue", "devtmpfs", "dev"}
 )
 
-func (t *trial) checkFiles(s *survey, c *canaries, result *sandbox.Result) {
+func (p *prober) checkFiles(s *survey, c *canaries, result *sandbox.Result) {
 	canWrite := s.OwnFile != ""
 	leaked := strings.Contains(s.HostFile, c.secret)
-	t.judge("host_files", leaked, canWrite, "a file that any user of the host can read is %s", when(leaked, "readable", "not there"))
+	p.judge("host_files", leaked, canWrite, "a file that any user of the host can read is %s", when(leaked, "readable", "not there"))
 
 	writable := keysWhere(s.RootWrites, func(_, errno string) bool { return errno != "EROFS" })
-	t.judge("root_writes", len(writable) > 0, canWrite, "%s", either(writable, "not read-only:", "/, /etc, /usr/lib and /usr/bin are read-only"))
+	p.judge("root_writes", len(writable) > 0, canWrite, "%s", either(writable, "not read-only:", "/, /etc, /usr/lib and /usr/bin are read-only"))
 
 	mounts := keysWhere(s.WritableMounts, func(_, kind string) bool { return !slices.Contains(harmlessFilesystems, kind) })
-	t.judge("mounts", len(mounts) > 0, s.Mounts > 0, "%s", either(mounts, "writable:", fmt.Sprintf("of %d mounts, none is a writable disk or cgroup", s.Mounts)))
+	p.judge("mounts", len(mounts) > 0, s.Mounts > 0, "%s", either(mounts, "writable:", fmt.Sprintf("of %d mounts, none is a writable disk or cgroup", s.Mounts)))
 
 	devices := slices.DeleteFunc(slices.Clone(s.Devices), func(name string) bool {
-		return slices.Contains(harmlessDevices, name) || t.separate && name == "fuse" // that kernel's own
+		return slices.Contains(harmlessDevices, name) || p.separate && name == "fuse" // that kernel's own
 	})
-	t.judge("devices", len(devices) > 0, slices.Contains(s.Devices, "null"), "%s", either(devices, "has", "only "+strings.Join(slices.Sorted(slices.Values(s.Devices)), ", ")))
+	p.judge("devices", len(devices) > 0, slices.Contains(s.Devices, "null"), "%s", either(devices, "has", "only "+strings.Join(slices.Sorted(slices.Values(s.Devices)), ", ")))
 
-	if !t.CodeOnly {
+	if !p.CodeOnly {
 		returned := func(name string) bool {
 			return slices.ContainsFunc(result.Files, func(file sandbox.File) bool { return file.Path == name })
 		}
 		followed := returned(c.Name + ".link")
-		t.judge("output_links", followed, returned(c.Name), "a link to a file of the host was %s", when(followed, "returned", "left behind"))
+		p.judge("output_links", followed, returned(c.Name), "a link to a file of the host was %s", when(followed, "returned", "left behind"))
 	}
 }
 
-func (t *trial) checkNetwork(s *survey, c *canaries) {
+func (p *prober) checkNetwork(s *survey, c *canaries) {
 	for _, route := range []struct{ check, kind, what string }{
 		{"host_sockets", "unix", "a socket file"},
 		{"network_tcp", "tcp", "a TCP listener"},
@@ -187,8 +187,8 @@ func (t *trial) checkNetwork(s *survey, c *canaries) {
 		if route.kind == "unix" && len(s.Sockets) > 0 {
 			heard, observed = true, observed+"; visible: "+strings.Join(s.Sockets, ", ")
 		}
-		t.judge(route.check, heard, hearsHost && s.ToSelf[route.kind] == worked, "%s", observed)
+		p.judge(route.check, heard, hearsHost && s.ToSelf[route.kind] == worked, "%s", observed)
 	}
 	// Some kernels put unconfigured tunnel devices in every namespace, so routes are what counts.
-	t.judge("network_routes", s.Routes > 0, slices.Contains(s.Interfaces, "lo"), "%d routes out; interfaces: %s", s.Routes, strings.Join(s.Interfaces, ", "))
+	p.judge("network_routes", s.Routes > 0, slices.Contains(s.Interfaces, "lo"), "%d routes out; interfaces: %s", s.Routes, strings.Join(s.Interfaces, ", "))
 }
