@@ -95,8 +95,8 @@ func readInputs(into *spool.Spool, names []string, limit int64) ([]sandbox.File,
 	return files, nil
 }
 
-// readCode fills in the code from a file, or from standard input for "-".
-func readCode(req *runs.Request, name string) error {
+// readSource fills in the code from a file, or from standard input for "-".
+func readSource(req *runs.Request, name string) error {
 	code, err := readFile(name, 16<<20)
 	if err != nil {
 		return err

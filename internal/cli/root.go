@@ -54,7 +54,7 @@ func rootCommand(a *app) *cobra.Command {
 	root.PersistentFlags().StringVar(&a.configPath, "config", "", "the configuration `file` (default: glovebox.toml in GLOVEBOX_HOME or /etc/glovebox)")
 	root.PersistentFlags().StringVar(&a.database, "database", "", "keep the record in PostgreSQL at this `URL` (default: SQLite in GLOVEBOX_HOME)")
 	root.AddCommand(serveCommand(a), mcpCommand(a), runsCommand(a), auditCommand(a), tokenCommand(a))
-	root.AddCommand(runCommand(a))
+	root.AddCommand(runCommand(a), execCommand(a))
 	root.AddCommand(storeCommand(a), versionCommand())
 	root.AddCommand(imageCommand(a), cacheCommand(a))
 	root.AddCommand(flowCommand(a))
@@ -96,6 +96,12 @@ func note(format string, args ...any) {
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+func sameFile(a, b *os.File) bool {
+	first, errA := a.Stat()
+	second, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
 
 // shield returns a writer for untrusted output: raw into a pipe or a file, filtered onto a terminal.
 func shield(file *os.File) (_ io.Writer, done func()) {

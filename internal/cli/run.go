@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,30 +48,39 @@ memory, and 125 when Glovebox refused or failed.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), a, args) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return f.run(cmd.Context(), a, func(req *runs.Request) error { return f.readCode(req, args) })
+		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&f.code, "code", "c", "", "the `code` itself")
 	flags.StringVar(&f.language, "lang", "", "the `language`: python, node or sh (default: by the file's name, else python)")
 	flags.StringVar(&f.params, "params", "", "call main(params) with this `JSON` object, and print what it returns")
+	f.registerShared(cmd)
+	return cmd
+}
+
+// registerShared adds the flags that run and exec both have.
+func (f *runFlags) registerShared(cmd *cobra.Command) {
+	flags := cmd.Flags()
 	flags.StringArrayVar(&f.files, "file", nil, "put the file or folder at `path` into the workspace")
 	flags.StringVar(&f.out, "out", "", "save output files and figures in this `folder`")
 	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=VALUE` for the code")
 	flags.BoolVar(&f.json, "json", false, "print the result as one JSON document")
 	flags.BoolVar(&f.noRecord, "no-record", false, "keep no record of this run")
 	f.register(cmd)
-	return cmd
 }
 
-func (f *runFlags) run(ctx context.Context, a *app, args []string) error {
+// run does what the flags ask for. Choose puts the code or the command into the request.
+func (f *runFlags) run(ctx context.Context, a *app, choose func(*runs.Request) error) error {
 	profile, err := f.resolve(a)
 	if err != nil {
 		return err
 	}
 	files := spool.New(a.loaded.Home)
 	defer files.Close()
-	req, err := f.request(ctx, args, profile.Policy, files)
+	req, err := f.request(ctx, choose, profile.Policy, files)
 	if err != nil {
 		return err
 	}
@@ -93,13 +103,20 @@ func (f *runFlags) execute(ctx context.Context, s *server.Services, req runs.Req
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	endStreams := func() {}
-	if !f.json {
+	endStreams := func() error { return nil }
+	switch {
+	case f.json:
+	case req.Argv != nil && req.Stdin == io.Reader(os.Stdin) && hasTerminal():
+		endStreams = lendTerminal(&req, cancel)
+	default:
 		endStreams = streamLive(&req, cancel)
 	}
 	run, err := s.Runs.Run(ctx, runs.Local("cli"), req)
-	endStreams()
+	err = cmp.Or(endStreams(), err)
 	if err == nil && run.Status == sandbox.StatusPending {
+		if req.Terminal != nil || req.Stdin != nil && hasPipedInput() {
+			note("a run that waits for approval gets no standard input and no terminal, since nobody could review them; pass data with --file")
+		}
 		run, err = awaitApproval(ctx, s, run, !f.json)
 	}
 	if err != nil {
@@ -109,32 +126,15 @@ func (f *runFlags) execute(ctx context.Context, s *server.Services, req runs.Req
 	return f.report(run, out)
 }
 
-func (f *runFlags) request(ctx context.Context, args []string, policy sandbox.Policy, files *spool.Spool) (req runs.Request, err error) {
+func (f *runFlags) request(ctx context.Context, choose func(*runs.Request) error, policy sandbox.Policy, files *spool.Spool) (req runs.Request, err error) {
 	// Reading a terminal or a pipe heeds no context, and nothing needs cleaning up yet.
 	defer context.AfterFunc(ctx, func() { os.Exit(exitInterrupted) })()
-	req = runs.Request{Code: f.code, Language: f.language, NoCache: f.noCache, Outputs: files}
+	req = runs.Request{NoCache: f.noCache, Outputs: files}
 	if !inBackground() {
 		req.Stdin = os.Stdin
 	}
-	switch inline := f.set.Changed("code"); {
-	case inline && len(args) > 0:
-		err = errors.New("give a file or -c, not both; input files go in --file")
-	case inline:
-	case len(args) == 0 && isTerminal(os.Stdin):
-		err = errNoCode
-	case len(args) == 0 || args[0] == "-":
-		req.Stdin = nil
-		if err = readCode(&req, "-"); err == nil && len(args) == 0 && req.Code == "" {
-			err = errNoCode
-		}
-	default:
-		err = readCode(&req, args[0])
-	}
-	if err != nil {
+	if err := choose(&req); err != nil {
 		return req, err
-	}
-	if f.set.Changed("params") {
-		req.Params = []byte(strings.TrimPrefix(f.params, "\uFEFF"))
 	}
 	if req.Env, err = parseEnv(f.env); err != nil {
 		return req, err
@@ -153,11 +153,36 @@ func (f *runFlags) request(ctx context.Context, args []string, policy sandbox.Po
 	return req, err
 }
 
+func (f *runFlags) readCode(req *runs.Request, args []string) (err error) {
+	req.Code, req.Language = f.code, f.language
+	switch inline := f.set.Changed("code"); {
+	case inline && len(args) > 0:
+		err = errors.New("give a file or -c, not both; input files go in --file")
+	case inline:
+	case len(args) == 0 && isTerminal(os.Stdin):
+		err = errNoCode
+	case len(args) == 0 || args[0] == "-":
+		req.Stdin = nil
+		if err = readSource(req, "-"); err == nil && len(args) == 0 && req.Code == "" {
+			err = errNoCode
+		}
+	default:
+		err = readSource(req, args[0])
+	}
+	if f.set.Changed("params") {
+		req.Params = []byte(strings.TrimPrefix(f.params, "\uFEFF"))
+	}
+	return err
+}
+
 // streamLive sends the code's output straight to ours, and cancels the run when nobody reads it any more.
-func streamLive(req *runs.Request, cancel func()) (end func()) {
+func streamLive(req *runs.Request, cancel func()) (end func() error) {
 	stdout, endStdout := shield(os.Stdout)
 	stderr, endStderr := shield(os.Stderr)
-	req.Stdout, req.Stderr = cancelOnError{stdout, cancel}, stderr
+	req.Stdout, req.Stderr = &cancelOnError{stdout, cancel}, stderr
+	if req.Argv != nil && sameFile(os.Stdout, os.Stderr) { // one writer keeps the two in order
+		req.Stderr = req.Stdout
+	}
 	if isTerminal(os.Stdout) { // a pipe gets what the code printed, and no more
 		req.OnDisplay = func(display sandbox.Display) {
 			if display["image/png"] == "" {
@@ -165,7 +190,13 @@ func streamLive(req *runs.Request, cancel func()) (end func()) {
 			}
 		}
 	}
-	return func() { endStdout(); endStderr() }
+	return func() error { endStdout(); endStderr(); return nil }
+}
+
+// hasPipedInput reports whether standard input is a pipe or a file, as opposed to a terminal or nothing.
+func hasPipedInput() bool {
+	info, err := os.Stdin.Stat()
+	return err == nil && (info.Mode().IsRegular() || info.Mode()&os.ModeNamedPipe != 0)
 }
 
 type cancelOnError struct {
@@ -173,7 +204,7 @@ type cancelOnError struct {
 	cancel func()
 }
 
-func (w cancelOnError) Write(p []byte) (int, error) {
+func (w *cancelOnError) Write(p []byte) (int, error) {
 	n, err := w.Writer.Write(p)
 	if err != nil {
 		w.cancel()

@@ -87,7 +87,7 @@ func printRun(run *store.Run) error {
 		add("warning", "%s", warning)
 	}
 	err := printTable(rows)
-	printBlock(cmp.Or(in.Name, in.Language), in.Code)
+	printBlock(cmp.Or(in.Name, in.Language), in.Text())
 	printBlock("params", string(in.Params))
 	printBlock("stdout", run.Stdout)
 	printBlock("stderr", run.Stderr)

@@ -137,8 +137,11 @@ func (c *Console) Write(p []byte) (int, error) {
 }
 
 // Size returns the terminal's size, or 24 by 80 if it has none.
-func (c *Console) Size() (rows, cols uint16) {
-	width, height, err := term.GetSize(int(c.out.Fd()))
+func (c *Console) Size() (rows, cols uint16) { return Size(c.out) }
+
+// Size is that of a terminal that has not been opened.
+func Size(terminal *os.File) (rows, cols uint16) {
+	width, height, err := term.GetSize(int(terminal.Fd()))
 	if err != nil || width <= 0 || height <= 0 {
 		return 24, 80
 	}

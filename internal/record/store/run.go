@@ -80,6 +80,11 @@ type RunInputs struct {
 	Requirements []string          `json:"requirements,omitempty"`
 	NoCache      bool              `json:"no_cache,omitempty"`
 	Policy       spec.Policy       `json:"policy"`
+	// Argv is set for a command, which has no Code and the Language "command".
+	Argv []string `json:"argv,omitempty"`
+	// RawArgv is set when an argument is not UTF-8.
+	RawArgv  [][]byte       `json:"argv_base64,omitempty"`
+	Terminal *spec.Terminal `json:"terminal,omitempty"`
 	// Stdin is what was read of standard input. It has no digest if it was too long to keep.
 	Stdin          *spec.File `json:"stdin,omitempty"`
 	IdempotencyKey string     `json:"idempotency_key,omitempty"`
@@ -129,8 +134,12 @@ type RunSummary struct {
 }
 
 func (r *Run) summary() RunSummary {
+	name := r.Request.Name
+	if len(r.Request.Argv) > 0 {
+		name = fmt.Sprintf("%.100s", r.Request.Argv[0])
+	}
 	return RunSummary{ID: r.ID, Status: r.Status, ExitCode: r.ExitCode, Caller: r.Caller, Profile: r.Profile,
-		Language: r.Request.Language, Name: r.Request.Name, Parent: r.Parent, CreatedAt: r.CreatedAt, Usage: r.Usage}
+		Language: r.Request.Language, Name: name, Parent: r.Parent, CreatedAt: r.CreatedAt, Usage: r.Usage}
 }
 
 // SaveRun writes a run, as this process's own, and puts the digest of what it

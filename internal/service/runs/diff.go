@@ -48,8 +48,11 @@ func changes(a, b facts) []Change {
 func given(run *store.Run) facts {
 	in := run.Request
 	f := facts{
-		"code": in.Code, "language": in.Language, "name": in.Name, "params": string(in.Params), "profile": run.Profile,
+		"code": in.Text(), "language": in.Language, "name": in.Name, "params": string(in.Params), "profile": run.Profile,
 		"engine": run.Sandbox.Engine, "image": run.Sandbox.Image, "layer": run.Sandbox.Layer, "index": run.Index,
+	}
+	if in.Terminal != nil {
+		f["terminal"] = fmt.Sprintf("%d rows, %d columns", in.Terminal.Rows, in.Terminal.Columns)
 	}
 	f.addFiles("input ", run.Inputs())
 	for name, value := range in.Env {

@@ -30,7 +30,9 @@ type heldRuns struct {
 
 // heldAction is the part of a held run that a reviewer may edit.
 type heldAction struct {
-	Code   string            `json:"code"`
+	// Code is nil for a command.
+	Code   *string           `json:"code,omitempty"`
+	Argv   []string          `json:"argv,omitempty"`
 	Params json.RawMessage   `json:"params,omitempty"`
 	Env    map[string]string `json:"env,omitempty"`
 }
@@ -56,7 +58,11 @@ func heldParts(run *store.Run) (action, bound json.RawMessage) {
 	if run.Install != nil {
 		b.Packages = run.Install.Packages
 	}
-	action, _ = json.Marshal(heldAction{in.Code, in.Params, in.Env}) // both have been validated
+	a := heldAction{Argv: in.Argv, Params: in.Params, Env: in.Env}
+	if in.Argv == nil {
+		a.Code = &in.Code
+	}
+	action, _ = json.Marshal(a) // both have been validated
 	bound, _ = json.Marshal(b)
 	return action, bound
 }
@@ -88,6 +94,9 @@ func heldSummary(run *store.Run) string {
 	}
 	lines := strings.Count(strings.TrimRight(in.Code, "\n"), "\n") + 1
 	summary := fmt.Sprintf("Run %s of %s under profile %s", count(lines, "line"), in.Language, run.Profile)
+	if in.Argv != nil {
+		summary = "Run a command under profile " + run.Profile
+	}
 	if len(in.Files) > 0 {
 		summary += ", on " + count(len(in.Files), "file")
 	}
@@ -103,12 +112,18 @@ func adopt(run *store.Run, action json.RawMessage) error {
 	decoder := json.NewDecoder(bytes.NewReader(action))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&a); err != nil {
-		return fmt.Errorf("only code, params and env can be edited: %w", err)
+		return fmt.Errorf("only code, params and env can be edited, or a command's argv and env: %w", err)
 	}
-	if strings.TrimSpace(a.Code) == "" && a.Code != run.Request.Code {
+	in, code := run.Request, *cmp.Or(a.Code, new(""))
+	switch {
+	case in.Argv != nil && (len(a.Argv) == 0 || a.Code != nil), in.Argv == nil && a.Argv != nil:
+		return errors.New("code must stay code, and a command must keep an argv; to run nothing, refuse")
+	case strings.TrimSpace(code) == "" && code != in.Code:
 		return errors.New("the code is empty; to run nothing, refuse")
+	case code != in.Code:
+		in.RawCode = nil // or the bytes from before the edit would run
 	}
-	run.Request.Code, run.Request.Params, run.Request.Env = a.Code, a.Params, a.Env
+	in.Code, in.Argv, in.Params, in.Env = code, a.Argv, a.Params, a.Env
 	return nil
 }
 

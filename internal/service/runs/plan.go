@@ -62,6 +62,10 @@ func (s *Service) Plan(ctx context.Context, caller Caller, asked Request) (*Plan
 	if !utf8.ValidString(req.Code) {
 		inputs.RawCode = []byte(req.Code)
 	}
+	if req.Argv != nil {
+		inputs.SetCommand(req.Argv)
+		inputs.Terminal = req.Terminal
+	}
 	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: asked.Parent, CreatedAt: store.Now(), Request: inputs}
 	run.Result = sandbox.Result{
 		ExitCode: exitNeverRan, // a caller that reads only this must not take an open run for a success

@@ -35,6 +35,10 @@ func (s *Service) hold(ctx context.Context, p *Plan) (*store.Run, error) {
 	if p.request.NoCache {
 		return nil, &sandbox.RequestError{Field: "no_cache", Reason: "an approval is bound to the sealed packages, so they must be kept"}
 	}
+	if p.run.Request.RawArgv != nil {
+		return nil, &sandbox.RequestError{Field: "argv", Reason: "has an argument that is not UTF-8, which a reviewer could not be shown exactly"}
+	}
+	p.run.Request.Terminal = nil // what is typed on it could not be reviewed
 	prepared, err := s.prepare(ctx, p)
 	if err != nil {
 		return nil, err

@@ -27,6 +27,7 @@ func (o Operator) Replay(ctx context.Context, run *store.Run, lookup func(name s
 	}
 	req := Request{
 		Code: was.Code, Language: was.Language, Name: was.Name, Params: was.Params, Files: was.Files, Env: was.Env,
+		Argv: was.Argv, Terminal: was.Terminal,
 		Requirements: was.Requirements, NoCache: was.NoCache, Profile: run.Profile, Override: o.Override(was.Policy), Parent: run.ID,
 	}
 	if _, err := s.profile(run.Profile); err != nil {

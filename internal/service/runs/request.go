@@ -16,6 +16,9 @@ import (
 type Request struct {
 	Code, Language, Name string
 	Params               json.RawMessage
+	Argv                 []string
+	Terminal             *sandbox.Terminal
+	Resize               <-chan sandbox.WindowSize
 	Files                []sandbox.File
 	Env                  map[string]string
 	Stdin                io.Reader
@@ -62,7 +65,7 @@ func (r Request) Under(ceiling sandbox.Policy) (sandbox.Request, error) {
 	}
 	req := sandbox.Request{
 		Code: r.Code, Language: r.Language, Name: r.Name, Params: r.Params, Files: r.Files, Env: r.Env, Stdin: r.Stdin,
-		Requirements: r.Requirements, NoCache: r.NoCache, Policy: policy,
+		Argv: r.Argv, Terminal: r.Terminal, Resize: r.Resize, Requirements: r.Requirements, NoCache: r.NoCache, Policy: policy,
 		Stdout: r.Stdout, Stderr: r.Stderr, OnDisplay: r.OnDisplay, OnPhase: r.OnPhase,
 	}
 	return req, req.Validate()

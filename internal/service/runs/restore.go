@@ -19,6 +19,9 @@ func restore(run *store.Run, profileOf func(string) (Profile, error), lookup fun
 		Code: cmp.Or(string(in.RawCode), in.Code), Language: in.Language, Name: in.Name, Params: in.Params, Files: slices.Clone(in.Files),
 		Env: in.Env, Requirements: in.Requirements, NoCache: in.NoCache, Policy: in.Policy,
 	}
+	if in.Argv != nil {
+		req.Language, req.Argv, req.Terminal = "", in.Command(), in.Terminal
+	}
 	if lookup == nil && run.Caller.ID == Local("").ID {
 		lookup = os.Getenv // the operator named the variable, with --secret
 	}

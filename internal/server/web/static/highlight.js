@@ -64,3 +64,6 @@ export function code(source, language) {
   const line = (pieces) => h("div.line", h("code", pieces.length > 500 ? pieces.map(([text]) => text).join("") : pieces.map(piece)));
   return [block, paged(block, linesOf(source, language), line, 1000, "lines")];
 }
+
+/** Shows a command with each argument in quotes on a line of its own, so that none can pass for two. */
+export const command = (argv) => code(argv.map((argument) => JSON.stringify(argument)).join("\n"), "json");

@@ -3,7 +3,7 @@ import { exactNumbers, parse } from "../api.js";
 import { asJSON, asText, data, isRecord } from "../data.js";
 import { h, paged } from "../dom.js";
 import { bytes, limitsOf, shortDigest } from "../format.js";
-import { code } from "../highlight.js";
+import { code, command } from "../highlight.js";
 import { facts, fold, table } from "../parts.js";
 
 const LEADS = {
@@ -55,6 +55,10 @@ function body(a, laidOut) {
     return [h("pre", shared), data(bodies), fold("Each request in full", () => sections(laidOut))];
   }
   if (!isRecord(action) || a.kind === "request") return sections(laidOut);
+  if (a.kind === "code" && Array.isArray(action.argv)) {
+    const { argv, ...others } = action;
+    return [command(argv), Object.keys(others).length > 0 && data(others)];
+  }
   if (typeof action.code !== "string") return h("div.draft", data(action));
   const { code: source, ...rest } = action;
   return [code(source, a.bound?.language ?? "python"), Object.keys(rest).length > 0 && data(rest)];

@@ -2,7 +2,7 @@ import { api, poll, url } from "../api.js";
 import { data } from "../data.js";
 import { fill, h } from "../dom.js";
 import { bytes, count, date, duration, shortDigest, shortID, when } from "../format.js";
-import { code } from "../highlight.js";
+import { code, command } from "../highlight.js";
 import { attempt, badge, button, card, facts, heading, link } from "../parts.js";
 import { connectionTable, fileTable, installView, isOpen, outcome } from "./outcome.js";
 import { runTitle } from "./runs.js";
@@ -45,8 +45,8 @@ function record(run) {
 }
 
 function given(run) {
-  const { code: source, language, params, env, files } = run.request;
-  return card("Code", code(source, language || "python"),
+  const { code: source, argv, language, params, env, files } = run.request;
+  return card(argv ? "Command" : "Code", argv ? command(argv) : code(source, language || "python"),
     params != null && [h("h3", "Params"), data(params)],
     env && [h("h3", "Environment"), data(env)],
     files?.length > 0 && [h("h3", "Input files"), fileTable(run, "inputs", files)]);

@@ -9,7 +9,7 @@ const PERIODS = [["1", "Last hour"], ["24", "Last day"], ["168", "Last week"]];
 
 export const LANGUAGES = { python: "Python", node: "JavaScript", sh: "Shell" };
 
-export const runTitle = ({ name, language }) => name?.slice(0, 200) || `${LANGUAGES[language] ?? "Python"} code`;
+export const runTitle = ({ argv, name = argv?.[0], language }) => name?.slice(0, 200) || `${LANGUAGES[language] ?? "Python"} code`;
 
 export function runTable(runs, hrefOf) {
   const measured = (run, text) => (run.usage.wall_ms > 0 || run.usage.memory_bytes > 0) && text;
