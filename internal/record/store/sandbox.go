@@ -22,6 +22,8 @@ type Sandbox struct {
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 	// Reason says why it ended.
 	Reason string `json:"reason,omitempty"`
+	// Network holds the decisions that no call's run has, as about a process that the last one left running.
+	Network []spec.Connection `json:"network,omitempty"`
 	// Owner is the process that holds it.
 	Owner string `json:"-"`
 }

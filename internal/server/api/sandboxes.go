@@ -123,7 +123,9 @@ func (s *Server) listSandboxFiles(ctx context.Context, in *byID) (*body[fileList
 }
 
 func (s *Server) getSandboxFile(w http.ResponseWriter, r *http.Request) error {
-	file, err := s.Sandboxes.GetFile(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), r.PathValue("path"))
+	download := s.Runs.NewSpool()
+	defer download.Close()
+	file, err := s.Sandboxes.GetFile(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), r.PathValue("path"), download.Save)
 	if err != nil {
 		return err
 	}

@@ -123,7 +123,7 @@ func (t *tools) fetch(ctx context.Context, in *arguments) (sandbox.File, error) 
 	if (in.Sandbox == "") == (in.Run == "") {
 		return sandbox.File{}, bad("arguments", "give either sandbox or run")
 	} else if in.Sandbox != "" {
-		return t.Sandboxes.GetFile(ctx, t.caller, in.Sandbox, path)
+		return t.Sandboxes.GetFile(ctx, t.caller, in.Sandbox, path, in.spool.Save)
 	}
 	run, err := t.ownRun(ctx, in.Run)
 	if err != nil {

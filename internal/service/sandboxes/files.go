@@ -36,13 +36,14 @@ func (s *Service) ListFiles(ctx context.Context, caller store.Caller, id string)
 }
 
 // GetFile returns a file of a kept sandbox, once its digest is in the audit chain.
-func (s *Service) GetFile(ctx context.Context, caller store.Caller, id, path string) (file sandbox.File, err error) {
+// Its content goes to save, so that a slow reader does not keep the sandbox busy.
+func (s *Service) GetFile(ctx context.Context, caller store.Caller, id, path string, save sandbox.SaveFunc) (file sandbox.File, err error) {
 	k, err := s.find(ctx, caller, id, false)
 	if err != nil {
 		return file, err
 	}
 	err = s.call(ctx, k, func() error {
-		file, err = k.box.Get(ctx, path)
+		file, err = k.box.Save(ctx, path, save)
 		return err
 	})
 	if errors.Is(err, fs.ErrNotExist) {

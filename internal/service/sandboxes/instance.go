@@ -65,6 +65,7 @@ func (k *instance) expire() {
 
 // watch sees a sandbox to its end, gives its memory back and records why it ended.
 func (s *Service) watch(k *instance, release func()) {
+	record := k.record
 	if k.box != nil {
 		select {
 		case <-k.life.Done():
@@ -78,11 +79,12 @@ func (s *Service) watch(k *instance, release func()) {
 		k.turn.Lock() // a call that is under way may know a better reason
 		k.end(errDied)
 		k.idle.Stop()
+		record.Network = k.box.Network()
 	}
 	<-k.life.Done()
 	release()
 	// After a failure here, reconcile ends the row when it is next read.
-	if err := s.recordEnd(context.Background(), k.record, context.Cause(k.life).Error()); err != nil {
+	if err := s.recordEnd(context.Background(), record, context.Cause(k.life).Error()); err != nil {
 		s.log.Error("record the end of a kept sandbox", "sandbox", k.record.ID, "error", err)
 	}
 	s.forget(k)
