@@ -33,6 +33,10 @@ func (r *Runner) Keep(ctx context.Context, req Request) (*Kept, error) {
 	return &Kept{sandbox: s}, nil
 }
 
+// Sandbox returns the live sandbox that the calls run in. Its commands,
+// transfers and connections go on beside a call, and never get ErrBusy.
+func (k *Kept) Sandbox() *Sandbox { return k.sandbox }
+
 // Close destroys the sandbox, and cancels a call that is under way.
 func (k *Kept) Close() error { return k.sandbox.Close() }
 
