@@ -62,16 +62,11 @@ func (s *Service) call(ctx context.Context, k *instance, f func() error) error {
 		return cmp.Or(k.ended(), fmt.Errorf("%w: sandbox %s takes one call at a time, and is serving another", runs.ErrConflict, k.record.ID))
 	}
 	defer k.turn.Unlock()
-	if k.box == nil || !k.idle.Stop() {
-		<-k.life.Done() // its failed start or its timer is about to say why
-	}
-	if err := k.ended(); err != nil {
+	lease, err := s.Acquire(ctx, k.record.Caller, k.record.ID)
+	if err != nil {
 		return err
 	}
-	defer k.idle.Reset(s.bounds.Idle.Duration)
-	if err := s.health.Check(ctx, k.record.Profile, k.record.Policy); err != nil {
-		return err
-	}
+	defer lease.Release()
 	leave, err := s.admission.Enter(ctx, k.record.Caller.ID, admission.Demand{Sandboxes: 1}, false)
 	if err != nil {
 		return err

@@ -26,13 +26,19 @@ type instance struct {
 
 	turn sync.Mutex // held for the start and for each call
 	box  *sandbox.Kept
-	idle *time.Timer
+	// started is closed once box is set, or never will be.
+	started chan struct{}
+
+	mu     sync.Mutex
+	leases int
+	idle   *time.Timer
 }
 
 // start leaves a goroutine that undoes as much as it did, once the sandbox's life ends.
 func (s *Service) start(ctx context.Context, k *instance, req sandbox.Request) error {
 	k.turn.Lock()
 	defer k.turn.Unlock()
+	defer close(k.started)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(k.life, cancel)()
@@ -60,6 +66,11 @@ func (s *Service) start(ctx context.Context, k *instance, req sandbox.Request) e
 }
 
 func (k *instance) expire() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.leases > 0 {
+		return // the last of them sets the timer again
+	}
 	k.end(fmt.Errorf("it had no call for %s", time.Duration(k.record.IdleMS)*time.Millisecond))
 }
 

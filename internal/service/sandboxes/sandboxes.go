@@ -100,7 +100,7 @@ func (s *Service) Create(ctx context.Context, caller store.Caller, req runs.Requ
 
 func (s *Service) newInstance(caller store.Caller, plan *runs.Plan) *instance {
 	req := plan.Request()
-	k := &instance{done: make(chan struct{}), record: store.Sandbox{
+	k := &instance{done: make(chan struct{}), started: make(chan struct{}), record: store.Sandbox{
 		ID: store.NewID("sbx"), Status: store.SandboxOpen, Owner: s.store.Owner(), Caller: caller,
 		Profile: plan.Profile(), Policy: req.Policy, Requirements: req.Requirements,
 		CreatedAt: store.Now(), ExpiresAt: store.Now().Add(s.bounds.MaxAge.Duration), IdleMS: s.bounds.Idle.Milliseconds(),
