@@ -17,6 +17,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/network/ingress"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
@@ -69,7 +70,10 @@ func (s *Server) Forward(w http.ResponseWriter, r *http.Request, sandboxID strin
 func (s *Server) proxy(peer store.Peer, failed func(http.ResponseWriter, *http.Request, error), w http.ResponseWriter) http.Handler {
 	return &httputil.ReverseProxy{
 		Transport: s.peers, ErrorHandler: failed, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
-		Rewrite:        func(r *httputil.ProxyRequest) { addressTo(r.Out, peer) },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			addressTo(r.Out, peer)
+			ingress.SetTarget(r.Out.URL, ingress.RawPath(r.In.URL), r.In.URL)
+		},
 		ModifyResponse: func(*http.Response) error { clear(w.Header()); return nil }, // the peer has set the same ones
 	}
 }

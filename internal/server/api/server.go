@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
+	"github.com/glovebox/glovebox/internal/network/ingress"
 	"github.com/glovebox/glovebox/internal/record/audit"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/admission"
@@ -50,6 +51,8 @@ type Server struct {
 	uploads *semaphore.Weighted
 	answers telemetry.Counter
 	peers   *http.Transport
+	// connections are those to the ports of sandboxes.
+	connections ingress.Limiter
 }
 
 // New returns a server with all of the API's routes.
@@ -62,6 +65,7 @@ func New(services Services) *Server {
 		s.runRoutes,
 		s.probeRoutes,
 		s.sandboxRoutes,
+		s.portRoutes,
 		s.difyRoutes,
 		s.auditRoutes,
 		s.flowRoutes,

@@ -8,15 +8,15 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/network/ingress"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 const (
-	plainCookie = "glovebox_session"
-	// Browsers let only this host set a cookie with the prefix, and only over HTTPS.
-	secureCookie = "__Host-" + plainCookie
+	plainCookie  = ingress.SessionCookie
+	secureCookie = ingress.HostPrefix + plainCookie
 )
 
 // SignInLink returns the address for a secret of token.NewLink. The secret is in
