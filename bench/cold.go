@@ -13,7 +13,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-func init() { suites["cold"], suites["flood"] = cold, flood }
+func init() { suites["cold"], suites["exec"], suites["flood"] = cold, emptyCommand, flood }
 
 const answer = "print(6*7)"
 
@@ -75,17 +75,31 @@ func writeBundle(dir string, binds map[string]string) error {
 	return os.WriteFile(filepath.Join(dir, "config.json"), text, 0o600)
 }
 
-// flood reports the largest resident size among Glovebox and the children that it waited for.
+// emptyCommand compares a command with code, where neither does anything.
+func emptyCommand(b *bench) error {
+	_, err := b.compare("Nothing, from start to exit",
+		b.process("glovebox run -c pass", "", b.binary, "run", "-c", "pass"),
+		b.process("glovebox exec -- true", "", b.binary, "exec", "--", "true"))
+	return err
+}
+
 func flood(b *bench) error {
 	fmt.Println("\n1 GB of output")
 	for _, mode := range []string{"--json=false", "--json"} {
-		cmd := b.command(b.binary, "run", mode, "-c", "for _ in range(1000): print('x' * 1_000_000)")
-		start := time.Now()
-		if err := cmd.Run(); err != nil {
+		if err := b.peakMemory("glovebox run "+mode, "run", mode, "-c", "for _ in range(1000): print('x' * 1_000_000)"); err != nil {
 			return err
 		}
-		peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
-		fmt.Printf("%-44s %7.1f MiB at most, %.1f s\n", "glovebox run "+mode, float64(peak)/1024, time.Since(start).Seconds())
 	}
+	return nil
+}
+
+// peakMemory runs Glovebox, and prints the largest resident size among it and the children that it waited for.
+func (b *bench) peakMemory(name string, args ...string) error {
+	cmd, start := b.command(b.binary, args...), time.Now()
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	fmt.Printf("%-44s %7.1f MiB at most, %.1f s\n", name, float64(peak)/1024, time.Since(start).Seconds())
 	return nil
 }
