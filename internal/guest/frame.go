@@ -15,9 +15,11 @@ type frame struct {
 	payload []byte
 }
 
-// The kinds of frame. All but the first go both ways.
+// The kinds of frame. All but the first two go both ways.
 const (
-	// frameHello is the init's first: its bytecode, if it had to compile that.
+	// frameSources asks for the init's sources, if the bytecode that it was sent is of no use.
+	frameSources = 'S'
+	// frameHello says that the init is up, with its bytecode, if it had to compile that.
 	frameHello = 'H'
 	// frameOpen starts a stream. Ours have odd numbers, and fields that say what
 	// they are for. The init's have even ones, and are connections to the proxy.

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -54,11 +55,17 @@ type Session struct {
 func Open(conn io.ReadWriter, bytecode []byte) (_ *Session, compiled []byte, _ error) {
 	s := &Session{done: make(chan struct{}), streams: map[uint32]*Stream{}, ours: 1}
 	s.queued.L, s.room.L = &s.mu, &s.mu
-	s.queue = appendField(appendField(nil, bytecode), sources())
-	go s.writeFrames(conn)
+	go s.writeFrames(conn, binary.BigEndian.AppendUint32(nil, uint32(len(bytecode))), bytecode)
 
 	in := bufio.NewReaderSize(conn, 16<<10)
 	hello, err := readFrame(in, maxHello)
+	if err == nil && hello.kind == frameSources {
+		s.mu.Lock()
+		s.queue = appendField(nil, sources())
+		s.queued.Signal()
+		s.mu.Unlock()
+		hello, err = readFrame(in, maxHello)
+	}
 	if err != nil || hello.kind != frameHello {
 		s.Close()
 		return nil, nil, ErrNoHello
@@ -107,7 +114,14 @@ func (s *Session) send(f frame) {
 	}
 }
 
-func (s *Session) writeFrames(to io.Writer) {
+// writeFrames writes the opening, and then the queue. A failure is left for the
+// reader to meet, once it has read what the init said last.
+func (s *Session) writeFrames(to io.Writer, opening ...[]byte) {
+	for _, part := range opening {
+		if len(part) > 0 {
+			_, _ = to.Write(part)
+		}
+	}
 	var batch []byte
 	for {
 		s.mu.Lock()
@@ -120,7 +134,6 @@ func (s *Session) writeFrames(to io.Writer) {
 		if len(batch) == 0 {
 			return
 		}
-		// A failure is left for the reader to meet, once it has read what the init said last.
 		if _, err := to.Write(batch); err != nil {
 			return
 		}

@@ -19,16 +19,18 @@ def read() -> bytes:
 gc.freeze()  # or loading would set off a collection over all that Python made as it started
 del sys.path[0]
 version = sys.version.encode() + b"\0"
-cached, sources, fresh = read(), read(), b""
+cached, fresh = read(), b""
 if cached.startswith(version):
-    codes = marshal.loads(cached[len(version) :])
+    codes = marshal.loads(memoryview(cached)[len(version) :])
 else:
-    files = [file.split("\n", 1) for file in sources.decode().split("\0")]
+    os.write(1, b"S" + bytes(8))  # the frame that asks for the sources
+    files = [file.split("\n", 1) for file in read().decode().split("\0")]
     # The flag does what this import asks for, without reading a module at every start.
     future = "from __future__ import annotations"
     flag = __import__("__future__").annotations.compiler_flag
-    codes = [compile(text.replace(future, ""), path, "exec", flag) for path, text in files]
+    codes = [compile(text.replace(future, ""), path, "exec", flag, optimize=2) for path, text in files]
     fresh = version + marshal.dumps(codes)
+del cached  # its memory serves the modules, and fresh pages are most of what a start costs
 for code in codes:
     name = os.path.basename(code.co_filename)[:-3]
     module = sys.modules[name] = type(sys)(name)
