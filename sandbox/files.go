@@ -1,25 +1,17 @@
 package sandbox
 
 import (
-	"archive/tar"
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
-	"strings"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/spec"
 )
-
-// maxTreeEntries bounds a tree on its way in or out.
-const maxTreeEntries = 100_000
 
 // WriteFile stores size bytes as a file, whole or not at all, and makes the
 // folders above it. Like every path of a Sandbox, name is absolute or relative
@@ -33,59 +25,6 @@ func (s *Sandbox) WriteFile(ctx context.Context, name string, mode fs.FileMode, 
 			return up.Add(guest.Entry{Kind: guest.File, Name: inWorkspace(name), Mode: mode, Size: size}, content)
 		})
 	})
-}
-
-// WriteTree unpacks a tar archive below a folder, with its modes, times, empty
-// folders and symbolic links, and without owners or set-id bits. After an
-// error, the entries before the faulty one are in place.
-func (s *Sandbox) WriteTree(ctx context.Context, folder string, archive io.Reader) error {
-	if err := checkPath("path", folder); err != nil {
-		return err
-	}
-	return s.use(func() error {
-		return s.upload(ctx, inWorkspace(folder), func(up *guest.Upload) error {
-			from := tar.NewReader(archive)
-			var total int64
-			for count := 0; ; count++ {
-				header, err := from.Next()
-				if errors.Is(err, io.EOF) {
-					return nil
-				} else if err != nil {
-					return fmt.Errorf("read the archive: %w", err)
-				} else if count == maxTreeEntries {
-					return spec.Invalid("files", "the archive has more than %d entries", maxTreeEntries)
-				} else if header.Typeflag == tar.TypeXGlobalHeader { // git archive's note of the commit
-					continue
-				}
-				entry, err := entryOf(header)
-				total += min(entry.Size, s.policy.Limits.Input+1)
-				if err := cmp.Or(err, checkInputSize(total, s.policy.Limits.Input)); err != nil {
-					return err
-				}
-				if err := up.Add(entry, from); err != nil {
-					return err
-				}
-			}
-		})
-	})
-}
-
-func entryOf(header *tar.Header) (guest.Entry, error) {
-	e := guest.Entry{Name: path.Clean(header.Name), Mode: fs.FileMode(header.Mode), ModTime: header.ModTime}
-	switch header.Typeflag {
-	case tar.TypeReg:
-		e.Kind, e.Size = guest.File, header.Size
-	case tar.TypeDir:
-		e.Kind = guest.Folder
-	case tar.TypeSymlink:
-		e.Kind, e.Target = guest.Link, header.Linkname
-	default:
-		return e, spec.Invalid("files", "%.100q is not a file, a folder or a symbolic link", header.Name)
-	}
-	if path.IsAbs(e.Name) || strings.HasPrefix(e.Name+"/", "../") || strings.Contains(e.Name+e.Target, "\x00") {
-		return e, spec.Invalid("files", "%.100q does not stay below the folder", header.Name)
-	}
-	return e, nil
 }
 
 // upload commits what send adds. Send runs in a goroutine of its own, since it reads what a caller may never deliver.
@@ -145,16 +84,22 @@ func (s *Sandbox) ReadFile(ctx context.Context, name string, w io.Writer) error 
 	if err := checkPath("path", name); err != nil {
 		return err
 	}
-	return s.use(func() error {
-		return s.readFile(ctx, name, func(_ guest.Entry, content io.Reader) error {
-			_, err := io.Copy(w, content)
-			return err
-		})
-	})
+	return s.use(func() error { return s.readFile(ctx, name, copyTo(w)) })
+}
+
+func copyTo(w io.Writer) func(guest.Entry, io.Reader) error {
+	return func(_ guest.Entry, content io.Reader) error {
+		_, err := io.Copy(w, content)
+		return err
+	}
 }
 
 func (s *Sandbox) readFile(ctx context.Context, name string, read func(guest.Entry, io.Reader) error) error {
-	down := s.session.Download(guest.OneFile, inWorkspace(name), 1, s.policy.Limits.Output)
+	return readOne(ctx, name, s.session.Download(guest.OneFile, inWorkspace(name), 1, s.policy.Limits.Output), read)
+}
+
+// readOne hands read the one file of a download, which it closes.
+func readOne(ctx context.Context, name string, down *guest.Download, read func(guest.Entry, io.Reader) error) error {
 	defer down.Close()
 	return closeOnCancel(ctx, down, func() error {
 		entry, err := down.Next()
@@ -171,60 +116,6 @@ func (s *Sandbox) readFile(ctx context.Context, name string, read func(guest.Ent
 		}
 		return read(entry, down)
 	})
-}
-
-// ReadTree writes all below a folder to w as a tar archive, as WriteTree takes
-// it. Pipes and sockets are left out. No entry lies outside the folder or below
-// a link, but a link's target is whatever the code chose.
-func (s *Sandbox) ReadTree(ctx context.Context, folder string, w io.Writer) error {
-	if err := checkPath("path", folder); err != nil {
-		return err
-	}
-	return s.use(func() error {
-		down := s.session.Download(guest.Tree, inWorkspace(folder), maxTreeEntries, s.policy.Limits.Output)
-		defer down.Close()
-		return closeOnCancel(ctx, down, func() error {
-			buffered := bufio.NewWriterSize(w, 64<<10)
-			if err := s.writeArchive(tar.NewWriter(buffered), down); err != nil {
-				return err
-			}
-			return buffered.Flush()
-		})
-	})
-}
-
-func (s *Sandbox) writeArchive(to *tar.Writer, down *guest.Download) error {
-	buffer := make([]byte, 64<<10)
-	for count := 0; ; count++ {
-		e, err := down.Next()
-		header := &tar.Header{Name: e.Name, Mode: int64(e.Mode), ModTime: e.ModTime, Format: tar.FormatPAX}
-		switch {
-		case errors.Is(err, io.EOF):
-			return to.Close()
-		case err != nil:
-			return err
-		case count == maxTreeEntries:
-			return spec.Invalid("files", "the tree has more than %d entries", maxTreeEntries)
-		case e.Kind == guest.TooBig:
-			return spec.Invalid("limits.output_bytes", "the tree holds more than %s", bytesize.Format(s.policy.Limits.Output))
-		case e.Kind == guest.NotRegular:
-			continue
-		case e.Kind == guest.File:
-			header.Typeflag, header.Size = tar.TypeReg, e.Size
-		case e.Kind == guest.Folder:
-			header.Typeflag, header.Name = tar.TypeDir, e.Name+"/"
-		case e.Kind == guest.Link:
-			header.Typeflag, header.Linkname = tar.TypeSymlink, e.Target
-		default:
-			return spec.Invalid("files", "%.100q: %s", e.Name, skipText(e.Kind))
-		}
-		if err := to.WriteHeader(header); err != nil {
-			return err
-		}
-		if _, err := io.CopyBuffer(to, down, buffer); err != nil {
-			return fmt.Errorf("%.100q: %w", e.Name, err)
-		}
-	}
 }
 
 // closeOnCancel calls f, which waits on a stream, and ends that wait if the context ends first.

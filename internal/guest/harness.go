@@ -63,9 +63,5 @@ type Job struct {
 
 // Encode returns what to write to JobsFD.
 func (j Job) Encode() []byte {
-	keep := ""
-	if j.Keep {
-		keep = "1"
-	}
-	return appendField(nil, pack(append([]string{j.Path, keep, string(j.Params), j.Code}, j.Env...)...))
+	return appendField(nil, pack(append([]string{j.Path, flag(j.Keep), string(j.Params), j.Code}, j.Env...)...))
 }

@@ -35,6 +35,10 @@ var (
 type Session struct {
 	done chan struct{}
 
+	loading sync.Mutex
+	// loaded names the modules that the init has been given since it started.
+	loaded map[string]bool
+
 	// mu also guards every stream and inbox of the session.
 	mu      sync.Mutex
 	err     error
@@ -53,7 +57,7 @@ type Session struct {
 // the new is returned. No code but the image's has run by then, so that is safe
 // to give to later sandboxes of the same image.
 func Open(conn io.ReadWriter, bytecode []byte) (_ *Session, compiled []byte, _ error) {
-	s := &Session{done: make(chan struct{}), streams: map[uint32]*Stream{}, ours: 1}
+	s := &Session{done: make(chan struct{}), streams: map[uint32]*Stream{}, ours: 1, loaded: map[string]bool{}}
 	s.queued.L, s.room.L = &s.mu, &s.mu
 	go s.writeFrames(conn, binary.BigEndian.AppendUint32(nil, uint32(len(bytecode))), bytecode)
 

@@ -38,6 +38,8 @@ const (
 	File   Kind = 'f'
 	Folder Kind = 'd'
 	Link   Kind = 'l'
+	// HardLink is another name for the earlier entry that its Target names.
+	HardLink Kind = 'h'
 
 	NotRegular Kind = 'k'
 	Unreadable Kind = 'u'
@@ -49,6 +51,8 @@ const (
 	entryHeaderSize = 23
 	// MaxPath is Linux's PATH_MAX.
 	MaxPath = 4096
+	// MaxName is Linux's NAME_MAX.
+	MaxName = 255
 )
 
 // Upload stores entries in the sandbox. Each appears whole or not at all, in
@@ -56,12 +60,13 @@ const (
 type Upload struct {
 	stream *Stream
 	out    *bufio.Writer
+	buffer []byte
 }
 
 // Upload starts one. Names are relative to root, or absolute.
 func (s *Session) Upload(root string) *Upload {
 	stream := s.open(nil, "upload", root)
-	return &Upload{stream, bufio.NewWriter(stream)}
+	return &Upload{stream: stream, out: bufio.NewWriterSize(stream, chunkSize)}
 }
 
 // Add sends an entry. A file's content must have exactly its Size.
@@ -79,11 +84,18 @@ func (u *Upload) Add(e Entry, content io.Reader) error {
 	if _, err := u.out.Write(append(append(head, e.Name...), e.Target...)); err != nil || e.Kind != File {
 		return err
 	}
-	// The wrapper hides ReadFrom, which would send the content in pieces of the buffer's small size.
-	n, err := io.CopyBuffer(struct{ io.Writer }{u.out}, io.LimitReader(content, e.Size+1), make([]byte, min(e.Size+1, chunkSize)))
+	if size := min(e.Size+1, chunkSize); int64(len(u.buffer)) < size {
+		u.buffer = make([]byte, size)
+	}
+	// The wrapper hides ReadFrom, which would bypass the buffer and send small files in frames of their own.
+	n, err := io.CopyBuffer(struct{ io.Writer }{u.out}, io.LimitReader(content, e.Size), u.buffer)
 	if err != nil {
 		return err
-	} else if n != e.Size {
+	}
+	// A byte too many is never sent, since the init would take it for the mark that the file is whole.
+	if more, err := io.ReadFull(content, u.buffer[:1]); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	} else if n != e.Size || more > 0 {
 		return fmt.Errorf("%q: %w", e.Name, ErrWrongSize)
 	}
 	return u.out.WriteByte(1)
@@ -112,11 +124,20 @@ const (
 	OneFile Selection = "file"
 	// Tree is all below a folder.
 	Tree Selection = "tree"
+	// LinkedTree is a Tree in which a file with several names has its content once.
+	LinkedTree Selection = "linked tree"
 	// Names is the regular files below a folder, without their content.
 	Names Selection = "names"
 	// Changes is the files of the workspace that differ from the last Snapshot.
 	Changes Selection = "changes"
+
+	// These two hold entries of every kind, without content.
+	oneStatus Selection = "stat"
+	listing   Selection = "list"
 )
+
+func (s Selection) isTree() bool   { return s == Tree || s == LinkedTree }
+func (s Selection) isStatus() bool { return s == oneStatus || s == listing }
 
 // Snapshot has the init note what the workspace holds, ahead of whatever is asked next.
 func (s *Session) Snapshot() { s.open(nil, "snapshot") }
@@ -131,17 +152,19 @@ type Download struct {
 	filesLeft int
 	bytesLeft int64
 
-	last    string
-	folders map[string]bool
+	last string
+	// kinds holds the folders so far and, in a LinkedTree, the files.
+	kinds map[string]Kind
 	// left is what remains of the current file, its last byte included.
 	left int64
 }
 
 // Download starts one. Files past the caps come as TooMany or TooBig.
-func (s *Session) Download(selection Selection, path string, maxFiles int, maxBytes int64) *Download {
+func (s *Session) Download(selection Selection, path string, maxFiles int, maxBytes int64, arguments ...string) *Download {
+	fields := []string{"download", string(selection), path, strconv.Itoa(maxFiles), strconv.FormatInt(maxBytes, 10)}
 	return &Download{
-		stream:    s.open(nil, "download", string(selection), path, strconv.Itoa(maxFiles), strconv.FormatInt(maxBytes, 10)),
-		selection: selection, filesLeft: maxFiles, bytesLeft: maxBytes, folders: map[string]bool{".": true},
+		stream:    s.open(nil, append(fields, arguments...)...),
+		selection: selection, filesLeft: maxFiles, bytesLeft: maxBytes, kinds: map[string]Kind{".": Folder},
 	}
 }
 
@@ -173,23 +196,31 @@ func (d *Download) Next() (Entry, error) {
 func (d *Download) admit(e Entry) error {
 	switch e.Kind {
 	case NotRegular, Unreadable, TooMany, TooBig:
-		return nil // only ever shown as text
+		if !d.selection.isStatus() {
+			return nil // only ever shown as text
+		}
 	case Folder, Link:
-		if d.selection != Tree {
+		if !d.selection.isTree() && !d.selection.isStatus() {
 			return protocolError("a folder or a link where files were asked for")
+		}
+	case HardLink:
+		if d.kinds[e.Target] != File {
+			return protocolError("a hard link to %.100q", e.Target)
 		}
 	case File:
 	default:
 		return protocolError("an entry of the kind %q", e.Kind)
 	}
-	if !isRelative(e.Name) || len(e.Target) > MaxPath || e.Name <= d.last || d.selection == Tree && !d.folders[path.Dir(e.Name)] {
+	misplaced := d.selection.isTree() && d.kinds[path.Dir(e.Name)] != Folder ||
+		d.selection.isStatus() && (strings.Contains(e.Name, "/") || len(e.Name) > MaxName)
+	if !isRelative(e.Name) || len(e.Target) > MaxPath || e.Name <= d.last || misplaced {
 		return protocolError("an entry named %.100q", e.Name)
 	}
 	d.last = e.Name
-	if e.Kind == Folder {
-		d.folders[e.Name] = true
+	if e.Kind == Folder || d.selection == LinkedTree {
+		d.kinds[e.Name] = e.Kind
 	}
-	if e.Kind == File && d.selection != Names {
+	if e.Kind == File && d.selection != Names && !d.selection.isStatus() {
 		if d.filesLeft == 0 || e.Size > d.bytesLeft {
 			return protocolError("files past the limits")
 		}

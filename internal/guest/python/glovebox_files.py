@@ -1,4 +1,8 @@
-"""Carries files into and out of the sandbox, as the entries that tree.go describes."""
+"""Carries files into and out of the sandbox, as the entries that tree.go describes.
+
+The code chooses where links lead, and this process alone can open its own entries
+in /proc. So all that is read or changed is first opened, and refused if it is there.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +15,19 @@ from glovebox_stream import CHUNK, Stream, runnable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Generator, Iterator
+    from collections.abc import Callable, Generator, Iterator
 
 WORKSPACE = b"/workspace"
-FILE, FOLDER, LINK = b"fdl"
+FILE, FOLDER, LINK, HARD_LINK = b"fdlh"
 # In place of an entry that stays behind, and why.
 NOT_REGULAR, UNREADABLE, TOO_MANY, TOO_BIG = b"kunb"
 ENTRY_HEADER = 23
+NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+# Follows no link, and does not wait for a pipe's writer.
+READ_PLAINLY = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+PROC = os.stat("/proc/self").st_dev
+UMASK = os.umask(0)
+os.umask(UMASK)
 
 CLOCK_REALTIME_COARSE = 5
 LONGEST_TICK_NS = 20_000_000
@@ -26,19 +36,53 @@ LONGEST_TICK_NS = 20_000_000
 _before: dict[bytes, tuple[tuple[int, ...], int | None]] = {}
 
 
+def outside_proc(fd: int) -> int:
+    if os.fstat(fd).st_dev == PROC:
+        os.close(fd)
+        raise OSError(errno.EACCES, "")
+    return fd
+
+
+def open_folder(path: bytes, make: bool = False) -> int:
+    try:
+        return outside_proc(os.open(path, os.O_PATH | os.O_DIRECTORY))
+    except FileNotFoundError:
+        if not make:
+            raise
+    above = b""
+    for name in path.split(b"/"):  # os.makedirs recurses, and a deep path would end the init
+        above += name + b"/"
+        if not os.path.isdir(above):
+            os.mkdir(above)
+    return open_folder(path)
+
+
+def set_mode(folder: int, name: bytes, mode: int) -> None:
+    """Follows no link, which chmod itself cannot promise."""
+    fd = outside_proc(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder))
+    try:
+        if stat.S_ISLNK(os.fstat(fd).st_mode):
+            raise OSError(errno.ELOOP, "")
+        os.chmod(f"/proc/self/fd/{fd}", mode)
+    finally:
+        os.close(fd)
+
+
 class Upload(Stream):
     """Stores the entries that arrive below a folder, and closes with the first error."""
 
     def __init__(self, number: int, root: bytes) -> None:
         super().__init__(number)
-        self.root = root
-        self.buffer = bytearray()
+        self.root = root + b"/"
+        self.buffer, self.at = b"", 0
         self.folders: list[tuple[bytes, int, int]] = []
+        # The folder of the latest entry stays open, since the next is usually in it too.
+        self.folder, self.folder_path = -1, b""
         self.steps = self.store()
         next(self.steps)
 
     def on_data(self, data: bytes) -> None:
-        self.buffer += data
+        self.buffer, self.at = self.buffer[self.at :] + data, 0
         self.consumed(len(data))
         try:
             next(self.steps)
@@ -48,79 +92,121 @@ class Upload(Stream):
     def on_finish(self) -> None:
         try:
             # Last, and children first: a folder may be read-only, and filling it changes its time.
-            for path, mode, mtime in reversed(self.folders):
-                _set_attributes(path, mode, mtime)
+            for path, mode, mtime in sorted(self.folders, key=lambda folder: -len(folder[0])):
+                self.enter(path)
+                if mtime:
+                    os.utime(".", ns=(mtime, mtime), dir_fd=self.folder)
+                set_mode(self.folder, b".", mode)
         except OSError as error:
-            self.close(error)
+            self.close(OSError(error.errno, "", path))
         self.close()
+        self.on_close()
 
     def on_close(self) -> None:
         self.steps.close()
 
-    def take(self, size: int) -> Generator[None, None, bytes]:
-        while len(self.buffer) < size:
-            yield
-        data = bytes(self.buffer[:size])
-        del self.buffer[:size]
-        return data
+    def resolve(self, name: bytes) -> bytes:
+        return name if name[:1] == b"/" else self.root + name
+
+    def enter(self, path: bytes) -> None:
+        folder = open_folder(path, make=True)
+        if self.folder >= 0:
+            os.close(self.folder)
+        self.folder, self.folder_path = folder, path
 
     def store(self) -> Generator[None, None, None]:
-        while True:
-            head = yield from self.take(ENTRY_HEADER)
-            mode, mtime, size, name_size, link_size = (
-                int.from_bytes(head[start:end], "big", signed=True)
-                for start, end in ((1, 3), (3, 11), (11, 19), (19, 21), (21, 23))
-            )
-            path = os.path.join(self.root, (yield from self.take(name_size)))
-            link = yield from self.take(link_size)
-            # Renamed once whole, so that a file that does not fit, or never ends, leaves the old one as it was.
-            part = b"%s/.part-%d" % (os.path.dirname(path), time.monotonic_ns())
-            try:
-                folder = path if head[0] == FOLDER else os.path.dirname(path)
-                if not os.path.isdir(folder):
-                    os.makedirs(folder)
-                if head[0] == FOLDER:
+        """Runs for each of many small files, so it makes few calls."""
+        path = b""
+        try:
+            while True:
+                while len(self.buffer) < self.at + ENTRY_HEADER:
+                    yield
+                head = int.from_bytes(self.buffer[self.at : self.at + ENTRY_HEADER], "big")
+                kind, mode, size, name_size = head >> 176, head >> 160 & 0xFFFF, head >> 32 & (1 << 64) - 1, head >> 16 & 0xFFFF
+                mtime = (head >> 96 & (1 << 63) - 1) - (head >> 96 & 1 << 63)
+                length = ENTRY_HEADER + name_size + (head & 0xFFFF)
+                while len(self.buffer) < self.at + length:
+                    yield
+                texts = self.buffer[self.at + ENTRY_HEADER : self.at + length]
+                self.at += length
+                path = self.resolve(texts[:name_size])
+                if kind == FOLDER:
+                    self.enter(path)
                     self.folders.append((path, mode, mtime))
                     continue
-                if head[0] == LINK:
-                    os.symlink(link, part)
-                else:
-                    yield from self.fill(part, size)
-                _set_attributes(part, -1 if head[0] == LINK else mode, mtime)
-                os.rename(part, path)
-                part = b""
-            except OSError as error:
-                raise OSError(error.errno, "", path) from None
-            finally:
-                if part and os.getpid() == 1 and os.path.lexists(part):  # a forked worker closes this generator too
-                    os.unlink(part)
+                parent, _, name = path.rpartition(b"/")
+                if parent != self.folder_path or self.folder < 0:
+                    self.enter(parent or b"/")
+                if kind != FILE or len(self.buffer) <= self.at + size or not self.create(name, mode, mtime, size):
+                    yield from self.replace(kind, name, mode, mtime, size, texts[name_size:])
+        except OSError as error:
+            raise OSError(error.errno, "", path) from None
+        finally:
+            if self.folder >= 0 and os.getpid() == 1:  # a forked worker closes this generator too
+                os.close(self.folder)
 
-    def fill(self, path: bytes, size: int) -> Generator[None, None, None]:
-        with open(path, "xb", buffering=0) as file:
-            while size:
-                while not self.buffer:
+    def create(self, name: bytes, mode: int, mtime: int, size: int) -> bool:
+        """Writes a file that has arrived whole straight to its place, unless the name is taken."""
+        try:
+            fd = os.open(name, NEW_FILE, mode, dir_fd=self.folder)
+        except FileExistsError:
+            return False
+        try:
+            end = self.at + size
+            while self.at < end:
+                self.at += os.write(fd, self.buffer[self.at : end])
+            self.at += 1
+            if mode & UMASK:
+                os.fchmod(fd, mode)
+            if mtime:
+                os.utime(fd, ns=(mtime, mtime))
+        except OSError:
+            os.unlink(name, dir_fd=self.folder)
+            raise
+        finally:
+            os.close(fd)
+        return True
+
+    def replace(self, kind: int, name: bytes, mode: int, mtime: int, size: int, link: bytes) -> Generator[None, None, None]:
+        """Renames the entry once it is whole, so that one that does not fit, or never ends, leaves the old one as it was."""
+        folder, part = self.folder, b".part-%d" % time.monotonic_ns()
+        try:
+            if kind == LINK:
+                os.symlink(link, part, dir_fd=folder)
+            elif kind == HARD_LINK:
+                os.link(self.resolve(link), part, dst_dir_fd=folder, follow_symlinks=False)
+            else:
+                with open(os.open(part, NEW_FILE, 0o600, dir_fd=folder), "wb", buffering=0) as file:
+                    os.fchmod(file.fileno(), mode)
+                    while size:
+                        while self.at == len(self.buffer):
+                            yield
+                        written = file.write(self.buffer[self.at : self.at + size])
+                        self.at, size = self.at + written, size - written
+                while self.at == len(self.buffer):  # the supervisor sends the last byte only if the content was whole
                     yield
-                written = file.write(self.buffer[:size])
-                del self.buffer[:written]
-                size -= written
-        yield from self.take(1)  # the supervisor sends the last byte only if the content was whole
-
-
-def _set_attributes(path: bytes, mode: int, mtime: int) -> None:
-    if mode >= 0:
-        os.chmod(path, mode)
-    if mtime:
-        os.utime(path, ns=(mtime, mtime), follow_symlinks=False)
+                self.at += 1
+            if mtime:
+                os.utime(part, ns=(mtime, mtime), dir_fd=folder, follow_symlinks=False)
+            os.rename(part, name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            try:
+                if os.getpid() == 1:
+                    os.unlink(part, dir_fd=folder)
+            except OSError:
+                pass  # it was renamed, or never made
 
 
 class Download(Stream):
     """Sends entries as fast as the window allows, a chunk at a turn."""
 
-    def __init__(self, number: int, what: bytes, root: bytes, count: bytes, room: bytes) -> None:
+    def __init__(self, number: int, what: bytes, root: bytes, count: bytes, room: bytes, *arguments: bytes) -> None:
         super().__init__(number)
         self.count, self.room = int(count), int(room)
-        self.pieces = {b"file": self.one, b"tree": self.tree, b"names": self.names, b"changes": self.changes}[what](root)
+        self.pieces = SELECTIONS[what](self, root, *arguments)
         self.buffer = b""
+        # The first name of each inode that has several, if hard links are to be kept.
+        self.inodes: dict[tuple[int, int], bytes] | None = None
         self.on_credit()
 
     def on_credit(self) -> None:
@@ -134,19 +220,21 @@ class Download(Stream):
         if self.window <= 0 or not self.open:
             runnable.discard(self.step)
             return
-        ended, failure = False, None
+        ended, failure, pieces, size = False, None, [self.buffer], len(self.buffer)
         try:
             for _ in range(256):  # a long walk yields empty pieces, so that it holds up nothing else
-                if len(self.buffer) >= CHUNK:
+                if size >= CHUNK:
                     break
-                self.buffer += next(self.pieces)
+                pieces.append(piece := next(self.pieces))
+                size += len(piece)
         except StopIteration:
             ended = True
         except OSError as error:
             ended, failure = True, error
-        if self.buffer:
-            self.send(self.buffer[:CHUNK])
-            self.buffer = self.buffer[CHUNK:]
+        if size:
+            data = b"".join(pieces)
+            self.send(data[:CHUNK])
+            self.buffer = data[CHUNK:]
         if ended:
             runnable.discard(self.step)
             self.close(failure)
@@ -156,98 +244,154 @@ class Download(Stream):
         yield from self.file(path, os.path.basename(path))
 
     def tree(self, root: bytes) -> Generator[bytes, None, None]:
-        if not stat.S_ISDIR(os.stat(root).st_mode):
-            raise OSError(errno.ENOTDIR, "", root)
-        for name, info in (yield from _walk(root, folders=True)):
-            if not info:
-                yield _entry(UNREADABLE, name)
-            elif stat.S_ISDIR(info.st_mode):
-                yield _entry(FOLDER, name, info)
-            elif stat.S_ISLNK(info.st_mode):
-                yield _entry(LINK, name, info, os.readlink(root + b"/" + name))
+        os.close(open_folder(root))
+        for name, kind in (yield from _walk(root)):
+            path = root + b"/" + name
+            if kind == FILE:
+                yield from self.file(path, name, may_vanish=True)
+            elif kind in (FOLDER, LINK):
+                try:
+                    parent, _, last = path.rpartition(b"/")
+                    folder = open_folder(parent)
+                    try:
+                        link = os.readlink(last, dir_fd=folder) if kind == LINK else b""
+                        yield entry(kind, name, os.lstat(last, dir_fd=folder), link)
+                    finally:
+                        os.close(folder)
+                except FileNotFoundError:
+                    if kind == FOLDER:  # it may be made again before the turn of what was in it
+                        yield _header(FOLDER, 0o755, time.time_ns(), 0, name, b"")
             else:
-                yield from self.file(root + b"/" + name, name)
+                yield entry(kind, name)
+
+    def linked_tree(self, root: bytes) -> Generator[bytes, None, None]:
+        self.inodes = {}
+        yield from self.tree(root)
 
     def names(self, root: bytes) -> Generator[bytes, None, None]:
-        for name, info in (yield from _walk(root)):
-            if info and stat.S_ISREG(info.st_mode):
-                yield _entry(FILE, name, info)
+        for name, info in _statuses(root, (yield from _walk(root))):
+            yield entry(FILE, name, info) if info and stat.S_ISREG(info.st_mode) else b""
 
     def changes(self, root: bytes) -> Generator[bytes, None, None]:
         """Sends what is new or changed since the snapshot."""
-        for name, info in (yield from _walk(root)):
+        for name, info in _statuses(root, (yield from _walk(root))):
             version, digest = _before.get(name, ((), None))
             if not info:
-                yield _entry(UNREADABLE, name)
+                yield entry(UNREADABLE, name)
             elif version == _version(info) and (digest is None or digest == _hash(root + b"/" + name)):
                 yield b""
             elif not stat.S_ISREG(info.st_mode):
-                yield _entry(NOT_REGULAR, name)
+                yield entry(NOT_REGULAR, name)
             else:
                 yield from self.file(root + b"/" + name, name)
 
-    def file(self, path: bytes, name: bytes) -> Iterator[bytes]:
+    def file(self, path: bytes, name: bytes, offset: int = 0, length: int = -1, may_vanish: bool = False) -> Iterator[bytes]:
         if self.count == 0:
-            yield _entry(TOO_MANY, name)
+            yield entry(TOO_MANY, name)
             return
         try:
-            file = open(path, "rb", buffering=0, opener=_open_plainly)
+            fd = os.open(path, READ_PLAINLY)
         except OSError as error:
-            yield _entry(NOT_REGULAR if error.errno in (errno.ELOOP, errno.EISDIR, errno.ENXIO) else UNREADABLE, name)
+            if not (may_vanish and error.errno == errno.ENOENT):
+                yield entry(NOT_REGULAR if error.errno in (errno.ELOOP, errno.ENXIO) else UNREADABLE, name)
             return
-        with file:
-            info = os.fstat(file.fileno())
-            if not stat.S_ISREG(info.st_mode) or info.st_size > self.room:
-                yield _entry(TOO_BIG if stat.S_ISREG(info.st_mode) else NOT_REGULAR, name)
+        try:
+            info = os.fstat(fd)
+            left = info.st_size - offset if offset < info.st_size else 0
+            if 0 <= length < left:
+                left = length
+            if info.st_dev == PROC or not stat.S_ISREG(info.st_mode):
+                yield entry(UNREADABLE if info.st_dev == PROC else NOT_REGULAR, name)
                 return
-            self.count, self.room, left, whole = self.count - 1, self.room - info.st_size, info.st_size, True
-            yield _entry(FILE, name, info)
+            if self.inodes is not None and info.st_nlink > 1:
+                first = self.inodes.setdefault((info.st_ino, info.st_mtime_ns), name)
+                if first != name:
+                    yield entry(HARD_LINK, name, info, first)
+                    return
+            if left > self.room:
+                yield entry(TOO_BIG, name)
+                return
+            self.count, self.room, whole = self.count - 1, self.room - left, b"\1"
+            ready = _header(FILE, info.st_mode, info.st_mtime_ns, left, name, b"")
             while left:
-                piece = file.read(min(left, CHUNK))
+                piece = os.pread(fd, left if left < CHUNK else CHUNK, offset)
                 if not piece:  # it has shrunk, and its size has been announced
-                    piece, whole = bytes(min(left, CHUNK)), False
-                left -= len(piece)
-                yield piece
-            yield bytes([whole])
+                    piece, whole = bytes(min(left, CHUNK)), b"\0"
+                left, offset, ready = left - len(piece), offset + len(piece), ready + piece
+                if left:
+                    yield ready
+                    ready = b""
+            yield ready + whole
+        finally:
+            os.close(fd)
 
 
-def _open_plainly(path: str, flags: int) -> int:
-    """Follows no link, and does not wait for a pipe's writer."""
-    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+# What a download can hold. glovebox_manage.py adds to these.
+SELECTIONS: dict[bytes, Callable[..., Generator[bytes, None, None]]] = {
+    b"file": Download.one,
+    b"tree": Download.tree,
+    b"linked tree": Download.linked_tree,
+    b"names": Download.names,
+    b"changes": Download.changes,
+}
 
 
-def _entry(kind: int, name: bytes, info: os.stat_result | None = None, link: bytes = b"") -> bytes:
-    mode, mtime, size = (info.st_mode & 0o777, info.st_mtime_ns, info.st_size * (kind == FILE)) if info else (0, 0, 0)
-    numbers = (kind, 1), (mode, 2), (mtime % (1 << 64), 8), (size, 8), (len(name), 2), (len(link), 2)
-    return b"".join(number.to_bytes(width, "big") for number, width in numbers) + name + link
+def entry(kind: int, name: bytes, info: os.stat_result | None = None, link: bytes = b"") -> bytes:
+    mode, mtime, size = (info.st_mode, info.st_mtime_ns, info.st_size * (kind == FILE)) if info else (0, 0, 0)
+    return _header(kind, mode, mtime, size, name, link)
 
 
-def _walk(root: bytes, folders: bool = False) -> Generator[bytes, None, list[tuple[bytes, os.stat_result | None]]]:
-    """Returns what is below a folder, sorted, following no link. What cannot be read has no status."""
-    found: dict[bytes, os.stat_result | None] = {}
+def _header(kind: int, mode: int, mtime: int, size: int, name: bytes, link: bytes) -> bytes:
+    head = ((kind << 16 | mode & 0o777) << 64 | mtime & (1 << 64) - 1) << 96 | size << 32 | len(name) << 16 | len(link)
+    return head.to_bytes(ENTRY_HEADER, "big") + name + link
+
+
+def scan(folder: int) -> list[tuple[bytes, int]]:
+    """Returns the names in a folder with their kinds, which on most filesystems takes no call for each."""
+    with os.scandir(b"/proc/self/fd/%d" % folder) as items:
+        return [
+            (
+                item.name,
+                LINK if item.is_symlink() else FILE if item.is_file() else FOLDER if item.is_dir() else NOT_REGULAR,
+            )
+            for item in items
+        ]
+
+
+def _walk(root: bytes) -> Generator[bytes, None, list[tuple[bytes, int]]]:
+    """Returns the names below a folder with their kinds, sorted, following no link."""
+    found: dict[bytes, int] = {}
     prefixes = [b""]
     while prefixes:
         prefix = prefixes.pop()
         try:
-            names = os.listdir(root + b"/" + prefix)
-        except OSError:
-            found[prefix[:-1]] = None
-            continue
-        for name in names:
-            name = prefix + name
+            folder = open_folder(root + b"/" + prefix)
             try:
-                info = os.lstat(root + b"/" + name)
-            except FileNotFoundError:
-                continue
-            except OSError:
-                found[name] = None
-                continue
-            if stat.S_ISDIR(info.st_mode):
-                prefixes.append(name + b"/")
-            if folders or not stat.S_ISDIR(info.st_mode):
-                found[name] = info
-            yield b""
+                items = scan(folder)
+            finally:
+                os.close(folder)
+        except OSError as error:
+            if error.errno != errno.ENOENT:
+                found[prefix[:-1]] = UNREADABLE
+            continue
+        for name, kind in items:
+            found[prefix + name] = kind
+            if kind == FOLDER:
+                prefixes.append(prefix + name + b"/")
+        yield b""
     return sorted(found.items())
+
+
+def _statuses(root: bytes, found: list[tuple[bytes, int]]) -> Iterator[tuple[bytes, os.stat_result | None]]:
+    """Leaves out folders, and what has gone since the walk. What cannot be read has no status."""
+    for name, kind in found:
+        try:
+            if kind != FOLDER:
+                yield name, None if kind == UNREADABLE else os.lstat(root + b"/" + name)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            yield name, None
 
 
 def _version(info: os.stat_result) -> tuple[int, ...]:
@@ -256,7 +400,7 @@ def _version(info: os.stat_result) -> tuple[int, ...]:
 
 def _hash(path: bytes) -> int:
     try:
-        with open(path, "rb", opener=_open_plainly) as file:
+        with open(outside_proc(os.open(path, READ_PLAINLY)), "rb") as file:
             return hash(file.read(CHUNK + 1))
     except OSError:
         return 0
@@ -276,7 +420,7 @@ def snapshot() -> None:
         found = end.value
     _before.clear()
     tick = time.clock_gettime_ns(CLOCK_REALTIME_COARSE)
-    for name, info in found:
+    for name, info in _statuses(WORKSPACE, found):
         if not info:
             continue
         recent = stat.S_ISREG(info.st_mode) and 0 <= info.st_mtime_ns - tick < LONGEST_TICK_NS

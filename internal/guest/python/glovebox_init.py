@@ -37,6 +37,14 @@ def check_processes() -> None:
         raise OSError(errno.ESRCH, "")
 
 
+def load(path: bytes, source: bytes) -> None:
+    """Adds a module that few sandboxes need, and that would slow the start of all."""
+    name = os.path.basename(path.decode())[:-3]
+    module = sys.modules[name] = type(sys)(name)
+    # As in boot.py, the flag that this module was compiled with stands in for the import.
+    exec(compile(source.replace(b"\nfrom __future__ ", b"\n# "), path, "exec"), vars(module))
+
+
 # What a stream can be opened for: a conversation, or an action whose stream closes with the outcome.
 STREAMS: dict[bytes, Callable[..., stream.Stream]] = {
     b"input": channel.Input,
@@ -48,7 +56,8 @@ STREAMS: dict[bytes, Callable[..., stream.Stream]] = {
     b"listen": sockets.Listener,
     b"dial": sockets.Dialer,
 }
-ACTIONS: dict[bytes, Callable[[], None]] = {
+ACTIONS: dict[bytes, Callable[..., None]] = {
+    b"load": load,
     b"snapshot": files.snapshot,
     b"kill all": process.kill_all,
     b"note processes": note_processes,
@@ -62,7 +71,7 @@ def on_open(number: int, payload: bytes) -> None:
         if name in STREAMS:
             STREAMS[name](number, *arguments)
         else:
-            ACTIONS[name]()
+            ACTIONS[name](*arguments)
             stream.send(stream.CLOSE, number)
     except OSError as error:
         stream.refuse(number, error)
