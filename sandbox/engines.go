@@ -11,6 +11,7 @@ import (
 	"github.com/glovebox/glovebox/internal/engine/docker"
 	"github.com/glovebox/glovebox/internal/engine/gvisor"
 	"github.com/glovebox/glovebox/internal/engine/native"
+	"github.com/glovebox/glovebox/internal/rootfs/dockerimage"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -53,7 +54,7 @@ func (r *Runner) findEngine(ctx context.Context, policy Policy) (engine.Engine, 
 		if err != nil {
 			return nil, spec.Image{}, err
 		}
-		img, _, err := daemon.Image(ctx, g.images, cmp.Or(policy.Image, docker.DefaultImage), false)
+		img, _, err := dockerimage.Get(ctx, daemon, g.images, cmp.Or(policy.Image, docker.DefaultImage), false)
 		return daemon.Engine(policy.Runtime), img, err
 	}
 

@@ -30,10 +30,6 @@ var layers = [][]string{
 	{"internal/spec", "internal/bytesize", "internal/jsonshape", "internal/telemetry", "internal/termsafe", "internal/testenv"},
 }
 
-// upward is the one import that goes against the order. A Docker daemon keeps its own images,
-// so that engine reads references, archives and logins with the image package.
-var upward = struct{ from, to string }{"internal/engine/docker", "internal/rootfs/image"}
-
 func within(pkg, folder string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }
 
 func layerOf(pkg string) int {
@@ -98,13 +94,10 @@ func TestImportsPointDownTheLayers(t *testing.T) {
 			t.Errorf("%s is in no layer; move it into one, or add it to the list", pkg)
 		}
 		for _, other := range imported {
-			if below := layerOf(other); below >= 0 && below < layerOf(pkg) && (pkg != upward.from || other != upward.to) {
+			if below := layerOf(other); below >= 0 && below < layerOf(pkg) {
 				t.Errorf("%s imports %s, which is in a layer above it", pkg, other)
 			}
 		}
-	}
-	if !slices.Contains(graph[upward.from], upward.to) {
-		t.Errorf("%s no longer imports %s; delete that exception", upward.from, upward.to)
 	}
 	for _, folder := range slices.Concat(layers...) {
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(graph)), func(pkg string) bool { return within(pkg, folder) }) {

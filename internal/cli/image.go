@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/engine/docker"
+	"github.com/glovebox/glovebox/internal/rootfs/dockerimage"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
 	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
@@ -112,7 +113,7 @@ func pullIntoDaemon(ctx context.Context, store *image.Store, names []string) err
 		names = []string{docker.DefaultImage}
 	}
 	return pullEach(names, func(name string) (image.Record, error) {
-		_, record, err := daemon.Image(ctx, store, name, true)
+		_, record, err := dockerimage.Get(ctx, daemon, store, name, true)
 		return record, err
 	})
 }

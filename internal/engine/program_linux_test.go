@@ -25,6 +25,7 @@ import (
 	"github.com/glovebox/glovebox/internal/engine/docker"
 	"github.com/glovebox/glovebox/internal/engine/gvisor"
 	"github.com/glovebox/glovebox/internal/engine/native"
+	"github.com/glovebox/glovebox/internal/rootfs/dockerimage"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
 	"github.com/glovebox/glovebox/internal/rootfs/image/imagetest"
 	"github.com/glovebox/glovebox/internal/spec"
@@ -72,7 +73,7 @@ func engineWith(t *testing.T, name, archive string) (engine.Engine, spec.Image) 
 	}
 	testenv.Setting(t, "DOCKER_HOST", "a daemon for tests")
 	daemon := must(docker.Connect())
-	img, _, err := daemon.Image(t.Context(), store, archive, false)
+	img, _, err := dockerimage.Get(t.Context(), daemon, store, archive, false)
 	if err != nil {
 		t.Fatal(err)
 	}

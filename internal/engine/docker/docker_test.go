@@ -3,7 +3,6 @@ package docker
 import (
 	"bufio"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -17,16 +16,12 @@ import (
 	"time"
 
 	"github.com/containerd/errdefs"
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/system"
 	"github.com/moby/moby/client"
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/enginetest"
-	"github.com/glovebox/glovebox/internal/rootfs/image"
-	"github.com/glovebox/glovebox/internal/rootfs/image/imagetest"
 	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
@@ -45,11 +40,11 @@ func connect(t *testing.T) (*Daemon, spec.Image) {
 	name := testenv.Setting(t, "GLOVEBOX_TEST_DOCKER_IMAGE", "an image of that daemon with python3")
 	d := must(Connect())
 	t.Cleanup(func() { d.Close() })
-	img, _, err := d.Image(t.Context(), image.NewStore(t.TempDir()), name, false)
-	if err != nil {
-		t.Fatal(err)
+	img, err := d.FindImage(t.Context(), name)
+	if img == nil {
+		t.Fatalf("the daemon has no image %s: %v", name, err)
 	}
-	return d, img
+	return d, spec.Image{Name: name, ID: img.ID, Env: img.Env}
 }
 
 func python(img spec.Image, code string) engine.Spec {
@@ -229,32 +224,6 @@ func TestNamedRuntime(t *testing.T) {
 			t.Errorf("SeparateKernel(%q) is %t", runtime, !want)
 		}
 	}
-}
-
-func TestAbsentImagesArePulledLoadedOrRefused(t *testing.T) {
-	d, _ := connect(t)
-	registry, store := imagetest.NewRegistry(t), image.NewStore(t.TempDir())
-	pushed := imagetest.Image(t, imagetest.Layer(t, "id="+rand.Text()))
-	file := filepath.Join(t.TempDir(), "my image.tar")
-	if err := tarball.WriteToFile(file, must(name.NewTag("glovebox-test:not-taken")), pushed); err != nil {
-		t.Fatal(err)
-	}
-	for text, digest := range map[string]fmt.Stringer{registry.Push(t, "app:1", pushed): must(pushed.Digest()), file: must(pushed.ConfigName())} {
-		img, record, err := d.Image(t.Context(), store, text, false)
-		if err != nil || record.Digest != digest.String() || !record.Created.Equal(imagetest.Built) {
-			t.Fatalf("%s: %+v, %v", text, record, err)
-		}
-		if _, err := d.inspect(t.Context(), "glovebox-test:not-taken"); err == nil {
-			t.Error("the archive's own tag reached the daemon")
-		}
-		_, err = d.Engine("").Start(t.Context(), python(img, ""))
-		wantRefusal(t, err, "has no python3")
-		forget(d, img.ID)
-	}
-	_, _, err := d.Image(t.Context(), store, registry.Host+"/absent:1", false)
-	wantRefusal(t, err, "docker pull "+registry.Host+"/absent:1")
-	_, _, err = d.Image(t.Context(), store, file+".absent.tar", false)
-	wantRefusal(t, err, "does not exist")
 }
 
 func TestDaemonThatCannotEnforceALimitIsRefused(t *testing.T) {

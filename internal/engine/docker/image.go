@@ -2,112 +2,85 @@ package docker
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/moby/moby/client"
 
-	"github.com/glovebox/glovebox/internal/rootfs/image"
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // DefaultImage is what a run stands on when its policy names no image.
 const DefaultImage = "python:3.12-slim"
 
-// Image returns the daemon's image that text names. One that the daemon lacks,
-// or any if refresh is set, is pulled by the daemon or sent to it from an archive.
-// The store only reads archives and shows progress; nothing is kept in it.
-func (d *Daemon) Image(ctx context.Context, store *image.Store, text string, refresh bool) (spec.Image, image.Record, error) {
-	ref, err := image.Parse(text)
-	if err != nil {
-		return spec.Image{}, image.Record{}, err
-	}
-	name, obtain := text, d.pull
-	if image.IsArchive(text) {
-		name, obtain = fmt.Sprintf("glovebox-archive:%.16x", sha256.Sum256([]byte(ref.String()+ref.Stamp()))), d.load
-	}
-	found, err := d.inspect(ctx, name)
-	if errdefs.IsNotFound(err) || err == nil && refresh {
-		if err := obtain(ctx, store, ref, name); err != nil {
-			return spec.Image{}, image.Record{}, err
-		}
-		found, err = d.inspect(ctx, name)
-	}
-	if err != nil {
-		return spec.Image{}, image.Record{}, d.explain("find the image "+text, err)
-	}
+// Image is one that the daemon has.
+type Image struct {
+	// ID is what the engine starts a container from.
+	ID string
+	// RepoDigests are the references, with digests, under which it was pulled.
+	RepoDigests []string
+	Size        int64
+	// Created is zero if the image claims no time.
+	Created time.Time
+	Env     []string
+}
 
-	record := image.Record{Reference: ref.String(), Digest: found.ID, Size: found.Size}
-	record.Created, _ = time.Parse(time.RFC3339Nano, found.Created) // zero if the image claims no time
-	for _, pinned := range found.RepoDigests {
-		if repository, digest, _ := strings.Cut(pinned, "@"); strings.HasPrefix(ref.String(), repository+":") || ref.String() == pinned {
-			record.Digest = digest
-		}
+// Progress is told how many bytes of a pull or a load have arrived.
+type Progress func(done, total int64)
+
+// FindImage returns the daemon's image of that name, or nil if it has none.
+func (d *Daemon) FindImage(ctx context.Context, name string) (*Image, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	found, err := d.api.ImageInspect(ctx, name)
+	if errdefs.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, d.explain("find the image "+name, err)
 	}
-	img := spec.Image{Name: record.Name(), ID: found.ID, Created: record.Created}
+	img := &Image{ID: found.ID, RepoDigests: found.RepoDigests, Size: found.Size}
+	img.Created, _ = time.Parse(time.RFC3339Nano, found.Created)
 	if found.Config != nil {
 		img.Env = found.Config.Env
 	}
-	return img, record, nil
+	return img, nil
 }
 
-func (d *Daemon) inspect(ctx context.Context, name string) (client.ImageInspectResult, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	return d.api.ImageInspect(ctx, name)
-}
-
-func (d *Daemon) pull(ctx context.Context, store *image.Store, ref image.Reference, name string) error {
-	login, err := ref.RegistryAuth()
-	if err != nil {
-		return err
-	}
+// PullImage has the daemon fetch an image, with a login encoded as its API asks.
+func (d *Daemon) PullImage(ctx context.Context, name, login string, progress Progress) error {
 	messages, err := d.api.ImagePull(ctx, name, client.ImagePullOptions{RegistryAuth: login})
 	if err == nil {
-		err = follow(messages, image.NewMeter(store.Progress, ref.String()))
+		err = follow(messages, progress)
 	}
 	if err != nil && ctx.Err() == nil {
 		return &spec.RefusedError{
-			Cause: fmt.Sprintf("the Docker daemon could not pull the image %s (%s)", ref, words(err)),
-			Fix:   fmt.Sprintf("check the name and run `docker pull %s`, or name another image", ref),
+			Cause: fmt.Sprintf("the Docker daemon could not pull the image %s (%s)", name, words(err)),
+			Fix:   fmt.Sprintf("check the name and run `docker pull %s`, or name another image", name),
 		}
 	}
 	return err
 }
 
-func (d *Daemon) load(ctx context.Context, store *image.Store, ref image.Reference, tag string) error {
-	archive, sink := io.Pipe()
-	exported := make(chan error, 1)
-	go func() {
-		err := store.Export(ctx, ref, tag, sink)
-		sink.CloseWithError(err)
-		exported <- err
-	}()
+// LoadImage sends the daemon an archive such as `docker save` writes. The name is only for errors.
+func (d *Daemon) LoadImage(ctx context.Context, name string, archive io.Reader, progress Progress) error {
 	messages, err := d.api.ImageLoad(ctx, archive)
 	if err == nil {
-		err = follow(messages, image.NewMeter(store.Progress, ref.String()))
-	}
-	archive.Close()
-	if cause := <-exported; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
-		return cause
+		err = follow(messages, progress)
 	}
 	if err != nil && ctx.Err() == nil {
-		return &spec.RefusedError{Cause: fmt.Sprintf("the Docker daemon could not load the image %s (%s)", ref, words(err)), Fix: "get a fresh copy"}
+		return &spec.RefusedError{Cause: fmt.Sprintf("the Docker daemon could not load the image %s (%s)", name, words(err)), Fix: "get a fresh copy"}
 	}
 	return err
 }
 
 // follow reads the daemon's account of a pull or a load, where errors come too.
-func follow(messages io.ReadCloser, meter *image.Meter) error {
+func follow(messages io.ReadCloser, progress Progress) error {
 	defer messages.Close()
-	defer meter.Clear()
 	layers := map[string]jsonstream.Progress{}
 	for decoder := json.NewDecoder(messages); ; {
 		var message jsonstream.Message
@@ -126,6 +99,6 @@ func follow(messages io.ReadCloser, meter *image.Meter) error {
 		for _, layer := range layers {
 			done, total = done+layer.Current, total+layer.Total
 		}
-		meter.Show(done, total)
+		progress(done, total)
 	}
 }

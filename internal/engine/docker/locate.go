@@ -11,14 +11,14 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/engine/docker/dockerconfig"
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // locate chooses a daemon: DOCKER_HOST, then Docker's context, then Podman's
 // CONTAINER_HOST, then the first of the usual sockets that exists.
 func locate() ([]client.Opt, error) {
-	dir := image.DockerConfigDir()
+	dir := dockerconfig.Dir()
 	if host := os.Getenv("DOCKER_HOST"); host != "" {
 		certificates := os.Getenv("DOCKER_CERT_PATH")
 		if os.Getenv("DOCKER_TLS_VERIFY") != "" {
@@ -28,7 +28,7 @@ func locate() ([]client.Opt, error) {
 	}
 	name := os.Getenv("DOCKER_CONTEXT")
 	if name == "" && dir != "" {
-		config, err := image.ReadDockerConfig(filepath.Join(dir, "config.json"))
+		config, err := dockerconfig.Read(filepath.Join(dir, "config.json"))
 		if err != nil {
 			return nil, err
 		}

@@ -1,12 +1,9 @@
 package image
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -15,22 +12,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 
-	"github.com/glovebox/glovebox/internal/spec"
+	"github.com/glovebox/glovebox/internal/engine/docker/dockerconfig"
 )
-
-// DockerConfig is what Glovebox reads of Docker's config.json and Podman's auth.json.
-type DockerConfig struct {
-	Auths          map[string]authn.AuthConfig `json:"auths"`
-	CredsStore     string                      `json:"credsStore"`
-	CredHelpers    map[string]string           `json:"credHelpers"`
-	CurrentContext string                      `json:"currentContext"`
-}
-
-// DockerConfigDir returns the folder of Docker's client, or "" if there is no home.
-func DockerConfigDir() string {
-	home, _ := os.UserHomeDir()
-	return cmp.Or(os.Getenv("DOCKER_CONFIG"), below(home, ".docker"))
-}
 
 // below joins, but never turns a missing folder into the working one.
 func below(folder, name string) string {
@@ -40,23 +23,6 @@ func below(folder, name string) string {
 	return filepath.Join(folder, name)
 }
 
-// ReadDockerConfig reads such a file. One that is missing or blank holds nothing.
-func ReadDockerConfig(file string) (DockerConfig, error) {
-	var config DockerConfig
-	text, err := os.ReadFile(file)
-	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\xef\xbb\xbf")))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
-		return config, nil
-	}
-	if err != nil {
-		return config, &spec.RefusedError{Cause: err.Error(), Fix: "make the file readable, or set DOCKER_CONFIG to another folder"}
-	}
-	if json.Unmarshal(text, &config) != nil { // the decoder's words may quote a password
-		return config, &spec.RefusedError{Cause: file + " is not a Docker configuration in UTF-8 JSON", Fix: "repair it or move it away"}
-	}
-	return config, nil
-}
-
 // findLogin returns the first login for the repository in the usual files.
 // Credential helpers are programs, and nothing but an engine starts one, so it
 // only returns the name of the helper that Docker would have asked.
@@ -64,11 +30,11 @@ func findLogin(repository name.Repository) (login authn.AuthConfig, helper strin
 	home, _ := os.UserHomeDir()
 	for _, file := range []string{
 		os.Getenv("REGISTRY_AUTH_FILE"),
-		below(DockerConfigDir(), "config.json"),
+		below(dockerconfig.Dir(), "config.json"),
 		below(os.Getenv("XDG_RUNTIME_DIR"), "containers/auth.json"),
 		below(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), below(home, ".config")), "containers/auth.json"),
 	} {
-		config, err := ReadDockerConfig(file)
+		config, err := dockerconfig.Read(file)
 		if err != nil {
 			return login, "", err
 		}
