@@ -3,10 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/native"
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/termsafe"
@@ -34,7 +37,7 @@ it. Nothing is changed. The exit status is 1 if no sandbox can start.`,
 			defer runner.Close()
 			result, err := runner.Run(cmd.Context(), sandbox.Request{Language: sandbox.Shell, Code: extrasScript, Policy: profile.Policy})
 			if refusal := (*sandbox.RefusedError)(nil); errors.As(err, &refusal) {
-				printAdvice(refusal, profile.Policy.EngineName())
+				printAdvice(os.Stdout, refusal, profile.Policy.EngineName(), native.Advise())
 				return exitCode(1)
 			} else if err != nil {
 				return err
@@ -50,20 +53,22 @@ it. Nothing is changed. The exit status is 1 if no sandbox can start.`,
 	return cmd
 }
 
-func printAdvice(refusal *sandbox.RefusedError, engine string) {
-	fmt.Printf("No sandbox can start on the %s engine: %s.\n", engine, termsafe.Line(refusal.Cause))
-	advice := native.Advise()
-	if engine == sandbox.Docker || engine == sandbox.GVisor && !strings.Contains(refusal.Fix, "glovebox setup") {
+// printAdvice explains a refusal. The advice is for the native engine, and gVisor needs some of the same things.
+func printAdvice(out io.Writer, refusal *sandbox.RefusedError, engineName string, advice []engine.Advice) {
+	fmt.Fprintf(out, "No sandbox can start on the %s engine: %s.\n", engineName, termsafe.Line(refusal.Cause))
+	sentHere := errors.Is(refusal, engine.ErrHostSetup)
+	if engineName == sandbox.Docker || engineName == sandbox.GVisor && !sentHere {
 		advice = nil
 	}
 	for _, item := range advice {
-		fmt.Printf("\nThis host lacks %s.\n\n%s\n", item.Lack, item.Commands)
+		fmt.Fprintf(out, "\nThis host lacks %s.\n\n%s\n", item.Lack, item.Commands)
 	}
 	if len(advice) > 0 {
 		return
 	}
-	if strings.Contains(refusal.Fix, "glovebox setup") {
-		refusal.Fix = "none that Glovebox knows; a security module or an outer sandbox may be in the way, and --engine docker may work"
+	fix := refusal.Fix
+	if sentHere { // its own fix is to run this command
+		fix = "none that Glovebox knows; a security module or an outer sandbox may be in the way, and --engine docker may work"
 	}
-	fmt.Printf("\nThe fix: %s.\n", termsafe.Line(refusal.Fix))
+	fmt.Fprintf(out, "\nThe fix: %s.\n", termsafe.Line(fix))
 }

@@ -44,7 +44,7 @@ func refuseNamespaces(errno syscall.Errno) error {
 	case idsAreShort():
 		return &spec.RefusedError{Cause: "root in this container has no spare user ids to give a sandbox", Fix: "run Glovebox as a plain user"}
 	}
-	return &spec.RefusedError{Cause: cause, Fix: seeSetup}
+	return spec.Refuse(engine.ErrHostSetup, cause, seeSetup)
 }
 
 // explain turns the child's last words into a refusal, where they have a known cause.
@@ -64,7 +64,7 @@ func explain(launch engine.Spec) func(string) error {
 		case denied && appArmorRestricts():
 			return refuseNamespaces(syscall.EPERM)
 		case denied:
-			return &spec.RefusedError{Cause: "this host denied a step of building the sandbox (" + said + ")", Fix: seeSetup}
+			return spec.Refuse(engine.ErrHostSetup, "this host denied a step of building the sandbox ("+said+")", seeSetup)
 		case errno == syscall.ENOSYS:
 			return &spec.RefusedError{Cause: "this kernel lacks a call that the sandbox needs (" + said + ")", Fix: "use Linux 5.12 or later, or --engine docker"}
 		}

@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/spec"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+func TestSetupGivesTheFixThatFitsTheRefusal(t *testing.T) {
+	host := spec.Refuse(engine.ErrHostSetup, "no cgroup", "ask setup")
+	other := &sandbox.RefusedError{Cause: "no runsc", Fix: "install runsc"}
+	linger := []engine.Advice{{Lack: "a session", Commands: "loginctl enable-linger"}}
+	for _, c := range []struct {
+		refusal *sandbox.RefusedError
+		advice  []engine.Advice
+		want    string
+	}{
+		{host, linger, "loginctl enable-linger"},
+		{host, nil, "The fix: none that Glovebox knows"},
+		{other, linger, "The fix: install runsc."},
+	} {
+		var out strings.Builder
+		if printAdvice(&out, c.refusal, sandbox.GVisor, c.advice); !strings.Contains(out.String(), c.want) {
+			t.Errorf("got %q, want %q in it", out.String(), c.want)
+		}
+	}
+}
