@@ -75,6 +75,7 @@ func (i *install) resolve(ctx context.Context) (*Sealed, error) {
 		return nil, fmt.Errorf("make a folder for the packages: %w", err)
 	}
 	err = i.receive(ctx, job, sealed)
+	gate.proxy.Close() // an open proxy could still decide something after the drain, and the record would miss it
 	sealed.Network = gate.proxy.Drain()
 	sealed.Log += explain(sealed.Network, sealed.Failed)
 	if sealed.Failed && gate.unwelcome.Load() {
