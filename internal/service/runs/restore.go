@@ -47,9 +47,20 @@ func restore(run *store.Run, profileOf func(string) (Profile, error), lookup fun
 	return req, nil
 }
 
-// reload is restore, with files that can be read.
+// reload is restore, with files that can be read. It checks that the store has each one,
+// since a run that found out only after it had begun would have spent its approval.
 func (s *Service) reload(ctx context.Context, run *store.Run, lookup func(name string) string) (sandbox.Request, error) {
 	req, err := restore(run, s.profile, lookup)
+	if err != nil {
+		return req, err
+	}
 	s.LoadFiles(ctx, req.Files)
-	return req, err
+	for _, f := range req.Files {
+		content, err := f.Open() // this looks the file up, and reads none of it
+		if err != nil {
+			return req, fmt.Errorf("load the input %q: %w", f.Path, err)
+		}
+		content.Close()
+	}
+	return req, nil
 }
