@@ -110,8 +110,8 @@ func receiveFile(entry guest.Entry, content io.Reader, save SaveFunc) (File, err
 	from := &stickyReader{from: io.TeeReader(content, sum)}
 	var err error
 	if save == nil {
-		file.Content = make([]byte, entry.Size)
-		_, _ = io.ReadFull(from, file.Content) // the reader keeps the error
+		// The size is only a claim, so memory is taken as the bytes come. The reader keeps the error.
+		file.Content, _ = io.ReadAll(from)
 	} else if file.Open, err = save(entry.Name, from); err != nil && (from.err == nil || errors.Is(from.err, io.EOF)) {
 		return file, &saveError{entry.Name, err}
 	}

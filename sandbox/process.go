@@ -66,9 +66,7 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 		t.judge()
 		release()
 		delivered()
-		if p.err = t.conclude(p.result, cmd.Argv[0]); p.err != nil {
-			p.result = nil
-		}
+		p.err = t.conclude(p.result, cmd.Argv[0])
 	}()
 	return p, nil
 }

@@ -27,13 +27,10 @@ func outOfMemory(r *Result) {
 }
 
 // conclude puts the supervisor's verdict above the init's exit status, and that
-// above the harness's reports. Only a failure of the engine is an error. All
-// that a sandbox can bring about is a result, or code could keep its output and
-// its connections out of the record.
+// above the harness's reports. Only a failure of the engine is an error, and
+// even then the result is filled, or code could keep its output and its
+// connections out of the record.
 func (t *task) conclude(r *Result, program string) error {
-	if err := t.sandbox.session.Err(); t.lost != nil && t.verdict == "" && err != nil && !errors.Is(err, guest.ErrEnded) && !errors.Is(err, guest.ErrProtocol) {
-		return fmt.Errorf("the sandbox ended before its code did: %w", err)
-	}
 	r.Stdout, r.Stderr, r.Truncated = t.stdout.String(), t.stderr.String(), t.stdout.cut() || t.stderr.cut()
 	r.Usage = Usage{
 		WallMS:      t.wall.Milliseconds(),
@@ -70,6 +67,10 @@ func (t *task) conclude(r *Result, program string) error {
 	r.Displays = append(r.Displays, t.reports.Displays...)
 	if t.reports.Dropped {
 		r.Warnings = append(r.Warnings, "displays were left out: a run keeps 100, of at most 8 MiB each and 16 MiB in all")
+	}
+	if err := t.sandbox.session.Err(); t.lost != nil && t.verdict == "" && err != nil && !errors.Is(err, guest.ErrEnded) && !errors.Is(err, guest.ErrProtocol) {
+		r.Status, r.Error = StatusInterrupted, nil
+		return fmt.Errorf("the sandbox ended before its code did: %w", err)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,9 @@ import (
 //
 // However the code ends, a timeout, a failed install and a canceled context
 // included, that is a Result. An error is a *RequestError, a *RefusedError or
-// a failure of Glovebox itself.
+// a failure of Glovebox itself. One that interrupts the code, such as a lost
+// daemon or a failed SaveFile, comes with a Result that has its output and its
+// network decisions.
 func (r *Runner) Run(ctx context.Context, req Request) (*Result, error) {
 	return r.run(ctx, req, installerRights{})
 }
@@ -99,32 +102,40 @@ func (s *Sandbox) execute(ctx context.Context, req *Request, result *Result, sto
 		t.ownsMemoryKill, t.stops = func() bool { return true }, []func(){s.session.KillAll}
 	}
 	t.supervise(ctx)
-	delivered := t.endOutput()
 	if !s.interpreters.keep {
 		// A stray child must not change the files as they leave. And should the
 		// init have lied about the end, the code has lost its way out all the same.
 		s.session.KillAll()
 		s.closeProxy()
 	}
-	outputs, err := t.collect(ctx, req)
+	outputs, saveErr := t.collect(ctx, req)
 	t.judge()
 	stop()
-	delivered() // which takes as long as the caller's writers like
-	if err != nil {
-		return err
+	// Output is taken until here, since code whose end was a lie may have printed more.
+	t.endOutput()() // which takes as long as the caller's writers like
+	if t.lost != nil {
+		s.closeProxy() // or a decision could come too late for this result
 	}
 	result.Network = append(result.Network, s.Network()...)
-	if err := t.conclude(result, req.program()); err != nil {
-		return err
-	}
-	if req.Argv == nil && t.exit.Failed == guest.StepProgram && result.Stdout+result.Stderr == "" && len(result.Network) == 0 {
+	if t.lacksInterpreter(req) && len(result.Network)+len(outputs.files)+len(outputs.skipped) == 0 && saveErr == nil {
 		return &RefusedError{Cause: fmt.Sprintf("the image %s has no %s", result.Sandbox.Image, req.program()),
 			Fix: "install it with the system's package manager, or name an image that has it with --image"}
+	}
+	if err := cmp.Or(t.conclude(result, req.program()), saveErr); err != nil {
+		result.Status = StatusInterrupted
+		return err
 	}
 	addValue(result, req, t.reports.Result)
 	outputs.addTo(result, t.lost == nil)
 	explainNetwork(result, req)
 	return nil
+}
+
+// lacksInterpreter reports whether the init says that the language's program could not
+// start, and nothing of the task says otherwise. A copy of the init cannot be missing.
+func (t *task) lacksInterpreter(req *Request) bool {
+	claimed := req.Argv == nil && !req.forksPython() && t.exit.Failed == guest.StepProgram && t.exit.Status != 0
+	return claimed && t.verdict == "" && t.lost == nil && t.stdout.total+t.stderr.total == 0 && t.reports.Empty()
 }
 
 func (s *Sandbox) startRequest(req *Request) *task {
@@ -187,6 +198,8 @@ func settle(ctx context.Context, result *Result, err error) (*Result, error) {
 	case ctx.Err() != nil:
 		result.Status, result.ExitCode = StatusCanceled, exitCanceled
 		return result, nil
+	case result.Status == StatusInterrupted:
+		return result, err
 	}
 	return nil, callerError(err)
 }

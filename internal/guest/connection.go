@@ -23,7 +23,7 @@ func (s *Session) Listen(serve func(net.Conn)) {
 }
 
 func (s *Session) accept(number uint32) error {
-	if s.serve == nil || number != s.theirs+2 {
+	if s.serve == nil || number != s.theirs+2 || number == 0 { // at zero the numbers would start again
 		return protocolError("a connection that it may not open")
 	}
 	s.theirs = number

@@ -13,7 +13,7 @@ func (s *Session) load(module string) {
 	defer s.loading.Unlock()
 	if !s.loaded[module] {
 		s.loaded[module] = true
-		s.open(nil, "load", ownFolder+module, string(program("python/"+module)))
+		s.order("load", ownFolder+module, string(program("python/"+module)))
 	}
 }
 

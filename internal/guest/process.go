@@ -131,10 +131,10 @@ const (
 func (p *Process) Signal(number byte) { p.stream.sendMessage(number) }
 
 // KillAll kills every process but the init, ahead of whatever is asked next.
-func (s *Session) KillAll() { s.open(nil, "kill all") }
+func (s *Session) KillAll() { s.order("kill all") }
 
 // NoteProcesses has the init remember which processes there are now.
-func (s *Session) NoteProcesses() { s.open(nil, "note processes") }
+func (s *Session) NoteProcesses() { s.order("note processes") }
 
 // CheckProcesses returns a stream that ends with ErrNoProcess if one of those has died since the last check.
 func (s *Session) CheckProcesses() *Stream { return s.open(nil, "check processes") }

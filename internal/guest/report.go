@@ -31,6 +31,11 @@ type Reports struct {
 	skipping     bool
 }
 
+// Empty reports whether the harness has told nothing.
+func (r *Reports) Empty() bool {
+	return r.Result == nil && r.Error == nil && len(r.Displays) == 0 && !r.Dropped
+}
+
 // Add takes the next piece of what the harness wrote.
 func (r *Reports) Add(data []byte) {
 	for len(data) > 0 {

@@ -194,6 +194,12 @@ func (s *Session) open(configure func(*Stream), fields ...string) *Stream {
 	return stream
 }
 
+// order asks for an action whose outcome nobody awaits. Its stream is forgotten at once,
+// or an init that filled each and never closed it could take more memory with every call.
+func (s *Session) order(fields ...string) {
+	s.open(func(c *Stream) { c.end(net.ErrClosed) }, fields...)
+}
+
 // Failure is the init's own account of why it could not do as asked.
 type Failure struct {
 	Errno Errno

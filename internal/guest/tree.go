@@ -3,13 +3,14 @@ package guest
 import (
 	"bufio"
 	"cmp"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"math"
-	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -140,12 +141,12 @@ func (s Selection) isTree() bool   { return s == Tree || s == LinkedTree }
 func (s Selection) isStatus() bool { return s == oneStatus || s == listing }
 
 // Snapshot has the init note what the workspace holds, ahead of whatever is asked next.
-func (s *Session) Snapshot() { s.open(nil, "snapshot") }
+func (s *Session) Snapshot() { s.order("snapshot") }
 
 // Download reads entries out of the sandbox. Like a tar.Reader, it is itself the content of the current one.
 //
 // Whatever the init sends, the files keep to the caps, each name is relative
-// and comes once, and in a Tree only a folder has anything below it.
+// and comes once, and only a folder has anything below it.
 type Download struct {
 	stream    *Stream
 	selection Selection
@@ -153,10 +154,18 @@ type Download struct {
 	bytesLeft int64
 
 	last string
-	// kinds holds the folders so far and, in a LinkedTree, the files.
-	kinds map[string]Kind
+	// parents has the earlier entries whose names begin the last one's, by their lengths.
+	// Since names come in order, no other can be above an entry that is yet to come.
+	parents []parent
+	// linkable has the files of a LinkedTree, by the digests of their names, which may be long.
+	linkable map[[sha256.Size]byte]bool
 	// left is what remains of the current file, its last byte included.
 	left int64
+}
+
+type parent struct {
+	length int
+	folder bool
 }
 
 // Download starts one. Files past the caps come as TooMany or TooBig.
@@ -164,7 +173,7 @@ func (s *Session) Download(selection Selection, path string, maxFiles int, maxBy
 	fields := []string{"download", string(selection), path, strconv.Itoa(maxFiles), strconv.FormatInt(maxBytes, 10)}
 	return &Download{
 		stream:    s.open(nil, append(fields, arguments...)...),
-		selection: selection, filesLeft: maxFiles, bytesLeft: maxBytes, kinds: map[string]Kind{".": Folder},
+		selection: selection, filesLeft: maxFiles, bytesLeft: maxBytes, linkable: map[[sha256.Size]byte]bool{},
 	}
 }
 
@@ -204,21 +213,19 @@ func (d *Download) admit(e Entry) error {
 			return protocolError("a folder or a link where files were asked for")
 		}
 	case HardLink:
-		if d.kinds[e.Target] != File {
+		if !d.linkable[sha256.Sum256([]byte(e.Target))] {
 			return protocolError("a hard link to %.100q", e.Target)
 		}
 	case File:
 	default:
 		return protocolError("an entry of the kind %q", e.Kind)
 	}
-	misplaced := d.selection.isTree() && d.kinds[path.Dir(e.Name)] != Folder ||
-		d.selection.isStatus() && (strings.Contains(e.Name, "/") || len(e.Name) > MaxName)
-	if !isRelative(e.Name) || len(e.Target) > MaxPath || e.Name <= d.last || misplaced {
+	notAName := d.selection.isStatus() && (strings.Contains(e.Name, "/") || len(e.Name) > MaxName)
+	if !isRelative(e.Name) || len(e.Target) > MaxPath || e.Name <= d.last || notAName || !d.place(e) {
 		return protocolError("an entry named %.100q", e.Name)
 	}
-	d.last = e.Name
-	if e.Kind == Folder || d.selection == LinkedTree {
-		d.kinds[e.Name] = e.Kind
+	if e.Kind == File && d.selection == LinkedTree {
+		d.linkable[sha256.Sum256([]byte(e.Name))] = true
 	}
 	if e.Kind == File && d.selection != Names && !d.selection.isStatus() {
 		if d.filesLeft == 0 || e.Size > d.bytesLeft {
@@ -227,6 +234,16 @@ func (d *Download) admit(e Entry) error {
 		d.filesLeft, d.bytesLeft, d.left = d.filesLeft-1, d.bytesLeft-e.Size, e.Size+1
 	}
 	return nil
+}
+
+// place makes an entry the last one. It fails for one below a file or a link and, in a Tree, for one whose folder has not come.
+func (d *Download) place(e Entry) bool {
+	d.parents = slices.DeleteFunc(d.parents, func(p parent) bool { return !strings.HasPrefix(e.Name, d.last[:p.length]) })
+	slash := strings.LastIndexByte(e.Name, '/')
+	belowLeaf := slices.ContainsFunc(d.parents, func(p parent) bool { return !p.folder && e.Name[p.length] == '/' })
+	orphan := d.selection.isTree() && slash >= 0 && !slices.Contains(d.parents, parent{slash, true})
+	d.last, d.parents = e.Name, append(d.parents, parent{len(e.Name), e.Kind == Folder})
+	return !belowLeaf && !orphan
 }
 
 // isRelative is fs.ValidPath for names that need not be UTF-8.

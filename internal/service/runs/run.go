@@ -136,6 +136,10 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 func conclude(run *store.Run, result *sandbox.Result, failure error, executed bool, canceled error) {
 	switch {
 	case failure != nil && executed:
+		if result != nil { // what the code had printed and reached by then
+			result.ID = run.ID
+			run.Result = *result
+		}
 		end(run, sandbox.StatusInterrupted, failure.Error())
 	case errors.Is(failure, context.Canceled):
 		end(run, sandbox.StatusCanceled, "")
