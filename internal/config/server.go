@@ -3,9 +3,12 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"time"
+
+	"github.com/glovebox/glovebox/internal/network/ingress"
 )
 
 // Server is [server].
@@ -15,8 +18,10 @@ type Server struct {
 	PublicURL string `toml:"public_url"`
 	// PeerURL is where the other servers of the store reach this one.
 	PeerURL string `toml:"peer_url"`
-	TLSCert string `toml:"tls_cert"`
-	TLSKey  string `toml:"tls_key"`
+	// PreviewURL is where browsers reach previews, such as https://*.preview.example.com. Empty means *.localhost.
+	PreviewURL string `toml:"preview_url"`
+	TLSCert    string `toml:"tls_cert"`
+	TLSKey     string `toml:"tls_key"`
 	// Pool is how many sandboxes of the default profile are started ahead.
 	Pool    int      `toml:"pool"`
 	Preload []string `toml:"preload"`
@@ -59,7 +64,20 @@ func (s Server) Check() error {
 	case (s.TLSCert == "") != (s.TLSKey == ""):
 		return errors.New("TLS needs both a certificate and its key: server.tls_cert and server.tls_key")
 	}
-	return nil
+	_, err := s.Previews()
+	return err
+}
+
+// Previews returns PreviewURL parsed, or the zero value if it is not set.
+func (s Server) Previews() (ingress.Wildcard, error) {
+	if s.PreviewURL == "" {
+		return ingress.Wildcard{}, nil
+	}
+	wildcard, err := ingress.ParseWildcard(s.PreviewURL, s.PublicURL)
+	if err != nil {
+		return wildcard, fmt.Errorf("server.preview_url %w", err)
+	}
+	return wildcard, nil
 }
 
 // Record is [record].

@@ -86,10 +86,11 @@ func (s *Services) ready(ctx context.Context, address string, noToken func(signI
 
 // handler returns every route of the server.
 func (s *Services) handler() *api.Server {
+	previews, _ := s.Config.Server.Previews() // Listen has checked it
 	server := api.New(api.Services{
 		Store: s.Store, Runs: s.Runs, Queue: s.Queue, Sandboxes: s.Sandboxes, Admission: s.Admission, Health: s.Health,
 		Audit: s.Audit, Approvals: s.Approvals, Flows: s.Flows,
-		Log: s.Log, MaxBody: int64(s.Config.Server.MaxBody),
+		Log: s.Log, MaxBody: int64(s.Config.Server.MaxBody), Previews: previews,
 	})
 	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
 		Runs: s.Runs, Sandboxes: s.Sandboxes, Approvals: s.Approvals, Log: s.Log, PublicURL: s.Config.Server.PublicURL,

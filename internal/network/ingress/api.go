@@ -1,7 +1,6 @@
 package ingress
 
 import (
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -48,7 +47,7 @@ func (a API) samePort(from *url.URL, location string) (string, bool) {
 	port := strconv.Itoa(a.Port)
 	base := url.URL{Scheme: "http", Host: "localhost:" + port, Path: from.Path, RawPath: from.RawPath}
 	to, err := base.Parse(location)
-	if err != nil || to.Scheme != "http" || to.Port() != port || (to.Hostname() != "localhost" && !net.ParseIP(to.Hostname()).IsLoopback()) {
+	if err != nil || to.Scheme != "http" || to.Port() != port || !IsLocal(to.Hostname()) {
 		return "", false
 	}
 	// Some clients read "%2e%2e" as "..", and a backslash as a slash.

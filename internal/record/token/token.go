@@ -13,8 +13,8 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 )
 
-// prefix lets people and secret scanners tell what a token is.
-const prefix = "gbx_"
+// Prefix lets people and secret scanners tell what a token is.
+const Prefix = "gbx_"
 
 // ErrInvalid says that a secret is not that of a token in force.
 var ErrInvalid = errors.New("the token is unknown or has been revoked")
@@ -48,7 +48,7 @@ func add(ctx context.Context, tx *store.Tx, by store.Caller, token store.Token) 
 		return "", err
 	}
 	// With 130 random bits there is nothing to guess, so a fast hash is enough.
-	secret = prefix + rand.Text()
+	secret = Prefix + rand.Text()
 	if err := tx.AddToken(ctx, token, store.Digest([]byte(secret))); err != nil {
 		return "", err
 	}

@@ -21,6 +21,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer := &deadlineWriter{ResponseWriter: w, control: control, status: http.StatusOK}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	r = r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
+	if handler := s.previewHandler(r); handler != nil {
+		s.serveUnbounded(w, r, handler)
+		return
+	}
 	if handler := s.portHandler(r); handler != nil {
 		s.serveUnbounded(w, r, handler)
 		return

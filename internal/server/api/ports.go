@@ -78,12 +78,13 @@ func parsePort(text string) (int, error) {
 
 // proxyPort passes an authenticated request to a port. It returns an error only before it has written.
 func (s *Server) proxyPort(w http.ResponseWriter, r *http.Request, id string, port int, path string, rules ingress.Rules) error {
-	clear(w.Header()) // the rules decide them
 	conn, err := s.dialPort(w, r, id, port)
 	if err != nil {
 		return err
 	}
 	defer conn.release()
+	w.Header().Del("Cache-Control") // the rules decide these two
+	w.Header().Del("X-Content-Type-Options")
 	transport := ingress.OneShot(func(context.Context) (net.Conn, error) { return conn.Conn, nil })
 	if err := ingress.Proxy(w, r, path, transport, rules); err != nil {
 		return portError(r.Context(), id, port, "gave no HTTP answer", err)

@@ -134,6 +134,16 @@ func TestPorts(t *testing.T) {
 			t.Errorf("the answer has %v", h)
 		}
 	})
+	t.Run("a tunnel carries bytes, and each direction ends by itself", func(t *testing.T) {
+		socket, _, err := websocket.Dial(t.Context(), b.URL+"/tunnels/8000", bearer(b.Token)) //nolint:bodyclose // it is the socket
+		must(t, err)
+		defer socket.CloseNow()
+		must(t, socket.Write(t.Context(), websocket.MessageBinary, []byte("PUT / HTTP/1.1\r\nContent-Length: 9\r\n\r\nshort")))
+		must(t, socket.Write(t.Context(), websocket.MessageBinary, nil))
+		if got, err := io.ReadAll(websocket.NetConn(t.Context(), socket, websocket.MessageBinary)); err != nil || !strings.Contains(string(got), `"size": 5`) {
+			t.Errorf("got %s, %v", got, err)
+		}
+	})
 	t.Run("a redirect stays on the port", func(t *testing.T) {
 		prefix := "/v1/sandboxes/" + b.id + "/ports/8000"
 		for location, want := range map[string]string{

@@ -9,6 +9,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/glovebox/glovebox/internal/network/ingress"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
 	"github.com/glovebox/glovebox/internal/service/runs"
@@ -95,8 +96,8 @@ func (s *Server) Require(role store.Role, entrance string, next http.Handler) ht
 func (s *Server) authenticate(r *http.Request, entrance string) (runs.Caller, error) {
 	header := r.Header.Get("Authorization")
 	if header == "" && s.Session != nil && r.Header.Get("Cookie") != "" {
-		// A browser adds the cookie whichever site made the request.
-		if err := new(http.CrossOriginProtection).Check(r); err != nil {
+		// A browser adds the cookie whichever page made the request, and a preview's may be of our site.
+		if err := ingress.CheckOrigin(r); err != nil {
 			return runs.Caller{}, fmt.Errorf("%w: %w", runs.ErrForbidden, err)
 		}
 		t, err := s.Session(r)

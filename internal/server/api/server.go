@@ -37,6 +37,8 @@ type Services struct {
 	Log       *slog.Logger
 	// MaxBody is the most bytes that a request's body may have.
 	MaxBody int64
+	// Previews is where previews are. Its zero value means *.localhost.
+	Previews ingress.Wildcard
 	// Session, when set, authenticates a request that has no Authorization
 	// header, by its cookie. It returns token.ErrInvalid if there is no session.
 	Session func(*http.Request) (store.Token, error)
@@ -66,6 +68,8 @@ func New(services Services) *Server {
 		s.probeRoutes,
 		s.sandboxRoutes,
 		s.portRoutes,
+		s.tunnelRoutes,
+		s.previewRoutes,
 		s.difyRoutes,
 		s.auditRoutes,
 		s.flowRoutes,
