@@ -48,6 +48,10 @@ func inputBound(limits Limits) treeBound {
 
 // exportBound is what the workspace and the home can hold.
 func (s *Sandbox) exportBound() treeBound {
+	if s.disk != nil { // with room for holes, and for a disk that is past its bounds
+		used := s.DiskUsage()
+		return treeBound{int(2*max(s.disk.size.Files, used.Files)) + len(exported), 2 * max(s.disk.size.Bytes, used.Bytes), "disk"}
+	}
 	return treeBound{maxExportEntries, int64(len(exported)) * s.policy.Limits.Scratch, "limits.scratch_bytes"}
 }
 

@@ -20,6 +20,9 @@ func (s *Sandbox) WriteFile(ctx context.Context, name string, mode fs.FileMode, 
 	if err := cmp.Or(checkPath("path", name), checkInputSize(size, s.policy.Limits.Input)); err != nil {
 		return err
 	}
+	if err := s.disk.admit(size); err != nil {
+		return err
+	}
 	return s.use(func() error {
 		return s.upload(ctx, spec.Workspace, func(up *guest.Upload) error {
 			return up.Add(guest.Entry{Kind: guest.File, Name: inWorkspace(name), Mode: mode, Size: size}, content)
@@ -29,6 +32,10 @@ func (s *Sandbox) WriteFile(ctx context.Context, name string, mode fs.FileMode, 
 
 // upload commits what send adds. Send runs in a goroutine of its own, since it reads what a caller may never deliver.
 func (s *Sandbox) upload(ctx context.Context, root string, send func(*guest.Upload) error) (err error) {
+	if err := s.disk.admit(0); err != nil {
+		return err
+	}
+	full := s.disk.untilFull()
 	up := s.session.Upload(root)
 	defer up.Close()
 	sent := make(chan error, 1)
@@ -43,6 +50,8 @@ func (s *Sandbox) upload(ctx context.Context, root string, send func(*guest.Uplo
 	case err = <-sent:
 	case <-ctx.Done():
 		return ctx.Err()
+	case <-full.Done():
+		return context.Cause(full)
 	case <-s.life.Done():
 		return s.Err()
 	}

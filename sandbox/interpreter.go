@@ -23,6 +23,9 @@ type interpreters struct {
 	jobs int
 	// keep has a harness wait for more code when it has run some.
 	keep bool
+	// diskKills is how many kills over a full disk are known here. lost is set by one, until the next cell has been told.
+	diskKills int
+	lost      bool
 }
 
 // harness is an interpreter that takes jobs.
@@ -136,6 +139,7 @@ func (s *Sandbox) startCode(req *Request) *task {
 
 // checkInterpreters ends a sandbox in which one has died, since later code would start without its variables.
 func (s *Sandbox) checkInterpreters() {
+	s.forgetKilledInterpreters()
 	for name, h := range s.interpreters.harnesses {
 		select {
 		case <-h.process.Done():

@@ -97,6 +97,9 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 			return err
 		}
 		defer release()
+		if err := s.admitCell(ctx, result); err != nil {
+			return err
+		}
 		if err := s.putFiles(ctx, k.transferTimeout(), slices.Concat(s.codeFiles(&req), req.Files)); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/rootfs/volume"
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
@@ -16,6 +17,7 @@ type launchSpec struct {
 	// box lacks only what depends on how the sandbox will be used.
 	box      engine.Spec
 	packages sealed
+	volume   *volume.Volume
 	// runtime names the engine's, if the policy does.
 	runtime    string
 	provenance Provenance
@@ -60,8 +62,11 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 	return launch, result, nil
 }
 
-// release lets the sealed packages be pruned again.
+// release lets the sealed packages be pruned again, and another sandbox have the disk.
 func (l *launchSpec) release() {
+	if l.volume != nil {
+		l.volume.Close()
+	}
 	if l.packages.release != nil {
 		l.packages.release()
 	}

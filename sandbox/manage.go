@@ -111,6 +111,9 @@ func (s *Sandbox) Chmod(ctx context.Context, name string, mode fs.FileMode) erro
 
 // Mkdir makes a folder and those above it. One that is already there stays as it is.
 func (s *Sandbox) Mkdir(ctx context.Context, name string, mode fs.FileMode) error {
+	if err := s.disk.admit(0); err != nil {
+		return err
+	}
 	return s.change(ctx, name, func(at string) guest.Change { return s.session.Mkdir(at, mode) })
 }
 

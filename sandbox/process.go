@@ -53,6 +53,9 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 	if err := cmp.Or(err, checkArgv(cmd.Argv), checkEnv(cmd.Env), checkPath("dir", cmd.Dir), ctx.Err()); err != nil {
 		return nil, err
 	}
+	if err := s.disk.admit(0); err != nil {
+		return nil, err
+	}
 	release, err := s.acquire()
 	if err != nil {
 		return nil, err

@@ -37,6 +37,8 @@ type Request struct {
 	// Cold starts a sandbox for this run even if the pool has one waiting.
 	Cold   bool
 	Policy Policy
+	// Disk, for Open and Keep, puts the workspace and the home on the host's disk.
+	Disk *Disk
 	// Expect, when set, refuses the run unless it stands on this Image and Layer,
 	// as an earlier Prepare reported them. Its other fields are not read.
 	Expect *Provenance

@@ -58,6 +58,9 @@ func (t *task) conclude(r *Result, program string) error {
 	if t.after.ForksRefused > t.before.ForksRefused {
 		r.LimitsReached = append(r.LimitsReached, "processes")
 	}
+	if t.diskFull {
+		r.LimitsReached = append(r.LimitsReached, "disk")
+	}
 	if t.exit.ScratchFull {
 		r.LimitsReached = append(r.LimitsReached, "scratch")
 	}

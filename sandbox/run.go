@@ -34,6 +34,9 @@ func (r *Runner) run(ctx context.Context, req Request, rights installerRights) (
 		return nil, err
 	}
 	defer done()
+	if req.Disk != nil {
+		return nil, spec.Invalid("disk", "is for Open and Keep; nothing outlasts a run")
+	}
 	launch, result, err := r.prepare(ctx, &req)
 	if launch == nil {
 		return settle(ctx, result, err)
@@ -191,7 +194,7 @@ func settle(ctx context.Context, result *Result, err error) (*Result, error) {
 	switch {
 	case err == nil:
 		return result, nil
-	case result == nil || errors.As(err, new(*RequestError)):
+	case result == nil || errors.As(err, new(*RequestError)) || errors.As(err, new(*DiskFullError)):
 	case errors.Is(err, errNoMemory):
 		outOfMemory(result)
 		return result, nil

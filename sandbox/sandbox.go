@@ -34,6 +34,7 @@ type Sandbox struct {
 	// interpreters is used by one call at a time.
 	interpreters interpreters
 	proxy        atomic.Pointer[runProxy]
+	disk         *diskWatch
 
 	// life ends with the reason why the sandbox does, which is context.Canceled if it was closed.
 	life       context.Context
@@ -49,13 +50,15 @@ type Sandbox struct {
 	users   int
 	frozen  bool
 	freezer *time.Timer
+	// held keeps it frozen while its disk is measured.
+	held bool
 	// pausedAt is zero unless the caller has paused it. Time limits do not count pausedFor.
 	pausedAt  time.Time
 	pausedFor time.Duration
 }
 
 // Open starts a sandbox that lasts until its Close or the Runner's. It takes
-// the request's Policy, Requirements, Env and Files, and runs nothing. The
+// the request's Policy, Requirements, Env, Files and Disk, and runs nothing. The
 // context bounds the start alone. A failed install is a *RequestError.
 func (r *Runner) Open(ctx context.Context, req Request) (*Sandbox, error) {
 	return r.open(ctx, req, startOptions{})
@@ -72,6 +75,10 @@ func (r *Runner) open(ctx context.Context, req Request, options startOptions) (s
 		return nil, callerError(installError(result, err))
 	}
 	req.enter(PhaseStart)
+	if err := launch.openDisk(ctx, req.Disk); err != nil {
+		launch.release()
+		return nil, err
+	}
 	options.lasting = true
 	if s, err = r.start(ctx, launch, &req, options); err != nil {
 		return nil, callerError(err)
@@ -99,6 +106,7 @@ func (s *Sandbox) destroyWhenOver() {
 	s.session.Close()
 	s.closeProxy()
 	s.destroyErr = s.box.Destroy()
+	s.disk.close()
 	s.launch.release()
 }
 
@@ -161,6 +169,7 @@ func (s *Sandbox) acquire() (release func(), err error) {
 	}
 	s.users++
 	return sync.OnceFunc(func() {
+		s.disk.noteChange()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.users--; s.users == 0 && s.freezer == nil {
@@ -203,10 +212,13 @@ func (s *Sandbox) freezeIfUnused() {
 // setFrozen ends a sandbox that cannot be frozen, since it may not run on unwatched. The caller holds the lock.
 func (s *Sandbox) setFrozen(frozen bool) error {
 	change := s.box.Thaw
-	if frozen {
+	if frozen = frozen || s.held; frozen {
 		change = s.box.Freeze
 	}
 	if s.life.Err() == nil && s.frozen != frozen {
+		if !frozen {
+			s.disk.noteThaw()
+		}
 		if err := change(); err != nil {
 			s.end(err)
 		}

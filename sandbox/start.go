@@ -44,6 +44,9 @@ func (r *Runner) start(ctx context.Context, launch *launchSpec, req *Request, op
 		parent = r.life
 	}
 	s.life, s.end = context.WithCancelCause(parent)
+	if launch.volume != nil {
+		s.watchDisk(req.Disk)
+	}
 	r.works.Go(func() {
 		defer close(s.destroyed)
 		s.destroyWhenOver()

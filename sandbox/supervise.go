@@ -44,6 +44,10 @@ type task struct {
 	// lastMemoryKill is when the latest one was seen that ownsMemoryKill did not claim.
 	lastMemoryKill time.Time
 
+	// diskKills is how many kills over a full disk came before it. diskFull says that another came during it.
+	diskKills int
+	diskFull  bool
+
 	// verdict is set when the task did not end by its own choice.
 	verdict Status
 	wall    time.Duration
@@ -55,6 +59,7 @@ type task struct {
 // newTask starts the clock. The caller then starts the process.
 func (s *Sandbox) newTask(limits Limits, stdout, stderr *capture) *task {
 	t := &task{sandbox: s, stdout: stdout, stderr: stderr, before: s.usage(), began: s.now(), ownsMemoryKill: func() bool { return false }}
+	t.diskKills = s.disk.killCount()
 	t.after, t.deadline = t.before, t.began.Add(limits.Timeout)
 	return t
 }
@@ -128,6 +133,8 @@ func (t *task) judge() {
 		t.sandbox.abort(t.lost)
 	}
 	t.measure()
+	t.sandbox.disk.catchUp()
+	t.diskFull = t.sandbox.disk.killCount() > t.diskKills
 	killed := t.lost != nil || t.exit.Status == exitOutOfMemory
 	switch {
 	case t.verdict != "":

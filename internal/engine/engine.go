@@ -61,6 +61,26 @@ type Spec struct {
 	Layers    []spec.Layer
 	Limits    Limits
 	Freezable bool
+	// Disk, when set, needs Freezable. The Box is then a DiskBox, or the engine refuses.
+	Disk *Disk
+}
+
+// Disk puts writable folders on the host, in place of those in memory. The
+// caller holds its lock. On the host its files belong to spec.UID if Glovebox is
+// root, and otherwise to Glovebox's user.
+type Disk struct {
+	// Folders maps a path inside to its source.
+	Folders map[string]string
+	// Note is a file that the engine keeps with the disk, to make sure that the last sandbox on it is gone.
+	Note string
+}
+
+// DiskBox tells what it takes to bound a Disk from outside.
+type DiskBox interface {
+	// Processes lists the host's ids of all that could hold one of its files open.
+	Processes() []int
+	// Frozen reports whether a Freeze has taken hold, so that no write is under way.
+	Frozen() bool
 }
 
 // Limits are all positive. An engine that cannot enforce one refuses to start.

@@ -133,6 +133,9 @@ func (p *Process) Signal(number byte) { p.stream.sendMessage(number) }
 // KillAll kills every process but the init, ahead of whatever is asked next.
 func (s *Session) KillAll() { s.order("kill all") }
 
+// KillAllAndWait is KillAll, and returns once the init says that it has done so.
+func (s *Session) KillAllAndWait() error { return s.open(nil, "kill all").Wait() }
+
 // NoteProcesses has the init remember which processes there are now.
 func (s *Session) NoteProcesses() { s.order("note processes") }
 

@@ -29,7 +29,7 @@ type Result struct {
 	Usage   Usage        `json:"usage"`
 	Sandbox Provenance   `json:"sandbox"`
 	// LimitsReached names the limits that the run hit: "timeout", "memory",
-	// "processes", "scratch", "output" and "output_files".
+	// "processes", "scratch", "disk", "output" and "output_files".
 	LimitsReached []string `json:"limits_reached,omitempty"`
 	// Warnings are Glovebox's own notes, such as outputs that were left behind.
 	Warnings []string `json:"warnings,omitempty"`

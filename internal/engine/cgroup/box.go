@@ -28,13 +28,19 @@ type Box struct {
 // Start makes a group and starts a process in it, with sockets for its
 // standard input and output. Should the process end before the init speaks,
 // explain is given the last line that it printed to standard error.
-func Start(limits engine.Limits, freezable bool, explain func(string) error, start Starter) (*Box, error) {
-	group, err := newGroup(limits, freezable)
+func Start(launch engine.Spec, explain func(string) error, start Starter) (*Box, error) {
+	group, err := newGroup(launch.Limits, launch.Freezable)
 	if err != nil {
 		return nil, err
 	}
 	b := &Box{Group: group, explain: explain}
 	b.destroy = sync.OnceValue(b.end)
+
+	if launch.Disk != nil {
+		if err := group.takeOver(launch.Disk.Note); err != nil {
+			return nil, errors.Join(err, b.Destroy())
+		}
+	}
 
 	var stdin, stdout, stderr *os.File
 	var failures [3]error

@@ -20,7 +20,7 @@ var small = engine.Limits{Memory: 64 << 20, CPUs: 1, Processes: 8}
 func startPython(t *testing.T, limits engine.Limits, code string) (*Box, *bufio.Reader) {
 	t.Helper()
 	cmd := exec.Command(testenv.Program(t, "/usr/bin/python3"), "-ISuc", code)
-	b, err := Start(limits, true, errors.New, Command(cmd))
+	b, err := Start(engine.Spec{Limits: limits, Freezable: true}, errors.New, Command(cmd))
 	if errors.As(err, new(*spec.RefusedError)) {
 		testenv.Missing(t, "%v", err)
 	} else if err != nil {

@@ -171,11 +171,8 @@ func (g *Group) kill() {
 	if g.home.unified && g.set("cgroup.kill", "1") == nil {
 		return
 	}
-	pids, _ := read(g.dirs["memory"] + "/cgroup.procs")
-	for field := range strings.FieldsSeq(pids) {
-		if pid, err := strconv.Atoi(field); err == nil && pid > 0 && pid != os.Getpid() {
-			_ = unix.Kill(pid, unix.SIGKILL)
-		}
+	for _, pid := range g.Processes() {
+		_ = unix.Kill(pid, unix.SIGKILL)
 	}
 }
 

@@ -33,6 +33,12 @@ const owned = "uid=65534,gid=65534"
 
 // Start implements engine.Engine.
 func (e runtimeEngine) Start(ctx context.Context, launch engine.Spec) (engine.Box, error) {
+	if launch.Disk != nil {
+		return nil, &spec.RefusedError{
+			Cause: "the docker engine cannot give a sandbox a disk, since the daemon's files are out of reach of Glovebox's bounds",
+			Fix:   "use the native or the gvisor engine for a persistent sandbox",
+		}
+	}
 	e.sweep.Do(func() { e.sweeping.Go(e.sweepLeftovers) })
 	b, err := e.start(ctx, launch)
 	if errors.Is(err, errCopyRemoved) {

@@ -21,7 +21,7 @@ import (
 // configure holds every wall that runsc is asked for, but for its flags.
 func configure(launch engine.Spec) *specs.Spec {
 	processes := uint64(launch.Limits.Processes)
-	return &specs.Spec{
+	config := &specs.Spec{
 		Version:  "1.0.2",
 		Hostname: spec.Hostname,
 		Root:     &specs.Root{Path: "root", Readonly: true},
@@ -52,6 +52,11 @@ func configure(launch engine.Spec) *specs.Spec {
 			}}},
 		},
 	}
+	if launch.Disk != nil { // it takes gigabytes faster than anyone could watch
+		config.Linux.Seccomp.Syscalls = append(config.Linux.Seccomp.Syscalls,
+			specs.LinuxSyscall{Names: []string{"fallocate"}, Action: specs.ActErrno, ErrnoRet: new(uint(syscall.EOPNOTSUPP))})
+	}
+	return config
 }
 
 func mounts(launch engine.Spec) []specs.Mount {
@@ -69,6 +74,10 @@ func mounts(launch engine.Spec) []specs.Mount {
 	}
 	// gVisor cannot show parts of one tmpfs in several places, so each folder has the limit to itself.
 	for _, inside := range []string{spec.Workspace, spec.Home, spec.Tmp, spec.Shm} {
+		if launch.Disk != nil && launch.Disk.Folders[inside] != "" {
+			all = append(all, specs.Mount{Destination: inside, Type: "bind", Source: launch.Disk.Folders[inside], Options: []string{"bind", "rw", "nosuid", "nodev"}})
+			continue
+		}
 		options := []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("size=", launch.Limits.Scratch)}
 		all = append(all, specs.Mount{Destination: inside, Type: "tmpfs", Source: "tmpfs", Options: options})
 	}

@@ -45,7 +45,7 @@ func (r *runsc) command(bundle string) *exec.Cmd {
 		"--network=none",                 // loopback, inside gVisor's own stack
 		"--ignore-cgroups",               // runsc starts inside ours, so its helpers count too
 		"--overlay2=none",                // nothing is written to the root, so it needs no file on the host
-		"--file-access-mounts=exclusive", // what is mounted does not change, so gVisor may cache it
+		"--file-access-mounts=exclusive", // nothing else changes what is mounted, so gVisor may cache it
 		"--oci-seccomp",                  // older releases ignore the bundle's filter without it
 	)
 	cmd.Env = []string{}
@@ -63,6 +63,12 @@ func (r *runsc) command(bundle string) *exec.Cmd {
 
 // Start implements engine.Engine.
 func (r *runsc) Start(_ context.Context, launch engine.Spec) (engine.Box, error) {
+	if launch.Disk != nil && os.Geteuid() != 0 {
+		return nil, &spec.RefusedError{
+			Cause: "the gvisor engine can give a sandbox a disk only as root, since runsc --rootless cannot make files that belong to the sandbox's user",
+			Fix:   "use the native engine for a persistent sandbox, or run as root",
+		}
+	}
 	r.sweep.Do(r.sweepBundles)
 	bundle := filepath.Join(r.dir, "glovebox-"+strings.ToLower(rand.Text()[:16]))
 	b := &box{lock: lockOn(bundle)}
@@ -76,10 +82,10 @@ func (r *runsc) Start(_ context.Context, launch engine.Spec) (engine.Box, error)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("write the bundle for runsc: %w", err), b.removeBundle())
 	}
-	limits := launch.Limits
-	limits.Processes = HostProcesses(limits.Processes)
+	onHost := launch
+	onHost.Limits.Processes = HostProcesses(launch.Limits.Processes)
 	explain := func(said string) error { return b.explain(launch, said) }
-	b.Box, err = cgroup.Start(limits, launch.Freezable, explain, cgroup.Command(r.command(bundle)))
+	b.Box, err = cgroup.Start(onHost, explain, cgroup.Command(r.command(bundle)))
 	if err != nil {
 		return nil, errors.Join(err, b.removeBundle())
 	}

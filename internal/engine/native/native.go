@@ -33,10 +33,15 @@ func (Engine) Start(_ context.Context, launch engine.Spec) (engine.Box, error) {
 	if err != nil {
 		return nil, err
 	}
-	box, err := cgroup.Start(launch.Limits, launch.Freezable, explain(launch), func(at cgroup.Place) (*os.Process, error) {
+	box, err := cgroup.Start(launch, explain(launch), func(at cgroup.Place) (*os.Process, error) {
 		return child.Start(plan, at.Streams, at.Cgroup)
 	})
-	if errno := syscall.Errno(0); errors.As(err, &errno) {
+	if unmapped, ok := errors.AsType[*child.IDMapError](err); ok {
+		return nil, &spec.RefusedError{
+			Cause: fmt.Sprintf("as root, a sandbox's disk needs an idmapped mount, which this filesystem or kernel does not give (%v)", unmapped),
+			Fix:   "keep Glovebox's home on ext4, XFS or btrfs with Linux 5.15 or later, or run as a plain user",
+		}
+	} else if errno := syscall.Errno(0); errors.As(err, &errno) {
 		return nil, refuseNamespaces(errno)
 	} else if err != nil {
 		return nil, err
@@ -44,10 +49,17 @@ func (Engine) Start(_ context.Context, launch engine.Spec) (engine.Box, error) {
 	return box, nil
 }
 
-var assembledFilter = sync.OnceValues(seccomp.Filter)
+var (
+	assembledFilter     = sync.OnceValues(seccomp.Filter)
+	assembledDiskFilter = sync.OnceValues(seccomp.DiskFilter)
+)
 
 func makePlan(launch engine.Spec) (*child.Plan, error) {
-	filter, err := assembledFilter()
+	assemble, disk := assembledFilter, map[string]string(nil)
+	if launch.Disk != nil {
+		assemble, disk = assembledDiskFilter, launch.Disk.Folders
+	}
+	filter, err := assemble()
 	if err != nil {
 		return nil, err
 	}
@@ -65,8 +77,9 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 	// An empty file takes no space, but its inode takes kernel memory.
 	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=755", launch.Limits.Scratch, launch.Limits.Scratch/4096+1024)
 	writable := []string{spec.Tmp, spec.Workspace, spec.Home, spec.Shm}
+	writable = slices.DeleteFunc(writable, func(folder string) bool { return disk[folder] != "" })
 	plan := &child.Plan{
-		Binds: binds, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options,
+		Binds: binds, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options, Disk: disk,
 		Hostname: spec.Hostname, Filter: filter, Programs: candidates(launch), Argv: launch.Argv, Env: launch.Env,
 	}
 
@@ -79,7 +92,7 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 	for _, folder := range append(writable, "/proc", "/dev/pts") {
 		need(folder)
 	}
-	for _, entries := range []map[string]string{binds, links, launch.Image.Files} {
+	for _, entries := range []map[string]string{binds, links, disk, launch.Image.Files} {
 		for inside := range entries {
 			need(path.Dir(inside))
 		}

@@ -3,8 +3,10 @@
 package child
 
 import (
+	"maps"
 	"math"
 	"os"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -16,7 +18,7 @@ const NoProgram = "find the interpreter"
 // mappedFD follows the standard streams. A byte arrives on it once ID is mapped.
 const mappedFD = 3
 
-func (s *script) confine(plan *Plan, descriptors [mappedFD + 1]uintptr) {
+func (s *script) confine(plan *Plan, descriptors []uintptr) {
 	s.leaveSupervisor(descriptors)
 	// Before any step that a host may deny: a plain user cannot map a child that has ended,
 	// and would report that instead. Should no map come, becomeUser fails.
@@ -24,7 +26,7 @@ func (s *script) confine(plan *Plan, descriptors [mappedFD + 1]uintptr) {
 	// Without this, mounts that the host makes later would appear in the sandbox.
 	s.mount("make mounts private", "", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	// Sources are opened first: below a private home, only the caller's own user can reach them.
-	trees := append(s.openDevices(), s.openBinds(plan.Binds)...)
+	trees := slices.Concat(s.openDevices(), s.openBinds(plan.Binds), s.openDisk(plan.Disk))
 	s.becomeUser()
 	s.buildRoot(plan, trees)
 	// A nested user namespace would give the code capabilities again (CVE-2022-0492, and most kernel exploits).
@@ -36,7 +38,7 @@ func (s *script) confine(plan *Plan, descriptors [mappedFD + 1]uintptr) {
 	s.limitResources()
 	s.dropCapabilities()
 	s.call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-	s.restrictFiles(plan.Scratch)
+	s.restrictFiles(slices.Concat(plan.Scratch, slices.Collect(maps.Keys(plan.Disk))))
 	s.call("close descriptors", unix.SYS_CLOSE_RANGE, 3, uint32(math.MaxUint32))
 	s.call("load the system call filter", unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, &unix.SockFprog{
 		Len: uint16(len(plan.Filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(plan.Filter))),
@@ -51,7 +53,7 @@ func (s *script) confine(plan *Plan, descriptors [mappedFD + 1]uintptr) {
 }
 
 // leaveSupervisor gives up what a fork hands down and an exec would keep.
-func (s *script) leaveSupervisor(descriptors [mappedFD + 1]uintptr) {
+func (s *script) leaveSupervisor(descriptors []uintptr) {
 	// By way of copies, since one of them may have the number that another is to get.
 	var copies []*step
 	s.stderr = descriptors[unix.Stderr]

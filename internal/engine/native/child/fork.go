@@ -30,8 +30,18 @@ func Start(plan *Plan, streams [3]*os.File, cgroup int) (*os.Process, error) {
 	defer unix.Close(mapped[0])
 	defer unix.Close(mapped[1])
 
+	disk, err := openDiskMounts(plan)
+	if err != nil {
+		return nil, err
+	}
+	defer disk.close()
+	descriptors := []uintptr{streams[0].Fd(), streams[1].Fd(), streams[2].Fd(), uintptr(mapped[0])}
+	for _, mount := range disk {
+		descriptors = append(descriptors, mount.Fd())
+	}
+
 	s := &script{}
-	s.confine(plan, [...]uintptr{streams[0].Fd(), streams[1].Fd(), streams[2].Fd(), uintptr(mapped[0])})
+	s.confine(plan, descriptors)
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -45,7 +55,9 @@ func Start(plan *Plan, streams [3]*os.File, cgroup int) (*os.Process, error) {
 		return nil, errno
 	}
 
-	err := mapIDs(pid)
+	if err = mapIDs(pid); err == nil {
+		err = disk.mapTo(pid)
+	}
 	if err == nil {
 		_, err = unix.Write(mapped[1], []byte{0})
 	}

@@ -21,7 +21,9 @@ type Plan struct {
 	// Scratch lists the folders that share the one writable tmpfs.
 	Scratch        []string
 	ScratchOptions string
-	Hostname       string
+	// Disk maps the other writable folders to their sources on the host.
+	Disk     map[string]string
+	Hostname string
 	// Filter is the seccomp program, as the kernel takes it.
 	Filter []byte
 	// Programs are tried in turn, with Argv and Env.

@@ -105,3 +105,6 @@ var deniedIoctls = []uint32{
 	unix.TIOCSTI, unix.TIOCLINUX, // they type into a terminal (CVE-2017-5226, CVE-2023-28100)
 	unix.TIOCSETD, // it has the kernel load a line discipline, such as n_hdlc (CVE-2017-2636) or n_gsm (CVE-2023-6546)
 }
+
+// diskIoctlTypes are the families of ioctls that a sandbox with a disk keeps: those of terminals and of sockets.
+var diskIoctlTypes = []uint32{'T', 0x89}

@@ -41,13 +41,27 @@ func when(test bpf.JumpTest, value uint32, then ...bpf.Instruction) block {
 	return append(block{bpf.JumpIf{Cond: test, Val: value, SkipFalse: uint8(len(then))}}, then...)
 }
 
-func program() block {
+// diskRules keep a sandbox from taking blocks faster than it can write them, and
+// from the ioctls of the host's filesystem, some of which do the same.
+func diskRules() block {
+	ioctls := block{loadArgument(1), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: 0xff00}}
+	for _, kind := range diskIoctlTypes {
+		ioctls = append(ioctls, when(bpf.JumpEqual, kind<<8, among(1, deniedIoctls, deny, allow)...)...)
+	}
+	return slices.Concat(
+		when(bpf.JumpEqual, unix.SYS_FALLOCATE, refuse(unix.EOPNOTSUPP)), // glibc then writes the blocks
+		when(bpf.JumpEqual, unix.SYS_IOCTL, append(ioctls, refuse(unix.ENOTTY))...),
+	)
+}
+
+func program(first block) block {
 	return slices.Concat(
 		// Another ABI numbers its calls differently, so the list would mean something else.
 		block{loadArchitecture},
 		when(bpf.JumpNotEqual, architecture, bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS}),
 		block{loadNumber},
 		when(bpf.JumpGreaterThan, lastKnown, notThere), // x32's calls too, which have bit 30 set
+		first,
 		// Its flags are in memory, where a filter cannot look. The C library then uses clone.
 		when(bpf.JumpEqual, unix.SYS_CLONE3, notThere),
 		when(bpf.JumpEqual, unix.SYS_CLONE, slices.Concat(block{loadArgument(0)}, when(bpf.JumpBitsSet, namespaceFlags, deny), block{allow})...),
@@ -121,8 +135,13 @@ func search(flips []uint32, below bool) block {
 }
 
 // Filter returns the program as an array of struct sock_filter.
-func Filter() ([]byte, error) {
-	raw, err := bpf.Assemble(program())
+func Filter() ([]byte, error) { return assemble(program(nil)) }
+
+// DiskFilter is Filter for a sandbox that writes to a filesystem of the host.
+func DiskFilter() ([]byte, error) { return assemble(program(diskRules())) }
+
+func assemble(program block) ([]byte, error) {
+	raw, err := bpf.Assemble(program)
 	var data []byte
 	for _, instruction := range raw {
 		data = append(binary.NativeEndian.AppendUint16(data, instruction.Op), instruction.Jt, instruction.Jf)
