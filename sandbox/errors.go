@@ -14,5 +14,6 @@ var (
 	errRunnerClosed    = errors.New("the runner is closed")
 	errNoMemory        = errors.New("the sandbox ran out of memory before the code started")
 	errNoAnswer        = errors.New("the sandbox stopped answering")
+	errJobUnread       = errors.New("an interpreter did not read its code")
 	errInterpreterDied = errors.New("an interpreter died")
 )

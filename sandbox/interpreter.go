@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/spec"
@@ -130,20 +131,46 @@ func (s *Sandbox) startCode(req *Request) *task {
 	case <-t.idle: // earlier code has said so once too often
 	default:
 	}
+	sent := make(chan error, 1)
+	go func() {
+		_, err := h.jobs.Write(job.Encode())
+		sent <- err
+	}()
 	if in.keep { // its variables may yet be saved
 		t.stops = slices.Insert(t.stops, 0, func() { t.process.Signal(guest.SigInt) })
+		endRelay := t.endOutput
+		t.endOutput = func() func() {
+			if h.abandonJob(sent) && !h.ended() {
+				s.abort(errJobUnread)
+			}
+			return endRelay()
+		}
 	}
-	go h.jobs.Write(job.Encode()) //nolint:errcheck // it fails only when the sandbox ends, which the task sees too
 	return t
+}
+
+func (h *harness) ended() bool {
+	select {
+	case <-h.process.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// abandonJob reports whether a part of the job was still to be sent. An interpreter
+// that answers without reading could otherwise make the code of every call pile up here.
+func (h *harness) abandonJob(sent <-chan error) bool {
+	_ = h.jobs.SetWriteDeadline(time.Now())    // never fails
+	defer h.jobs.SetWriteDeadline(time.Time{}) //nolint:errcheck // nor does this
+	return <-sent != nil
 }
 
 // checkInterpreters ends a sandbox in which one has died, since later code would start without its variables.
 func (s *Sandbox) checkInterpreters() {
 	s.forgetKilledInterpreters()
 	for name, h := range s.interpreters.harnesses {
-		select {
-		case <-h.process.Done():
-		default:
+		if !h.ended() {
 			continue
 		}
 		if exit, _ := h.process.Wait(); exit.Failed == 0 {

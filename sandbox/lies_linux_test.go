@@ -328,3 +328,19 @@ func TestCodeCannotPassForAMissingInterpreter(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 }
+
+func TestAnInterpreterThatAnswersWithoutReadingItsCodeEndsTheSandbox(t *testing.T) {
+	kept, err := sandboxtest.Runner(t).Keep(t.Context(), sandbox.Request{Policy: sandbox.Standard()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Were later calls accepted, the code of each would wait in the supervisor's memory.
+	for _, code := range []string{"import os, time\nwhile True: os.write(62, b'\\0done\\0\\0'); time.sleep(0.01)", strings.Repeat("#", 1<<20)} {
+		if _, err := kept.Run(t.Context(), sandbox.Request{Code: code}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !errors.Is(kept.Err(), sandbox.ErrGone) {
+		t.Error("the sandbox lasts")
+	}
+}
