@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -89,11 +88,9 @@ func flowTitle(name string, version int) string {
 }
 
 func printOutputs(outputs json.RawMessage) {
-	var indented bytes.Buffer
-	_ = json.Indent(&indented, outputs, "", "  ") // the engine wrote it
 	out, done := shield(os.Stdout)
 	defer done()
-	fmt.Fprintln(out, &indented)
+	fmt.Fprintln(indenter{out}, string(outputs))
 }
 
 // reportFlow prints how a run stands, and returns that as the exit status.

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/termsafe"
 )
@@ -116,10 +118,25 @@ func shield(file *os.File) (_ io.Writer, done func()) {
 func printJSON(document any) error {
 	out, done := shield(os.Stdout)
 	defer done()
+	if isTerminal(os.Stdout) {
+		out = indenter{out}
+	}
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
-	if isTerminal(os.Stdout) {
-		encoder.SetIndent("", "  ")
-	}
 	return encoder.Encode(document)
+}
+
+// maxIndent bounds a layout, whose size grows with the square of the depth: code could return kilobytes that take gigabytes.
+const maxIndent = 24
+
+// indenter lays out each JSON document that is written to it, unless that is too deep.
+type indenter struct{ to io.Writer }
+
+func (w indenter) Write(document []byte) (int, error) {
+	var indented bytes.Buffer
+	if jsonshape.Deeper(document, maxIndent) || json.Indent(&indented, document, "", "  ") != nil {
+		return w.to.Write(document)
+	}
+	_, err := indented.WriteTo(w.to)
+	return len(document), err
 }
