@@ -148,3 +148,19 @@ func workflowIsWatched(v visit) {
 	v.sees("Sent: Pay 40 today. " + markup)
 	v.inert()
 }
+
+func commandIsShown(v visit) {
+	out := v.waits("exec", "--profile", "held", "--", "printf", "[%s]", "two words", "", markup)
+	run := firstMatch(`run_\w+`, out)
+	arguments := []string{`"printf"`, `"two words"`, `""`, "<script>pwned = 1</script>"}
+	v.signIn("finance")
+	v.open(v.srv.URL + "/approvals/" + firstMatch(`apr_\w+`, out))
+	v.sees(append(arguments, "Run a command", "This command runs")...)
+	v.inert()
+	v.press("Approve")
+	v.sees("Approved by finance")
+	v.srv.Wait(run)
+	v.open(v.srv.URL + "/runs/" + run)
+	v.sees(append(arguments, "Command", "[two words][]")...)
+	v.inert()
+}

@@ -61,6 +61,7 @@ func TestPage(t *testing.T) {
 		"huge outputs are drawn in bounded pieces":          hugeOutputsAreBounded,
 		"a workflow is imported, watched and edited":        workflowIsWatched,
 		"a phone approves one run and refuses another":      phoneDecides,
+		"a command is approved, and is recorded":            commandIsShown,
 		"a reviewer's link opens, and a dead one says why":  reviewersLinks,
 		"a stale page cannot approve a changed action":      stalePageCannotApprove,
 		"an edit of a list keeps numbers exact":             listIsEdited,

@@ -131,7 +131,7 @@ func flagOf(field string) string {
 	return map[string]string{
 		"limits.memory_bytes": "--memory", "limits.cpus": "--cpus", "limits.processes": "--pids", "limits.timeout": "--timeout",
 		"limits.scratch_bytes": "--scratch", "limits.input_bytes": "--scratch", "limits.output_files": "--max-files",
-		"argv": "the command", "input": "--input", "language": "--lang", "params": "--params", "files": "--file", "env": "--env",
+		"argv": "COMMAND", "input": "--input", "language": "--lang", "params": "--params", "files": "--file", "env": "--env",
 		"engine": "--engine", "runtime": "--runtime", "image": "--image", "allow": "--allow", "secrets": "--secret", "profile": "--profile",
 	}[field]
 }

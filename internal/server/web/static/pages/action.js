@@ -12,6 +12,7 @@ const LEADS = {
   requests: "Each of these requests is sent, once.",
   list: "The workflow goes on with these items.",
   code: "This code runs in a sandbox, once.",
+  command: "This command runs in a sandbox, once. Each line is one argument.",
   tool: "The agent's tool is called with these arguments.",
   step: "The step runs with these values.",
   interrupted: "A step was cut off, and nobody knows whether it took effect. Check before you repeat it.",
@@ -85,7 +86,7 @@ function covered({ kind, bound }) {
 
 export function showAction(a, laidOut) {
   return [
-    a.status === "pending" && h("p.muted", LEADS[a.kind]),
+    a.status === "pending" && h("p.muted", LEADS[a.kind === "code" && a.action?.argv ? "command" : a.kind]),
     totals(a.status === "edited" ? a.decision : a),
     body(a, laidOut),
     covered(a),
