@@ -156,7 +156,10 @@ func TestAReplayHasTheTerminalAndWhatWasTyped(t *testing.T) {
 	term.enter("Ada")
 	term.endsAsItWas(0)
 	id := firstMatch(`run_\w+`, s.run("runs", "list"))
-	if out := s.run("runs", "replay", id); !strings.Contains(out, "Ada has 50 100\r\n") {
+	if out := s.run("runs", "show", id); !strings.Contains(out, "50 rows, 100 columns") || !strings.Contains(out, "  Name?\n  Ada\n") {
+		t.Errorf("the record is %s", out)
+	}
+	if out := s.run("runs", "replay", id); !strings.Contains(out, "Ada has 50 100\r\n") || !strings.Contains(out, "all at once") {
 		t.Errorf("the replay printed %q", out)
 	}
 }

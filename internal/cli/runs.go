@@ -106,6 +106,9 @@ func runsReplayCommand(a *app) *cobra.Command {
 				if image := was.Sandbox.Image; image != "" && run.Sandbox.Image != image {
 					note("the image is now %s, and was %s", run.Sandbox.Image, image)
 				}
+				if run.Request.Terminal != nil && was.Request.Stdin != nil {
+					note("what was typed arrived all at once, so the command may have taken it otherwise")
+				}
 				if !f.json {
 					note("compare them with: glovebox runs diff %s %s", was.ID, run.ID)
 				}

@@ -68,6 +68,11 @@ func printRun(run *store.Run) error {
 	}
 	add("usage", "%d ms, %d ms of CPU, %s of %s", run.Usage.WallMS, run.Usage.CPUMS,
 		bytesize.Format(run.Usage.MemoryBytes), bytesize.Format(in.Policy.Limits.Memory))
+	stdout := run.Stdout
+	if in.Terminal != nil {
+		add("terminal", "%d rows, %d columns", in.Terminal.Rows, in.Terminal.Columns)
+		stdout = strings.ReplaceAll(stdout, "\r\n", "\n") // a terminal ends each line so
+	}
 	add("env", "%s", strings.Join(slices.Sorted(maps.Keys(in.Env)), ", "))
 	if run.Install != nil {
 		for _, p := range run.Install.Packages {
@@ -89,7 +94,7 @@ func printRun(run *store.Run) error {
 	err := printTable(rows)
 	printBlock(cmp.Or(in.Name, in.Language), in.Text())
 	printBlock("params", string(in.Params))
-	printBlock("stdout", run.Stdout)
+	printBlock("stdout", stdout)
 	printBlock("stderr", run.Stderr)
 	if value := string(run.Value); value != "null" {
 		printBlock("result", value)
