@@ -56,7 +56,7 @@ it. Nothing is changed. The exit status is 1 if no sandbox can start.`,
 // printAdvice explains a refusal. The advice is for the native engine, and gVisor needs some of the same things.
 func printAdvice(out io.Writer, refusal *sandbox.RefusedError, engineName string, advice []engine.Advice) {
 	fmt.Fprintf(out, "No sandbox can start on the %s engine: %s.\n", engineName, termsafe.Line(refusal.Cause))
-	sentHere := errors.Is(refusal, engine.ErrHostSetup)
+	sentHere := engine.NeedsSetup(refusal)
 	if engineName == sandbox.Docker || engineName == sandbox.GVisor && !sentHere {
 		advice = nil
 	}

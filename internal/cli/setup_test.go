@@ -5,12 +5,11 @@ import (
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/engine"
-	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 func TestSetupGivesTheFixThatFitsTheRefusal(t *testing.T) {
-	host := spec.Refuse(engine.ErrHostSetup, "no cgroup", "ask setup")
+	host := &sandbox.RefusedError{Cause: "no cgroup", Fix: engine.FixSetup}
 	other := &sandbox.RefusedError{Cause: "no runsc", Fix: "install runsc"}
 	linger := []engine.Advice{{Lack: "a session", Commands: "loginctl enable-linger"}}
 	for _, c := range []struct {

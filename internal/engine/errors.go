@@ -8,9 +8,6 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// ErrHostSetup matches a refusal whose fix is to ask `glovebox setup`.
-var ErrHostSetup = errors.New("the host is not set up for sandboxes")
-
 // ErrNoProgram matches the error, from Engine.Start or from Box.Failure, for a
 // sandbox that has no Argv[0] to start. That error is also a *spec.RefusedError.
 var ErrNoProgram = errors.New("the image has no such program")

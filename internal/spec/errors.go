@@ -15,16 +15,7 @@ func (e *RequestError) Error() string { return e.Field + ": " + e.Reason }
 type RefusedError struct {
 	Cause string
 	Fix   string
-	kind  error
 }
-
-// Refuse returns a refusal that errors.Is matches with kind, so that no caller needs to read its text.
-func Refuse(kind error, cause, fix string) *RefusedError {
-	return &RefusedError{Cause: cause, Fix: fix, kind: kind}
-}
-
-// Is reports whether the refusal is of that kind.
-func (e *RefusedError) Is(kind error) bool { return e.kind != nil && kind == e.kind }
 
 func (e *RefusedError) Error() string { return e.Cause + "; " + e.Fix }
 

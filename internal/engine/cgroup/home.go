@@ -91,9 +91,9 @@ func legacyHome() (*home, error) {
 			}
 		}
 		if h.dirs[controller] == "" && controller != "freezer" {
-			return nil, spec.Refuse(engine.ErrHostSetup,
-				fmt.Sprintf("no %s cgroup is mounted under %s, so limits cannot be enforced", controller, mountPoint),
-				"run `glovebox setup`, or use --engine docker")
+			return nil, &spec.RefusedError{
+				Cause: fmt.Sprintf("no %s cgroup is mounted under %s, so limits cannot be enforced", controller, mountPoint),
+				Fix:   engine.FixSetupOrDocker}
 		}
 	}
 	return h, nil
@@ -107,9 +107,9 @@ func unifiedHome() (*home, error) {
 		if !ours(dir) {
 			var err error
 			if dir, err = enterScope(); err != nil {
-				return nil, spec.Refuse(engine.ErrHostSetup,
-					fmt.Sprintf("this process has no cgroup of its own to divide, and systemd gave it none (%v)", err),
-					"run `glovebox setup`")
+				return nil, &spec.RefusedError{
+					Cause: fmt.Sprintf("this process has no cgroup of its own to divide, and systemd gave it none (%v)", err),
+					Fix:   engine.FixSetup}
 			}
 		}
 		if err := divide(dir); err != nil {
@@ -144,9 +144,9 @@ func lacking(file string) []string {
 
 func divide(dir string) error {
 	if missing := lacking(dir + "/cgroup.controllers"); len(missing) > 0 {
-		return spec.Refuse(engine.ErrHostSetup,
-			fmt.Sprintf("this user is not given the %s cgroup controller, so that limit cannot be enforced", strings.Join(missing, " or ")),
-			"run `glovebox setup`")
+		return &spec.RefusedError{
+			Cause: fmt.Sprintf("this user is not given the %s cgroup controller, so that limit cannot be enforced", strings.Join(missing, " or ")),
+			Fix:   engine.FixSetup}
 	}
 	var err error
 	if !isRoot(dir) {
@@ -165,9 +165,9 @@ func divide(dir string) error {
 }
 
 func (h *home) refuse(err error) error {
-	fix := "run `glovebox setup`"
+	fix := engine.FixSetup
 	if !h.unified && os.Geteuid() != 0 {
-		fix = "on cgroup v1 only root can: run as root, or see `glovebox setup`"
+		fix = engine.FixSetupOrRoot
 	}
-	return spec.Refuse(engine.ErrHostSetup, fmt.Sprintf("cannot make a cgroup for the limits (%v)", err), fix)
+	return &spec.RefusedError{Cause: fmt.Sprintf("cannot make a cgroup for the limits (%v)", err), Fix: fix}
 }

@@ -13,8 +13,6 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-const seeSetup = "run `glovebox setup` for the fix on this host"
-
 func sysctl(name string) string {
 	text, _ := os.ReadFile("/proc/sys/" + name)
 	return strings.TrimSpace(string(text))
@@ -44,7 +42,7 @@ func refuseNamespaces(errno syscall.Errno) error {
 	case idsAreShort():
 		return &spec.RefusedError{Cause: "root in this container has no spare user ids to give a sandbox", Fix: "run Glovebox as a plain user"}
 	}
-	return spec.Refuse(engine.ErrHostSetup, cause, seeSetup)
+	return &spec.RefusedError{Cause: cause, Fix: engine.FixSetup}
 }
 
 // explain turns the child's last words into a refusal, where they have a known cause.
@@ -64,7 +62,7 @@ func explain(launch engine.Spec) func(string) error {
 		case denied && appArmorRestricts():
 			return refuseNamespaces(syscall.EPERM)
 		case denied:
-			return spec.Refuse(engine.ErrHostSetup, "this host denied a step of building the sandbox ("+said+")", seeSetup)
+			return &spec.RefusedError{Cause: "this host denied a step of building the sandbox (" + said + ")", Fix: engine.FixSetup}
 		case errno == syscall.ENOSYS:
 			return &spec.RefusedError{Cause: "this kernel lacks a call that the sandbox needs (" + said + ")", Fix: "use Linux 5.12 or later, or --engine docker"}
 		}
