@@ -52,11 +52,23 @@ func configure(launch engine.Spec) *specs.Spec {
 			}}},
 		},
 	}
-	if launch.Disk != nil { // it takes gigabytes faster than anyone could watch
-		config.Linux.Seccomp.Syscalls = append(config.Linux.Seccomp.Syscalls,
-			specs.LinuxSyscall{Names: []string{"fallocate"}, Action: specs.ActErrno, ErrnoRet: new(uint(syscall.EOPNOTSUPP))})
+	if launch.Disk != nil {
+		configureDisk(config, launch.Disk)
 	}
 	return config
+}
+
+func configureDisk(config *specs.Spec, disk *engine.Disk) {
+	// It takes gigabytes faster than anyone could watch.
+	config.Linux.Seccomp.Syscalls = append(config.Linux.Seccomp.Syscalls,
+		specs.LinuxSyscall{Names: []string{"fallocate"}, Action: specs.ActErrno, ErrnoRet: new(uint(syscall.EOPNOTSUPP))})
+	// gVisor must not cache these mounts as it does the others. Older releases keep a
+	// length for each name of a file, and so lose what is appended through a hard link.
+	config.Annotations = map[string]string{}
+	for inside, source := range disk.Folders {
+		hint := "dev.gvisor.spec.mount." + path.Base(inside)
+		config.Annotations[hint+".source"], config.Annotations[hint+".type"], config.Annotations[hint+".share"] = source, "bind", "shared"
+	}
 }
 
 func mounts(launch engine.Spec) []specs.Mount {

@@ -45,7 +45,7 @@ func (r *runsc) command(bundle string) *exec.Cmd {
 		"--network=none",                 // loopback, inside gVisor's own stack
 		"--ignore-cgroups",               // runsc starts inside ours, so its helpers count too
 		"--overlay2=none",                // nothing is written to the root, so it needs no file on the host
-		"--file-access-mounts=exclusive", // nothing else changes what is mounted, so gVisor may cache it
+		"--file-access-mounts=exclusive", // the image does not change, so gVisor may cache it
 		"--oci-seccomp",                  // older releases ignore the bundle's filter without it
 	)
 	cmd.Env = []string{}
