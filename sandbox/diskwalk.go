@@ -12,8 +12,6 @@ import (
 const (
 	runningPause, runningCosts = time.Second, 20
 	changedPause, changedCosts = 50 * time.Millisecond, 5
-	// Others' writes can cause alarm after alarm, and each freezes the sandbox.
-	alarmCosts = 1
 
 	// maxUnsettled is how many walks in a row may be disturbed before the sandbox is frozen for one.
 	maxUnsettled = 3
@@ -34,22 +32,22 @@ func (d *diskWatch) scheduleWalk() {
 }
 
 func (d *diskWatch) walkWhenAsked() {
-	pause := func(least, costs time.Duration) <-chan time.Time {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		return time.After(time.Until(d.walked.Add(max(least, costs*d.cost))))
-	}
 	var due <-chan time.Time
 	for {
 		select {
 		case <-d.sandbox.life.Done():
 			return
 		case <-d.changed:
-			due = pause(changedPause, changedCosts)
+			d.mu.Lock()
+			due = time.After(time.Until(d.walked.Add(max(changedPause, changedCosts*d.cost))))
+			d.mu.Unlock()
 		case <-due:
 			d.walk(false)
 		case <-d.alarmed:
-			<-pause(0, alarmCosts)
+			d.mu.Lock()
+			calm := time.Until(d.calmUntil)
+			d.mu.Unlock()
+			time.Sleep(calm)
 			d.catchUp()
 		}
 	}
@@ -120,6 +118,10 @@ func (d *diskWatch) measure(hold bool) (*DiskFullError, error) {
 	}
 	if full != nil && !hold {
 		return full, nil
+	}
+	// Others' writes can cause alarm after alarm. The sandbox then gets as long to run as it was frozen.
+	if hold && full == nil && used.Bytes-d.used.Bytes <= fallen.Bytes/2 {
+		d.calmUntil = d.walked.Add(d.cost)
 	}
 	if d.unsettled++; settled || hold {
 		d.unsettled, d.fallen = 0, volume.Usage{Bytes: d.fallen.Bytes - fallen.Bytes, Files: d.fallen.Files - fallen.Files}

@@ -56,6 +56,8 @@ type diskWatch struct {
 	// walked is when the last walk ended, and cost is how long it took.
 	walked time.Time
 	cost   time.Duration
+	// calmUntil is when an alarm may next freeze the sandbox.
+	calmUntil time.Time
 	// unsettled counts the walks in a row during which folders changed.
 	unsettled  int
 	cancelWalk context.CancelFunc
