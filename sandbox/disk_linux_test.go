@@ -122,6 +122,33 @@ func TestDiskOutlastsItsSandboxAndIsNotMemory(t *testing.T) {
 	})
 }
 
+func TestDiskIsCopiedByExportOrByPack(t *testing.T) {
+	eachWithDisk(t, func(t *testing.T, runner *sandbox.Runner, req sandbox.Request) {
+		req.Policy.Limits.Scratch = 1 << 20
+		_, s := keepOnDisk(t, runner, req)
+		runOnDisk(t, s, "sh", "-c", "head -c 4M /dev/zero >a; ln a b; ln -s a c; mkdir -m 700 d; echo home >~/note")
+		var exported, packed bytes.Buffer
+		if err := errors.Join(s.Export(t.Context(), &exported), volume.Pack(req.Disk.Path, &packed), s.Close()); err != nil {
+			t.Fatal(err)
+		}
+		for _, archive := range []io.Reader{&exported, &packed} {
+			if err := volume.Remove(req.Disk.Path); err != nil {
+				t.Fatal(err)
+			}
+			_, s = keepOnDisk(t, runner, req)
+			if err := s.Import(t.Context(), archive); err != nil {
+				t.Fatal(err)
+			}
+			result := runOnDisk(t, s, "sh", "-c", `find b c d -printf '%y %m\n'; find b -printf '%n %s\n'
+				ln ~/note ~/link; echo 1 >>~/link; echo 2 >>~/note; cat ~/link`)
+			if want := "f 644\nl 777\nd 700\n2 4194304\nhome\n1\n2\n"; result.Stdout != want {
+				t.Errorf("got %+v, want %q", result, want)
+			}
+			s.Close()
+		}
+	})
+}
+
 func TestDiskBoundsHoldAndLeaveFilesWithinReach(t *testing.T) {
 	// Each takes a bounded amount, and then waits to be killed.
 	const fill = "\nfor _ in range(96): f.write(bytes(1 << 20))\ntime.sleep(60)"

@@ -35,13 +35,15 @@ func (*Volume) Survey(context.Context, []int) (Usage, bool, error) {
 func (*Volume) Last() Usage { return Usage{} }
 
 // Measure refuses, unless there is no volume.
-func Measure(path string) (Usage, error) { return Usage{}, Remove(path) }
+func Measure(path string) (Usage, error) { return Usage{}, refuseIfPresent(path) }
 
 // Pack refuses.
 func Pack(string, io.Writer) error { return errNotLinux }
 
 // Remove refuses, unless there is no volume.
-func Remove(path string) error {
+func Remove(path string) error { return refuseIfPresent(path) }
+
+func refuseIfPresent(path string) error {
 	if _, err := os.Lstat(path); errors.Is(err, os.ErrNotExist) {
 		return nil
 	}

@@ -11,10 +11,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// verdict runs the assembled bytes, not the instructions that they came from.
 func verdict(t *testing.T, arch, number uint32, arguments ...uint64) uint32 {
 	t.Helper()
-	filter, err := Filter()
+	return verdictOf(t, Filter, arch, number, arguments...)
+}
+
+// verdictOf runs the assembled bytes, not the instructions that they came from.
+func verdictOf(t *testing.T, assemble func() ([]byte, error), arch, number uint32, arguments ...uint64) uint32 {
+	t.Helper()
+	filter, err := assemble()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -110,6 +115,26 @@ func TestArgumentRulesIgnoreHighBits(t *testing.T) {
 			if got := verdict(t, architecture, c.number, arguments...); got != c.want.Val {
 				t.Errorf("%s with high bits %#x: %#x, want %#x", name, high, got, c.want.Val)
 			}
+		}
+	}
+}
+
+func TestDiskFilterAlsoRefusesWaysToTakeBlocksAtOnce(t *testing.T) {
+	for number := range uint32(lastKnown + 2) {
+		want := verdict(t, architecture, number, 0, unix.TCGETS)
+		if number == unix.SYS_FALLOCATE {
+			want = refuse(unix.EOPNOTSUPP).Val
+		}
+		if got := verdictOf(t, DiskFilter, architecture, number, 0, unix.TCGETS); got != want {
+			t.Errorf("call %d: %#x, want %#x", number, got, want)
+		}
+	}
+	const reserveSpace = 0x4030582a // FS_IOC_RESVSP64, which is fallocate by another name
+	for request, want := range map[uint64]bpf.RetConstant{
+		reserveSpace: refuse(unix.ENOTTY), unix.FICLONE: refuse(unix.ENOTTY), unix.TIOCSTI: deny, unix.TIOCGPTN: allow, unix.SIOCGIFCONF: allow,
+	} {
+		if got := verdictOf(t, DiskFilter, architecture, unix.SYS_IOCTL, 0, request); got != want.Val {
+			t.Errorf("ioctl %#x: %#x, want %#x", request, got, want.Val)
 		}
 	}
 }
