@@ -77,13 +77,22 @@ func (s *Sandbox) closeProxy() {
 	}
 }
 
-// Network returns what the proxy has decided since the last call of Network,
-// and starts its caps on connections and bytes afresh. It also works after Close.
+// Network returns what the proxy has decided since the last call of Network, but for
+// what the Result of a Process has had. It starts the caps on connections and bytes
+// afresh, and also works after Close.
 func (s *Sandbox) Network() []Connection {
 	if proxy := s.proxy.Load(); proxy != nil && !proxy.install {
 		return proxy.Drain()
 	}
 	return nil
+}
+
+// watchNetwork collects the proxy's decisions for one process, until stop is called.
+func (s *Sandbox) watchNetwork() (stop func() []Connection) {
+	if proxy := s.proxy.Load(); proxy != nil {
+		return proxy.Watch()
+	}
+	return func() []Connection { return nil }
 }
 
 func (p *runProxy) env() map[string]string {

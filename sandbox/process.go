@@ -34,6 +34,8 @@ type Command struct {
 	Terminal *Terminal
 	// Timeout is the policy's if zero, and can be no longer.
 	Timeout time.Duration
+	// MaxStdout and MaxStderr are how many bytes the Result keeps. They are bound by the policy as Timeout is.
+	MaxStdout, MaxStderr int
 }
 
 // Process is a command that has been started.
@@ -49,7 +51,7 @@ type Process struct {
 // or passing its time limit, kills it and all that it has started. A program
 // that is missing or cannot be executed is a Result, with exit code 127 or 126.
 func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
-	limits, err := s.policy.Limits.Tighten(Limits{Timeout: cmd.Timeout})
+	limits, err := s.policy.Limits.Tighten(Limits{Timeout: cmd.Timeout, Stdout: cmd.MaxStdout, Stderr: cmd.MaxStderr})
 	if err := cmp.Or(err, checkArgv(cmd.Argv), checkEnv(cmd.Env), checkPath("dir", cmd.Dir), ctx.Err()); err != nil {
 		return nil, err
 	}
@@ -60,6 +62,7 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	decisions := s.watchNetwork()
 	t, terminal := s.startCommand(cmd, limits)
 	p := &Process{process: t.process, terminal: terminal, done: make(chan struct{}), result: s.launch.newResult()}
 	go func() {
@@ -67,16 +70,18 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 		t.supervise(ctx)
 		delivered := t.endOutput()
 		t.judge()
+		p.result.Network = append(p.result.Network, decisions()...)
 		release()
 		delivered()
 		p.err = t.conclude(p.result, cmd.Argv[0])
+		explainNetwork(p.result, &Request{Policy: s.policy})
 	}()
 	return p, nil
 }
 
 // Wait returns once the process has ended and its output has been written.
-// The Result has no files and no network decisions, which are the whole
-// sandbox's, and its usage includes whatever ran beside it.
+// The Result has no files. Its usage and its network decisions include
+// those of whatever ran beside it.
 func (p *Process) Wait() (*Result, error) {
 	<-p.done
 	return p.result, p.err

@@ -20,6 +20,8 @@ type Request struct {
 	// Argv, when set, is a command to run in place of Code, Language, Name and
 	// Params. It is as in a Command, and so are Stdout and Stderr then.
 	Argv []string
+	// Dir is that command's working folder, as in a Command.
+	Dir string
 	// Terminal gives that command a terminal, whose size follows Resize.
 	Terminal *Terminal
 	Resize   <-chan WindowSize

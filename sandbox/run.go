@@ -98,6 +98,9 @@ func (s *Sandbox) execute(ctx context.Context, req *Request, result *Result, sto
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if proxy := s.proxy.Load(); proxy != nil {
+		proxy.ExpectDrain()
+	}
 	t := s.startRequest(req)
 	if s.interpreters.keep {
 		t.ownsMemoryKill = s.earlierProcessesLive
@@ -145,7 +148,7 @@ func (s *Sandbox) startRequest(req *Request) *task {
 	if req.Argv == nil {
 		return s.startCode(req)
 	}
-	cmd := Command{Argv: req.Argv, Env: req.Env, Stdin: req.Stdin, Stdout: req.Stdout, Stderr: req.Stderr, Terminal: req.Terminal}
+	cmd := Command{Argv: req.Argv, Dir: req.Dir, Env: req.Env, Stdin: req.Stdin, Stdout: req.Stdout, Stderr: req.Stderr, Terminal: req.Terminal}
 	t, terminal := s.startCommand(cmd, req.Policy.Limits)
 	if terminal != nil && req.Resize != nil {
 		go func() {

@@ -40,12 +40,14 @@ func (req *Request) checkCommand() error {
 	switch {
 	case req.Argv == nil && req.Terminal != nil:
 		return spec.Invalid("terminal", "is for a command, and this is code")
+	case req.Argv == nil && req.Dir != "":
+		return spec.Invalid("cwd", "is for a command, and this is code")
 	case req.Argv == nil:
 		return nil
 	case req.Code != "" || req.Language != "" || req.Name != "" || req.Params != nil:
 		return spec.Invalid("argv", "a command has no code, language, name or params")
 	}
-	return checkArgv(req.Argv)
+	return cmp.Or(checkArgv(req.Argv), checkPath("cwd", req.Dir))
 }
 
 func checkArgv(argv []string) error {

@@ -69,9 +69,10 @@ type Proxy struct {
 	// halfOpenTimeout is a field so that tests need not wait for the real one.
 	halfOpenTimeout time.Duration
 
-	mu     sync.Mutex
-	rules  Rules
-	period *period
+	mu      sync.Mutex
+	rules   Rules
+	period  *period
+	watches []*period
 }
 
 // New returns a proxy, which listens nowhere: hand it connections with Serve.

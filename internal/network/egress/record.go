@@ -14,12 +14,14 @@ const maxDecisions = 256
 
 var errClosed = errors.New("the run's proxy has closed")
 
-// period is what the proxy has seen since the last Drain. Proxy.mu guards it.
+// period is what the proxy has seen since the last Drain, or during a Watch. Proxy.mu guards it.
 type period struct {
 	decisions []spec.Connection
 	// traffic holds the decision that allowed each host with which bytes have moved,
 	// perhaps in an earlier period. The caps on connections bound its size.
 	traffic map[target]spec.Connection
+	// awaited says that ExpectDrain has been called during this period.
+	awaited bool
 }
 
 func newPeriod() *period { return &period{traffic: map[target]spec.Connection{}} }
@@ -84,24 +86,42 @@ func (p *Proxy) whileOpen(change func()) error {
 	return nil
 }
 
+// periods returns those in which a decision made now is counted.
+func (p *Proxy) periods() []*period {
+	if len(p.watches) > 0 && !p.period.awaited {
+		return p.watches
+	}
+	return append(slices.Clip(p.watches), p.period)
+}
+
+// count adds a decision to the periods, and returns the entry that each counted it under.
+func (p *Proxy) count(decision spec.Connection) map[*period]spec.Connection {
+	entries := map[*period]spec.Connection{}
+	for _, in := range p.periods() {
+		entries[in] = in.add(decision)
+	}
+	return entries
+}
+
 // recordDenial counts a decision after which nothing is sent.
 func (p *Proxy) recordDenial(decision spec.Connection) {
-	_ = p.whileOpen(func() { p.period.add(decision) })
+	_ = p.whileOpen(func() { p.count(decision) })
 }
 
 // recordAttempt counts an allowed connection before its name is looked up, since
 // the run may end at any moment after that. Should the attempt fail or be denied
 // later, revise replaces that count, unless a Drain has reported it already.
 func (p *Proxy) recordAttempt(to target, rule Rule) (revise func(error), err error) {
-	var in *period
-	var entry spec.Connection
-	err = p.whileOpen(func() { in, entry = p.period, p.period.add(decide(to, rule, nil)) })
+	var entries map[*period]spec.Connection
+	err = p.whileOpen(func() { entries = p.count(decide(to, rule, nil)) })
 	return func(cause error) {
 		_ = p.whileOpen(func() {
-			if in == p.period {
-				in.remove(entry)
+			for _, in := range p.periods() {
+				if entry, counted := entries[in]; counted {
+					in.remove(entry)
+				}
+				in.add(decide(to, rule, cause))
 			}
-			p.period.add(decide(to, rule, cause))
 		})
 	}, err
 }
@@ -109,10 +129,12 @@ func (p *Proxy) recordAttempt(to target, rule Rule) (revise func(error), err err
 // recordTraffic notes that bytes move between the proxy and a host.
 func (p *Proxy) recordTraffic(to target, rule Rule) error {
 	return p.whileOpen(func() {
-		if _, noted := p.period.traffic[to]; !noted {
-			decision := decide(to, rule, nil)
-			decision.Count = 1
-			p.period.traffic[to] = decision
+		for _, in := range p.periods() {
+			if _, noted := in.traffic[to]; !noted {
+				decision := decide(to, rule, nil)
+				decision.Count = 1
+				in.traffic[to] = decision
+			}
 		}
 	})
 }
@@ -128,4 +150,29 @@ func (p *Proxy) Drain() []spec.Connection {
 	p.dials.Store(0)
 	p.bytes.Store(0)
 	return decisions
+}
+
+// Watch collects decisions for one of several commands that run at once. The proxy
+// cannot tell whose a connection is, so every watch gets it. What a watch has is left
+// out of the next Drain. Stop returns the decisions, and starts the caps afresh.
+func (p *Proxy) Watch() (stop func() []spec.Connection) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	watch := newPeriod()
+	p.watches = append(p.watches, watch)
+	return func() []spec.Connection {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.watches = slices.DeleteFunc(p.watches, func(other *period) bool { return other == watch })
+		p.dials.Store(0)
+		p.bytes.Store(0)
+		return watch.list()
+	}
+}
+
+// ExpectDrain makes the next Drain have every decision from now on, even those that a watch has too.
+func (p *Proxy) ExpectDrain() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.period.awaited = true
 }
