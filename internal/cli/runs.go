@@ -102,6 +102,9 @@ func runsReplayCommand(a *app) *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("replay %s: %w", was.ID, err)
 			}
+			if store.IsID("sbx", was.Parent) {
+				note("it ran in the kept sandbox %s; the replay has a fresh one, without the files and processes of that", was.Parent)
+			}
 			return f.execute(ctx, s, req, func(run *store.Run) {
 				if image := was.Sandbox.Image; image != "" && run.Sandbox.Image != image {
 					note("the image is now %s, and was %s", run.Sandbox.Image, image)

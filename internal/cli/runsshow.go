@@ -68,6 +68,10 @@ func printRun(run *store.Run) error {
 	}
 	add("usage", "%d ms, %d ms of CPU, %s of %s", run.Usage.WallMS, run.Usage.CPUMS,
 		bytesize.Format(run.Usage.MemoryBytes), bytesize.Format(in.Policy.Limits.Memory))
+	add("cwd", "%s", in.Dir)
+	if in.Background {
+		add("started", "in the background")
+	}
 	stdout := run.Stdout
 	if in.Terminal != nil {
 		add("terminal", "%d rows, %d columns", in.Terminal.Rows, in.Terminal.Columns)

@@ -44,3 +44,15 @@ func (in *RunInputs) Text() string {
 	}
 	return strings.Join(words, " ")
 }
+
+// shortArgv keeps about the first thousand characters of a command.
+func shortArgv(argv []string) (short []string) {
+	left := 1000
+	for _, argument := range argv {
+		if characters := []rune(argument); len(characters) > left {
+			return append(short, string(characters[:max(left, 0)])+"...")
+		}
+		short, left = append(short, strings.ToValidUTF8(argument, "\ufffd")), left-utf8.RuneCountInString(argument)-1
+	}
+	return short
+}

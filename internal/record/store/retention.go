@@ -121,7 +121,7 @@ type SealedRun struct {
 // ListedAs says whether lists find and show the run as its record has it.
 func (s SealedRun) ListedAs(r *Run) bool {
 	return s.status == string(r.Status) && s.callerID == r.Caller.ID && s.entrance == r.Caller.Entrance &&
-		s.profile == r.Profile && s.parent == r.Parent && reflect.DeepEqual(s.summary, r.summary())
+		s.profile == r.Profile && s.parent == r.Parent && reflect.DeepEqual(s.summary, r.Summary())
 }
 
 // SealedRuns returns up to limit runs whose IDs follow after, in order.

@@ -62,6 +62,8 @@ type Run struct {
 	Approval string `json:"approval,omitempty"`
 	// Index is where its packages came from, if not from PyPI.
 	Index string `json:"index,omitempty"`
+	// PrintedBytes is how much a kept sandbox's command wrote to both streams, before any cut.
+	PrintedBytes int64 `json:"printed_bytes,omitempty"`
 	// Probe is the latest probe of this engine and policy when the run began.
 	Probe   *Probe     `json:"probe,omitempty"`
 	Request *RunInputs `json:"request,omitempty"`
@@ -85,6 +87,10 @@ type RunInputs struct {
 	// RawArgv is set when an argument is not UTF-8.
 	RawArgv  [][]byte       `json:"argv_base64,omitempty"`
 	Terminal *spec.Terminal `json:"terminal,omitempty"`
+	// Dir is a command's working folder, if it named one.
+	Dir string `json:"cwd,omitempty"`
+	// Background says that a kept sandbox's command went on after its call was answered.
+	Background bool `json:"background,omitempty"`
 	// Stdin is what was read of standard input. It has no digest if it was too long to keep.
 	Stdin          *spec.File `json:"stdin,omitempty"`
 	IdempotencyKey string     `json:"idempotency_key,omitempty"`
@@ -131,15 +137,20 @@ type RunSummary struct {
 	Parent    string      `json:"parent,omitempty"`
 	CreatedAt time.Time   `json:"created_at"`
 	Usage     spec.Usage  `json:"usage"`
+	// Argv is a command's, cut short with "..." if it is long.
+	Argv       []string `json:"argv,omitempty"`
+	Background bool     `json:"background,omitempty"`
 }
 
-func (r *Run) summary() RunSummary {
+// Summary returns the run as a list shows it.
+func (r *Run) Summary() RunSummary {
 	name := r.Request.Name
 	if len(r.Request.Argv) > 0 {
 		name = fmt.Sprintf("%.100s", r.Request.Argv[0])
 	}
 	return RunSummary{ID: r.ID, Status: r.Status, ExitCode: r.ExitCode, Caller: r.Caller, Profile: r.Profile,
-		Language: r.Request.Language, Name: name, Parent: r.Parent, CreatedAt: r.CreatedAt, Usage: r.Usage}
+		Language: r.Request.Language, Name: name, Parent: r.Parent, CreatedAt: r.CreatedAt, Usage: r.Usage,
+		Argv: shortArgv(r.Request.Argv), Background: r.Request.Background}
 }
 
 // SaveRun writes a run, as this process's own, and puts the digest of what it
@@ -168,7 +179,7 @@ func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
 		key = "" // The runner refused it, so the caller may try the same key again.
 	}
 	_, err = t.exec(ctx, "runs.save", r.ID, string(r.Status), r.Caller.ID, r.Caller.Entrance, r.Profile, r.Parent,
-		key, t.store.Owner(), seq, size, asJSON{r.summary()}, string(record))
+		key, t.store.Owner(), seq, size, asJSON{r.Summary()}, string(record))
 	return err
 }
 

@@ -35,6 +35,8 @@ func decodeJSON(field string, text []byte, into any) error {
 		return nil
 	case err == nil:
 		return huma.Error400BadRequest(field + ": more follows the JSON document")
+	case errors.As(err, new(*sandbox.RequestError)): // a field that decodes itself has said what is wrong
+		return err
 	case errors.As(err, &wrongType):
 		name := strings.TrimPrefix(strings.TrimSuffix(field+"."+wrongType.Field, "."), "body.")
 		return &sandbox.RequestError{Field: name, Reason: fmt.Sprintf("cannot be this %.40s; send %s", wrongType.Value, layout(wrongType.Type))}
@@ -63,6 +65,10 @@ func layout(t reflect.Type) string {
 		return "[" + layout(t.Elem()) + "]"
 	case kind == reflect.Map:
 		return "{NAME: " + layout(t.Elem()) + "}"
+	case t == reflect.TypeFor[terminalOption]():
+		return "true or {rows, columns}"
+	case kind == reflect.Bool:
+		return "boolean"
 	case kind == reflect.Float64:
 		return "number"
 	case kind == reflect.Struct:

@@ -67,6 +67,7 @@ func New(services Services) *Server {
 		s.runRoutes,
 		s.probeRoutes,
 		s.sandboxRoutes,
+		s.commandRoutes,
 		s.portRoutes,
 		s.tunnelRoutes,
 		s.previewRoutes,

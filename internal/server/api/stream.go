@@ -9,12 +9,12 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -125,13 +125,7 @@ type textEvents struct {
 
 func (t *textEvents) Write(p []byte) (int, error) {
 	t.pending = append(t.pending, p...)
-	partial := 0
-	for n := 1; n < utf8.UTFMax && n <= len(t.pending); n++ {
-		if tail := t.pending[len(t.pending)-n:]; !utf8.FullRune(tail) {
-			partial = n
-		}
-	}
-	t.flush(partial)
+	t.flush(len(t.pending) - sandboxes.WholeCharacters(t.pending))
 	return len(p), nil
 }
 

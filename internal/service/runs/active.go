@@ -3,6 +3,7 @@ package runs
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
@@ -13,6 +14,8 @@ type activeRuns struct {
 	store   *store.Store
 	mu      sync.Mutex
 	cancels map[string]context.CancelCauseFunc
+	// background counts those that no caller is waiting for.
+	background atomic.Int64
 }
 
 // add makes a run active until done is called. Meanwhile it polls the store,
@@ -50,14 +53,15 @@ func (a *activeRuns) canceler(id string) context.CancelCauseFunc {
 	return a.cancels[id]
 }
 
-// wait returns when no run is active. Once ctx has ended, it interrupts them.
+// wait returns when no run is active. It interrupts them once ctx has ended, or as
+// soon as only background commands are left, since those may never end by themselves.
 func (a *activeRuns) wait(ctx context.Context) {
 	for ; ; time.Sleep(10 * time.Millisecond) {
 		a.mu.Lock()
 		left := len(a.cancels)
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || int64(left) <= a.background.Load() {
 			for _, cancel := range a.cancels {
-				cancel(errShutdown)
+				cancel(ErrShutdown)
 			}
 		}
 		a.mu.Unlock()

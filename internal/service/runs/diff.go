@@ -54,6 +54,7 @@ func given(run *store.Run) facts {
 	if in.Terminal != nil {
 		f["terminal"] = fmt.Sprintf("%d rows, %d columns", in.Terminal.Rows, in.Terminal.Columns)
 	}
+	f["cwd"] = in.Dir
 	f.addFiles("input ", run.Inputs())
 	for name, value := range in.Env {
 		f["env "+name] = strconv.Quote(value)

@@ -28,6 +28,9 @@ type Plan struct {
 	onStart     func(id string)
 }
 
+// ID returns the ID that the run will have in the record.
+func (p *Plan) ID() string { return p.run.ID }
+
 // Profile returns the name of the profile that the run is under.
 func (p *Plan) Profile() string { return p.run.Profile }
 
@@ -64,7 +67,7 @@ func (s *Service) Plan(ctx context.Context, caller Caller, asked Request) (*Plan
 	}
 	if req.Argv != nil {
 		inputs.SetCommand(req.Argv)
-		inputs.Terminal = req.Terminal
+		inputs.Dir, inputs.Terminal = req.Dir, req.Terminal
 	}
 	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: asked.Parent, CreatedAt: store.Now(), Request: inputs}
 	run.Result = sandbox.Result{

@@ -38,6 +38,9 @@ func (s *Service) hold(ctx context.Context, p *Plan) (*store.Run, error) {
 	if p.run.Request.RawArgv != nil {
 		return nil, &sandbox.RequestError{Field: "argv", Reason: "has an argument that is not UTF-8, which a reviewer could not be shown exactly"}
 	}
+	if p.request.Dir != "" {
+		return nil, &sandbox.RequestError{Field: "cwd", Reason: "is not shown to a reviewer, so the command must change to that folder itself"}
+	}
 	p.run.Request.Terminal = nil // what is typed on it could not be reviewed
 	prepared, err := s.prepare(ctx, p)
 	if err != nil {

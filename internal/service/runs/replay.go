@@ -27,7 +27,7 @@ func (o Operator) Replay(ctx context.Context, run *store.Run, lookup func(name s
 	}
 	req := Request{
 		Code: was.Code, Language: was.Language, Name: was.Name, Params: was.Params, Files: was.Files, Env: was.Env,
-		Argv: was.Argv, Terminal: was.Terminal,
+		Argv: was.Argv, Dir: was.Dir, Terminal: was.Terminal,
 		Requirements: was.Requirements, NoCache: was.NoCache, Profile: run.Profile, Override: o.Override(was.Policy), Parent: run.ID,
 	}
 	if _, err := s.profile(run.Profile); err != nil {
@@ -35,7 +35,7 @@ func (o Operator) Replay(ctx context.Context, run *store.Run, lookup func(name s
 	}
 	if stdin := run.Request.Stdin; stdin != nil {
 		if stdin.SHA256 == "" {
-			return req, fmt.Errorf("it read %d bytes of standard input, and the record keeps at most %d; pass large inputs as files", stdin.Size, maxStdin)
+			return req, fmt.Errorf("it read %d bytes of standard input, which is more than the record keeps; pass large inputs as files", stdin.Size)
 		}
 		content, err := s.store.Blob(ctx, stdin.SHA256)
 		if err != nil {

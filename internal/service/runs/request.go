@@ -17,6 +17,7 @@ type Request struct {
 	Code, Language, Name string
 	Params               json.RawMessage
 	Argv                 []string
+	Dir                  string
 	Terminal             *sandbox.Terminal
 	Resize               <-chan sandbox.WindowSize
 	Files                []sandbox.File
@@ -65,7 +66,7 @@ func (r Request) Under(ceiling sandbox.Policy) (sandbox.Request, error) {
 	}
 	req := sandbox.Request{
 		Code: r.Code, Language: r.Language, Name: r.Name, Params: r.Params, Files: r.Files, Env: r.Env, Stdin: r.Stdin,
-		Argv: r.Argv, Terminal: r.Terminal, Resize: r.Resize, Requirements: r.Requirements, NoCache: r.NoCache, Policy: policy,
+		Argv: r.Argv, Dir: r.Dir, Terminal: r.Terminal, Resize: r.Resize, Requirements: r.Requirements, NoCache: r.NoCache, Policy: policy,
 		Stdout: r.Stdout, Stderr: r.Stderr, OnDisplay: r.OnDisplay, OnPhase: r.OnPhase,
 	}
 	return req, req.Validate()

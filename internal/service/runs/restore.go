@@ -20,7 +20,7 @@ func restore(run *store.Run, profileOf func(string) (Profile, error), lookup fun
 		Env: in.Env, Requirements: in.Requirements, NoCache: in.NoCache, Policy: in.Policy,
 	}
 	if in.Argv != nil {
-		req.Language, req.Argv, req.Terminal = "", in.Command(), in.Terminal
+		req.Language, req.Argv, req.Dir, req.Terminal = "", in.Command(), in.Dir, in.Terminal
 	}
 	if lookup == nil && run.Caller.ID == Local("").ID {
 		lookup = os.Getenv // the operator named the variable, with --secret

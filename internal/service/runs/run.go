@@ -107,7 +107,7 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 	outputs := s.NewSpool()
 	defer outputs.Close()
 	req.SaveFile = outputs.Save
-	stdin := captureStdin(&req)
+	stdin := captureStdin(&req, maxStdin)
 	result, failure := through(ctx, req)
 	phases.end()
 	if failure != nil {
@@ -149,7 +149,7 @@ func conclude(run *store.Run, result *sandbox.Result, failure error, executed bo
 		result.ID = run.ID
 		run.Result, run.FinishedAt = *result, store.Now()
 	}
-	if run.Status == sandbox.StatusCanceled && errors.Is(canceled, errShutdown) {
+	if run.Status == sandbox.StatusCanceled && errors.Is(canceled, ErrShutdown) {
 		end(run, sandbox.StatusInterrupted, canceled.Error())
 	}
 }

@@ -14,13 +14,13 @@ const maxStdin = 16 << 20
 
 // stdinCopy keeps what a run reads, for a replay. The reading may outlast the run.
 type stdinCopy struct {
-	mu      sync.Mutex
-	content []byte
-	size    int64
+	mu          sync.Mutex
+	content     []byte
+	size, limit int64
 }
 
-func captureStdin(req *sandbox.Request) *stdinCopy {
-	c := &stdinCopy{}
+func captureStdin(req *sandbox.Request, limit int64) *stdinCopy {
+	c := &stdinCopy{limit: limit}
 	if req.Stdin != nil {
 		req.Stdin = io.TeeReader(req.Stdin, c)
 	}
@@ -30,7 +30,7 @@ func captureStdin(req *sandbox.Request) *stdinCopy {
 func (c *stdinCopy) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.size += int64(len(p)); c.size > maxStdin {
+	if c.size += int64(len(p)); c.size > c.limit {
 		c.content = nil
 	} else {
 		c.content = append(c.content, p...)
@@ -44,7 +44,7 @@ func (c *stdinCopy) file() *sandbox.File {
 	switch {
 	case c.size == 0:
 		return nil
-	case c.size > maxStdin:
+	case c.size > c.limit:
 		return &sandbox.File{Path: "stdin", Size: c.size}
 	}
 	f := spec.NewFile("stdin", c.content)

@@ -9,7 +9,8 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-var errShutdown = errors.New("the server shut down before the run ended")
+// ErrShutdown, as the cause of a context's end, has a run recorded as interrupted and not as canceled.
+var ErrShutdown = errors.New("the server shut down before the run ended")
 
 // Cancel ends a run, whichever process has it, and returns without waiting for
 // its sandbox to go. A run that has already ended stays as it is.

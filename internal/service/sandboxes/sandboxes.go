@@ -21,6 +21,10 @@ import (
 type Runs interface {
 	Plan(context.Context, store.Caller, runs.Request) (*runs.Plan, error)
 	RunIn(context.Context, store.Caller, runs.Request, runs.KeptSandbox, runs.UseFunc) (*store.Run, error)
+	PlanCommand(context.Context, store.Caller, runs.Request, runs.KeptSandbox) (*runs.Plan, error)
+	RunCommand(context.Context, *runs.Plan, *sandbox.Sandbox, runs.CommandOptions) (*store.Run, error)
+	Get(ctx context.Context, caller store.Caller, id string) (*store.Run, error)
+	Wait(ctx context.Context, caller store.Caller, id string) (*store.Run, error)
 }
 
 // Runner is the part of *sandbox.Runner that starts a kept sandbox.
@@ -55,6 +59,7 @@ type Service struct {
 	health    Health
 	bounds    config.Kept
 	log       *slog.Logger
+	commands  commandSet
 
 	mu   sync.Mutex
 	open map[string]*instance
@@ -163,6 +168,7 @@ func (s *Service) recordEnd(ctx context.Context, b store.Sandbox, why string) er
 
 // Close ends every sandbox of this process.
 func (s *Service) Close() {
+	defer s.commands.interrupt()()
 	var all sync.WaitGroup
 	s.mu.Lock()
 	for _, k := range s.open {
