@@ -209,6 +209,7 @@ func inWorkspace(name string) string {
 // environment adds to a process's own variables those that lead it to the packages and the proxy.
 func (s *Sandbox) environment(own map[string]string) map[string]string {
 	env := map[string]string{}
+	maps.Copy(env, s.toolEnv)
 	maps.Copy(env, own)
 	if packages := s.launch.packages.path; packages != "" {
 		env["PYTHONPATH"] = strings.TrimPrefix(env["PYTHONPATH"]+":"+packages, ":")

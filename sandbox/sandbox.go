@@ -31,6 +31,8 @@ type Sandbox struct {
 	// policy and env are those of the request that opened or kept it.
 	policy Policy
 	env    map[string]string
+	// toolEnv is below all other variables. A one-off run has none.
+	toolEnv map[string]string
 	// interpreters is used by one call at a time.
 	interpreters interpreters
 	proxy        atomic.Pointer[runProxy]

@@ -57,7 +57,13 @@ func (r *Runner) start(ctx context.Context, launch *launchSpec, req *Request, op
 			return nil, errors.Join(err, s.Close())
 		}
 	}
+	if options.lasting {
+		s.toolEnv = toolVariables(launch.searchPath(), req.Policy)
+	}
 	if options.python {
+		if options.lasting {
+			session.FollowInstalls()
+		}
 		s.startHarness(guest.Python(launch.packages.path, options.preload), s.environment(nil))
 	}
 	return s, nil
@@ -67,6 +73,10 @@ func (r *Runner) start(ctx context.Context, launch *launchSpec, req *Request, op
 func (r *Runner) startInit(ctx context.Context, launch *launchSpec, req *Request, options startOptions) (engine.Box, *guest.Session, error) {
 	boxSpec := launch.box
 	boxSpec.Argv, boxSpec.Freezable = guest.Argv(options.python), options.lasting
+	if boxSpec.Disk != nil {
+		// Python would run the .pth files in the disk's home as it starts: in the init, whose bytecode other sandboxes get.
+		boxSpec.Argv = slices.Insert(boxSpec.Argv, 1, "-s")
+	}
 	mayBorrow := !options.python && boxSpec.Image.Name != spec.SystemImage
 	// This file's presence spares later runs the attempt. An image's ID changes with its content.
 	lacksPython := r.initFile("no-python", boxSpec.Image.ID)

@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"internal/automation"},
 	{"internal/service"},
 	{"internal/record"},
-	{"sandbox", "internal/sandboxtest"},
+	{"sandbox", "internal/sandboxtest", "internal/projecttest"},
 	{"internal/guest"},
 	{"internal/config"},
 	{"internal/rootfs"},

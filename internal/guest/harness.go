@@ -33,7 +33,7 @@ func Python(packages string, preload []string) Interpreter {
 // FreshPython starts anew, and so sees variables that Python reads only then.
 func FreshPython(packages string) Interpreter {
 	fresh := Interpreter{Name: "fresh", Argv: []string{"python3", ownFolder + "glovebox_worker.py", packages}, Harnessed: true}
-	for _, name := range workerModules {
+	for _, name := range append([]string{installsModule}, workerModules...) {
 		fresh.Files = append(fresh.Files, spec.File{Path: ownFolder + name, Content: program("python/" + name)})
 	}
 	return fresh

@@ -23,6 +23,8 @@ var programs embed.FS
 // ownFolder holds the harnesses when they must be files. Tracebacks drop the frames that name it.
 const ownFolder = spec.Home + "/.glovebox/"
 
+const installsModule = "glovebox_installs.py"
+
 // The modules in the order of their imports. The last one's main is the init.
 var (
 	workerModules = []string{"glovebox_display.py", "glovebox_params.py", "glovebox_worker.py"}

@@ -131,4 +131,14 @@ process.emitWarning = (warning, ...rest) => {
 };
 process.on('uncaughtException', (error) => process.listenerCount('uncaughtException') === 1 && fail(error));
 next();
-if (keep) process.on('beforeExit', finish).on('SIGINT', finish);
+if (keep) {
+  process.on('beforeExit', finish).on('SIGINT', finish);
+  // Node remembers for good that a package.json was missing, and would not find the package
+  // once it is installed. So it looks only in the folders that have something of that name.
+  const findPath = Module._findPath;
+  Module._findPath = (request, folders, ...rest) => {
+    const name = /^(@[^/]+\/)?[^./][^/]*/.exec(request)?.[0];
+    const has = (folder) => ['', ...Object.keys(Module._extensions)].some((end) => fs.existsSync(path.join(folder, name + end)));
+    return findPath(request, name && folders ? folders.filter(has) : folders, ...rest);
+  };
+}

@@ -2,8 +2,10 @@
 # input. Bytecode from an earlier start of the same interpreter saves compiling.
 import gc
 import marshal
-import os
 import sys
+
+del sys.path[0]  # the working folder, where earlier code may have left an os.py on a disk
+import os  # noqa: E402
 
 
 def read() -> bytes:
@@ -17,7 +19,6 @@ def read() -> bytes:
 
 
 gc.freeze()  # or loading would set off a collection over all that Python made as it started
-del sys.path[0]
 version = sys.version.encode() + b"\0"
 cached, fresh = read(), b""
 if cached.startswith(version):

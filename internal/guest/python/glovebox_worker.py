@@ -134,6 +134,8 @@ def _run(module: ModuleType, path: str, code: bytes, params: bytes, keep: bool) 
         sys.path[0] = os.path.dirname(path)
     try:
         _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+        if keep:
+            sys.modules["glovebox_installs"].refresh()
         value = _evaluate(code, path, namespace)
         if params:
             result = glovebox_params.call_main(namespace, params, _standard("json"))
@@ -229,6 +231,7 @@ def _own_modules(known: set[str]) -> list[ModuleType]:
 
 
 if __name__ == "__main__":  # a fresh interpreter, for variables that Python reads only as it starts
+    __import__("glovebox_installs")
     del sys.path[0], _system_path[0]
     prepare(sys.argv[1], [])
     serve()

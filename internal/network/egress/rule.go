@@ -172,6 +172,11 @@ func ParseRules(texts []string) (Rules, error) {
 	return rules, nil
 }
 
+// HasExact says whether an exact rule names the host, on any port.
+func (rs Rules) HasExact(host string) bool {
+	return slices.ContainsFunc(rs, func(r Rule) bool { return r.exact && r.host == host })
+}
+
 // match prefers an exact rule, which grants more.
 func (rs Rules) match(to target) (best Rule, found bool) {
 	for _, rule := range rs {

@@ -1,0 +1,2 @@
+#!/usr/bin/env node
+console.log(require('./banner')(process.argv[2]));

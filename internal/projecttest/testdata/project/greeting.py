@@ -1,0 +1,5 @@
+import shout
+
+
+def greet(name: str) -> str:
+    return shout.loud("goodbye " + name)

@@ -1,0 +1,39 @@
+package sandbox
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/spec"
+)
+
+// userPrefix is where pip, uv's tools and "npm install -g" put things, since the image is read-only.
+const userPrefix = spec.Home + "/.local"
+
+// toolVariables let installers work as people type them in a sandbox that lasts. A caller's own variables win.
+func toolVariables(searchPath string, policy Policy) map[string]string {
+	env := map[string]string{
+		"PATH": userPrefix + "/bin:" + searchPath,
+		// Debian's pip refuses to install outside a virtual environment (PEP 668). With this it falls back to the home.
+		"PIP_BREAK_SYSTEM_PACKAGES": "1",
+		"NPM_CONFIG_PREFIX":         userPrefix,
+		"NODE_PATH":                 userPrefix + "/lib/node_modules",
+		// uv's cache and the workspace are separate mounts, so it would warn that it cannot link.
+		"UV_LINK_MODE": "copy",
+	}
+	if own := ownLoopback(policy); hasNetwork(policy) && own != "" {
+		env["NO_PROXY"], env["no_proxy"] = own, own
+	}
+	return env
+}
+
+// ownLoopback lists the names of loopback that no rule gives to the host's, so that a command reaches a server beside it.
+func ownLoopback(policy Policy) string {
+	texts := slices.Clone(policy.Allow)
+	for _, secret := range policy.Secrets {
+		texts = append(texts, secret.Host)
+	}
+	rules, _ := egress.ParseRules(texts) // the request has been checked
+	return strings.Join(slices.DeleteFunc([]string{"localhost", "127.0.0.1", "0.0.0.0"}, rules.HasExact), ",")
+}
