@@ -21,6 +21,8 @@ func toolVariables(searchPath string, policy Policy) map[string]string {
 		"NODE_PATH":                 userPrefix + "/lib/node_modules",
 		// uv's cache and the workspace are separate mounts, so it would warn that it cannot link.
 		"UV_LINK_MODE": "copy",
+		// On some engines the workspace itself is root's, and git would refuse a repository there.
+		"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": spec.Workspace,
 	}
 	if own := ownLoopback(policy); hasNetwork(policy) && own != "" {
 		env["NO_PROXY"], env["no_proxy"] = own, own
