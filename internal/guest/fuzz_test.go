@@ -122,7 +122,7 @@ func checkReports(t *testing.T, r *Reports) {
 	if len(r.Displays) > maxDisplays || size > maxDisplayBytes || len(r.line) > maxReport || len(r.Result) > maxReport {
 		t.Errorf("holds %d displays of %d bytes, a line of %d and a result of %d", len(r.Displays), size, len(r.line), len(r.Result))
 	}
-	if r.Result != nil && !(json.Valid(r.Result) && utf8.Valid(r.Result)) {
+	if r.Result != nil && (!json.Valid(r.Result) || !utf8.Valid(r.Result)) {
 		t.Errorf("accepted the result %q", r.Result)
 	}
 }
