@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/engine"
+	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/rootfs/volume"
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -30,6 +31,7 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 		return nil, nil, err
 	}
 	req.defaultLanguage()
+	req.Policy.Allow = egress.Expand(req.Policy.Allow)
 	policy := req.Policy
 	result := newResult(Provenance{Engine: policy.EngineName(), Image: policy.Image, Policy: policy.Digest()})
 

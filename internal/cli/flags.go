@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/rootfs/deps"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -89,7 +90,7 @@ func (f *policyFlags) resolve(a *app) (config.Profile, error) {
 	if err != nil {
 		return profile, fmt.Errorf("--secret: %w", err)
 	}
-	policy.Allow, policy.Secrets = append(policy.Allow, f.allow...), append(policy.Secrets, secrets...)
+	policy.Allow, policy.Secrets = egress.Expand(append(policy.Allow, f.allow...)), append(policy.Secrets, secrets...)
 	return profile, sandbox.Request{Policy: *policy}.Validate()
 }
 

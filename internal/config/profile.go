@@ -125,7 +125,7 @@ func (s profileSection) apply(profile *Profile) (err error) {
 	set(&policy.Install, s.Install)
 	set(&policy.Packages, s.Packages)
 	set(&profile.RequireApproval, s.RequireApproval)
-	policy.Allow, policy.Packages = slices.Clone(policy.Allow), slices.Clone(policy.Packages)
+	policy.Allow, policy.Packages = egress.Expand(policy.Allow), slices.Clone(policy.Packages)
 	if s.Timeout != nil {
 		limits.Timeout = s.Timeout.Duration
 	}

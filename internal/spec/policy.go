@@ -27,7 +27,7 @@ type Policy struct {
 	Isolation Isolation `json:"isolation,omitempty"`
 	Limits    Limits    `json:"limits"`
 	// Allow lists the hosts that the run's proxy serves: "host", "*.domain" or
-	// "*", each with an optional ":port". Empty means no network at all.
+	// "*", each with an optional ":port", or a preset such as "@pypi". Empty means no network at all.
 	Allow []string `json:"allow,omitempty"`
 	// Secrets are added to requests by the proxy. Their hosts are allowed.
 	Secrets []Secret `json:"secrets,omitempty"`

@@ -115,6 +115,7 @@ const maxRules = 1000
 
 // CheckPolicy returns a *spec.RequestError if a rule or a secret of the policy is malformed.
 func CheckPolicy(policy spec.Policy) error {
+	policy.Allow = Expand(policy.Allow)
 	if count := len(policy.Allow) + len(policy.Secrets); count > maxRules {
 		return spec.Invalid("allow", "there are %d rules and secrets, and the limit is %d", count, maxRules)
 	}

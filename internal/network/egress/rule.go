@@ -37,6 +37,9 @@ func ParseRule(text string) (Rule, error) {
 }
 
 func parseRule(text string) (rule Rule, err error) {
+	if strings.HasPrefix(text, "@") {
+		return rule, unknownPreset()
+	}
 	if strings.ContainsAny(text, "/@") {
 		return rule, errors.New("write HOST, *.DOMAIN or either with :PORT; a rule has no scheme, user, path or mask")
 	}

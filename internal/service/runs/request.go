@@ -80,7 +80,7 @@ func (r Request) tighten(p sandbox.Policy) (_ sandbox.Policy, err error) {
 	if p.Limits, err = p.Limits.Tighten(r.Limits); err != nil || r.Allow == nil {
 		return p, err
 	}
-	return narrow(p, r.Allow)
+	return narrow(p, egress.Expand(r.Allow))
 }
 
 // narrow leaves a policy only the hosts that were asked for. A secret allows its
