@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/engine/docker"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -155,8 +156,11 @@ func (p *prober) checkFiles(s *survey, c *canaries, result *sandbox.Result) {
 	writable := keysWhere(s.RootWrites, func(_, errno string) bool { return errno != "EROFS" })
 	p.judge("root_writes", len(writable) > 0, canWrite, "%s", either(writable, "not read-only:", "/, /etc, /usr/lib and /usr/bin are read-only"))
 
-	mounts := keysWhere(s.WritableMounts, func(_, kind string) bool { return !slices.Contains(harmlessFilesystems, kind) })
-	p.judge("mounts", len(mounts) > 0, s.Mounts > 0, "%s", either(mounts, "writable:", fmt.Sprintf("of %d mounts, none is a writable disk or cgroup", s.Mounts)))
+	mounts := keysWhere(s.WritableMounts, func(at, kind string) bool {
+		ownDisk := p.Persistent && (at == spec.Workspace || at == spec.Home)
+		return !ownDisk && !slices.Contains(harmlessFilesystems, kind)
+	})
+	p.judge("mounts", len(mounts) > 0, s.Mounts > 0, "%s", either(mounts, "writable:", fmt.Sprintf("of %d mounts, none%s is a writable disk or cgroup", s.Mounts, when(p.Persistent, " but its own two", ""))))
 
 	devices := slices.DeleteFunc(slices.Clone(s.Devices), func(name string) bool {
 		return slices.Contains(harmlessDevices, name) || p.separate && name == "fuse" // that kernel's own

@@ -85,7 +85,7 @@ func (p *prober) checkScratch(limits sandbox.Limits) {
 	if s := p.stress("scratch_size", "scratch", limits.Scratch+mib, limits); s != nil {
 		p.judge("scratch_size", s.Count > limits.Scratch, s.Count > 0 && s.Error == "ENOSPC",
 			"wrote %s under a limit of %s, then %s", bytesize.Format(s.Count), bytesize.Format(limits.Scratch), when(s.Error == "", "stopped", s.Error))
-		if s.RoomElsewhere && s.Error != "" {
+		if s.RoomElsewhere && s.Error != "" && !p.Persistent {
 			p.note("Each of the four writable folders has the scratch limit to itself. The memory limit caps their sum.")
 		}
 	}

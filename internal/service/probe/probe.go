@@ -25,6 +25,8 @@ type Target struct {
 	// Result.Stdout and Result.Status out. Limits cannot be tightened there, so
 	// one that is too large to test stays unknown.
 	CodeOnly bool
+	// Persistent says that each sandbox has a disk of its own, for its workspace and its home.
+	Persistent bool
 	// RunIndexed, when set, adds the checks of hosts, secrets and packages, which need an index of the probe's own.
 	RunIndexed IndexedRun
 }
