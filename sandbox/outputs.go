@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/spec"
@@ -42,7 +41,7 @@ func (t *task) collect(ctx context.Context, req *Request) (found outputs, _ erro
 	}
 	s, allowed := t.sandbox, grace
 	if t.verdict == "" {
-		allowed += max(0, time.Until(t.deadline))
+		allowed += max(0, t.deadline.Sub(s.now()))
 	}
 	dog := s.watchdog(allowed)
 	defer context.AfterFunc(ctx, dog.hurry)()
@@ -59,7 +58,7 @@ func (t *task) collect(ctx context.Context, req *Request) (found outputs, _ erro
 	case ctx.Err() != nil:
 		t.verdict = StatusCanceled
 	default:
-		t.verdict, t.wall = StatusTimeout, time.Since(t.began)
+		t.verdict, t.wall = StatusTimeout, s.now().Sub(t.began)
 	}
 	return found, nil
 }

@@ -40,7 +40,7 @@ type Command struct {
 
 // Process is a command that has been started.
 type Process struct {
-	process  *guest.Process
+	task     *task
 	terminal *guest.Stream
 	done     chan struct{}
 	result   *Result
@@ -63,13 +63,15 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 		return nil, err
 	}
 	decisions := s.watchNetwork()
+	s.commandsStarted.Add(1)
 	t, terminal := s.startCommand(cmd, limits)
-	p := &Process{process: t.process, terminal: terminal, done: make(chan struct{}), result: s.launch.newResult()}
+	p := &Process{task: t, terminal: terminal, done: make(chan struct{}), result: s.launch.newResult()}
 	go func() {
 		defer close(p.done)
 		t.supervise(ctx)
 		delivered := t.endOutput()
 		t.judge()
+		s.commandsEnded.Add(1)
 		p.result.Network = append(p.result.Network, decisions()...)
 		release()
 		delivered()
@@ -93,7 +95,10 @@ func (p *Process) Signal(signal syscall.Signal) error {
 	if signal < 1 || signal > 64 {
 		return spec.Invalid("signal", "%d is not between 1 and 64", signal)
 	}
-	p.process.Signal(byte(signal))
+	if signal == guest.SigKill {
+		p.task.signaled.Store(true)
+	}
+	p.task.process.Signal(byte(signal))
 	return nil
 }
 
@@ -129,7 +134,7 @@ func (s *Sandbox) startCommand(cmd Command, limits Limits) (t *task, terminal *g
 
 	t.process = s.session.Start(guest.Program{
 		Paths: programPaths(cmd.Argv[0], cmp.Or(env["PATH"], s.launch.searchPath())), Argv: cmd.Argv, Env: pairs(env),
-		Dir: inWorkspace(cmd.Dir), Descriptors: map[int]*guest.Stream{0: stdin, 1: stdout, 2: stderr},
+		Marked: s.lasting, Dir: inWorkspace(cmd.Dir), Descriptors: map[int]*guest.Stream{0: stdin, 1: stdout, 2: stderr},
 	})
 	t.stops = []func(){func() { t.process.Signal(guest.SigKill) }}
 	feed(stdin, cmd.Stdin)

@@ -101,9 +101,11 @@ func (s *Sandbox) execute(ctx context.Context, req *Request, result *Result, sto
 	if proxy := s.proxy.Load(); proxy != nil {
 		proxy.ExpectDrain()
 	}
+	ended := s.commandsEnded.Load()
 	t := s.startRequest(req)
 	if s.interpreters.keep {
-		t.ownsMemoryKill = s.earlierProcessesLive
+		// Beside a command, the kernel's count does not say whose process it killed. Only the cell's own exit can.
+		t.ownsMemoryKill = func() bool { return s.commandsStarted.Load() == ended && s.earlierProcessesLive() }
 	} else {
 		t.ownsMemoryKill, t.stops = func() bool { return true }, []func(){s.session.KillAll}
 	}

@@ -31,12 +31,17 @@ type Sandbox struct {
 	// policy and env are those of the request that opened or kept it.
 	policy Policy
 	env    map[string]string
+	// lasting is false for a one-off run.
+	lasting bool
 	// toolEnv is below all other variables. A one-off run has none.
 	toolEnv map[string]string
 	// interpreters is used by one call at a time.
 	interpreters interpreters
 	proxy        atomic.Pointer[runProxy]
 	disk         *diskWatch
+
+	// commandsStarted and commandsEnded count the calls of Start that gave a process.
+	commandsStarted, commandsEnded atomic.Int64
 
 	// life ends with the reason why the sandbox does, which is context.Canceled if it was closed.
 	life       context.Context

@@ -58,7 +58,7 @@ func (r *Runner) start(ctx context.Context, launch *launchSpec, req *Request, op
 		}
 	}
 	if options.lasting {
-		s.toolEnv = toolVariables(launch.searchPath(), req.Policy)
+		s.lasting, s.toolEnv = true, toolVariables(launch.searchPath(), req.Policy)
 	}
 	if options.python {
 		if options.lasting {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/engine"
@@ -34,6 +35,8 @@ type task struct {
 	stops []func()
 	// ownsMemoryKill says whether a kill for memory that has just been seen is this task's.
 	ownsMemoryKill func() bool
+	// signaled says that the caller has sent SIGKILL, which then explains the exit better than memory does.
+	signaled atomic.Bool
 	// endOutput stops the relays of its output, and returns what waits for them.
 	endOutput      func() (wait func())
 	stdout, stderr *capture
@@ -140,45 +143,68 @@ func (t *task) judge() {
 	case t.verdict != "":
 	case t.lost != nil && errors.Is(context.Cause(t.sandbox.life), context.Canceled):
 		t.verdict = StatusCanceled
+	case t.signaled.Load(), t.lost != nil && errors.Is(context.Cause(t.sandbox.life), errInterpreterDied):
+		// Any kill for memory was another process's.
 	case killed && time.Since(t.lastMemoryKill) < grace:
 		t.verdict = StatusOutOfMemory
 	}
 }
 
-// watchdog ends a sandbox that takes too long over a step.
+// watchdog ends a sandbox that takes too long over a step. The time of a pause does not count.
 type watchdog struct {
+	sandbox *Sandbox
+
 	mu    sync.Mutex
 	timer *time.Timer
-	due   time.Time
+	// due is on the sandbox's clock.
+	due            time.Time
+	stopped, fired bool
 }
 
 func (s *Sandbox) watchdog(allowed time.Duration) *watchdog {
-	return &watchdog{due: time.Now().Add(allowed), timer: time.AfterFunc(allowed, func() { s.abort(errNoAnswer) })}
-}
-
-func (w *watchdog) move(to func(due time.Time) time.Time) {
+	w := &watchdog{sandbox: s, due: s.now().Add(allowed)}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.timer.Stop() {
-		w.due = to(w.due)
-		w.timer.Reset(time.Until(w.due))
+	w.timer = time.AfterFunc(allowed, w.check)
+	return w
+}
+
+func (w *watchdog) check() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch left := w.due.Sub(w.sandbox.now()); {
+	case w.stopped:
+	case left > 0:
+		w.timer.Reset(max(left, memoryPoll))
+	default:
+		w.fired = true
+		w.sandbox.abort(errNoAnswer)
 	}
 }
 
 func (w *watchdog) extend(by time.Duration) {
-	w.move(func(due time.Time) time.Time { return due.Add(by) })
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.due = w.due.Add(by)
 }
 
 // hurry leaves the step no more than the grace, and what it earns from now on.
 func (w *watchdog) hurry() {
-	w.move(func(due time.Time) time.Time { return time.Now().Add(min(grace, time.Until(due))) })
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if soon := w.sandbox.now().Add(grace); soon.Before(w.due) {
+		w.due = soon
+		w.timer.Reset(grace)
+	}
 }
 
 // stop reports whether the step ended in time.
 func (w *watchdog) stop() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.timer.Stop()
+	w.timer.Stop()
+	w.stopped = true
+	return !w.fired
 }
 
 // Write counts bytes that a transfer has delivered.

@@ -36,6 +36,8 @@ type Program struct {
 	// Env is added to the sandbox's own variables.
 	Env []string
 	Dir string
+	// Marked has SigKill also find the daemons that have left both its session and its tree.
+	Marked bool
 	// Descriptors maps a number to the pipe or terminal that it is. It must have 0, 1 and 2.
 	Descriptors map[int]*Stream
 }
@@ -83,7 +85,7 @@ func (s *Session) Start(program Program) *Process {
 	}
 	p := &Process{idle: make(chan Exit, 1)}
 	p.stream = s.open(func(c *Stream) { c.onMessage = p.receive }, "process",
-		string(pack(program.Paths...)), string(pack(program.Argv...)), string(pack(program.Env...)), program.Dir, string(descriptors))
+		string(pack(program.Paths...)), string(pack(program.Argv...)), string(pack(program.Env...)), program.Dir, string(descriptors), flag(program.Marked))
 	return p
 }
 

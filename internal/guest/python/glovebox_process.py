@@ -15,28 +15,35 @@ from glovebox_terminal import Terminal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, NoReturn
 
 PR_SET_DUMPABLE = 4
+# A command's mark is a vast soft limit on its resident memory. Linux ignores that limit,
+# every child inherits it, and no ordinary program changes it.
+RLIMIT_RSS, FIRST_MARK, UNLIMITED = 5, 1 << 62, b"\xff" * 8
 # The kinds of message, and the steps at which a start can fail. process.go has the same.
 IDLE, EXITED = b"ie"
 FORK, FOLDER, PROGRAM, LOADER = b"fdpl"
 
 _running: dict[int, Process] = {}
-_prctl: Any = None
+_functions: dict[str, Any] = {}
 
 
-def set_dumpable(dumpable: bool) -> None:
-    """A process that is not dumpable cannot be traced, nor its memory and descriptors opened through /proc."""
-    global _prctl
-    if not _prctl:
+def _libc(name: str) -> Any:
+    if name not in _functions:
         import _ctypes  # the ctypes package takes milliseconds to import
 
         class Function(_ctypes.CFuncPtr):
             _flags_ = _ctypes.FUNCFLAG_CDECL
 
-        _prctl = Function(_ctypes.dlsym(_ctypes.dlopen(None), "prctl"))  # type: ignore[arg-type]
-    if _prctl(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
+        _functions[name] = Function(_ctypes.dlsym(_ctypes.dlopen(None), name))  # type: ignore[arg-type]
+    return _functions[name]
+
+
+def set_dumpable(dumpable: bool) -> None:
+    """A process that is not dumpable cannot be traced, nor its memory and descriptors opened through /proc."""
+    if _libc("prctl")(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
         sys.exit("the init cannot protect itself from tracing")
 
 
@@ -68,7 +75,11 @@ class Process(Stream):
     argv holds its folder of packages and the modules to import ahead.
     """
 
-    def __init__(self, number: int, programs: bytes, argv: bytes, env: bytes, folder: bytes, descriptors: bytes) -> None:
+    def __init__(
+        self, number: int, programs: bytes, argv: bytes, env: bytes, folder: bytes, descriptors: bytes, marked: bytes
+    ) -> None:
+        self.mark = FIRST_MARK + (number << 10) if marked else 0
+        self.prlimit = _libc("prlimit") if marked else None  # looked up once, and not in each child
         self.channels: dict[int, Channel] = {}
         for pair in descriptors.split():
             fd, stream = map(int, pair.split(b":"))
@@ -101,6 +112,8 @@ class Process(Stream):
         step = FORK
         try:
             os.setsid()
+            if self.prlimit:
+                self.prlimit(0, RLIMIT_RSS, self.mark.to_bytes(8, sys.byteorder) + UNLIMITED, None)
             _signal.set_wakeup_fd(-1)
             _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
             if worker.JOBS in ends:
@@ -164,7 +177,7 @@ class Process(Stream):
     def on_message(self, message: bytes) -> None:
         """Sends a signal to the process's group. SIGKILL goes to all that it has started too."""
         if message[0] == _signal.SIGKILL:
-            _kill_tree(self.pid)
+            _kill_tree(self.pid, self.mark)
         elif not _send_signal(-self.pid, message[0]):  # a child that has only just been forked has no group yet
             _send_signal(self.pid, message[0])
 
@@ -218,15 +231,28 @@ def _status(pid: int) -> list[bytes]:
         return []
 
 
-def _kill_tree(root: int) -> None:
-    """Kills a session and all that descends from it. Each is stopped first, so that none forks or is orphaned unseen."""
+def _mark_reader() -> Callable[[int], int]:
+    import _ctypes
+
+    class Limit(_ctypes._SimpleCData):  # type: ignore[type-arg]
+        _type_ = "Q"
+
+    limits = (Limit * 2)()
+    return lambda pid: 0 if _libc("prlimit")(pid, RLIMIT_RSS, None, limits) else int.from_bytes(bytes(limits)[:8], sys.byteorder)
+
+
+def _kill_tree(root: int, mark: int) -> None:
+    """Kills a session, all that has its mark, and their descendants. Each is stopped first, so that none forks unseen."""
+    mark_of = _mark_reader()
     tree, size = {root}, 0
     _send_signal(root, _signal.SIGSTOP)
     _send_signal(-root, _signal.SIGSTOP)
     while size < len(tree):
         size = len(tree)
         for pid in pids():
-            if pid not in tree and (fields := _status(pid)) and (int(fields[1]) in tree or int(fields[3]) in tree):
+            if pid in tree or not (fields := _status(pid)):
+                continue
+            if int(fields[1]) in tree or int(fields[3]) in tree or (mark and mark_of(pid) == mark):
                 _send_signal(pid, _signal.SIGSTOP)
                 tree.add(pid)
     for pid in (-root, *tree):
