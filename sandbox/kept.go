@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,8 @@ const maxListed = 10_000
 type Kept struct {
 	sandbox *Sandbox
 	busy    atomic.Bool
+	// turn keeps Check and a call apart, without Check making the sandbox busy.
+	turn sync.Mutex
 }
 
 // Keep is Open for a Kept sandbox. The image must have Python.
@@ -46,6 +49,15 @@ func (k *Kept) Done() <-chan struct{} { return k.sandbox.Done() }
 // Err wraps ErrGone once the sandbox is ending, which can be before Done is closed, and is nil until then.
 func (k *Kept) Err() error { return k.sandbox.Err() }
 
+// Check ends the sandbox if one of its interpreters has died since the last call,
+// so that Err says so before another call is made. During a call it does nothing.
+func (k *Kept) Check() {
+	if k.turn.TryLock() {
+		defer k.turn.Unlock()
+		k.sandbox.checkInterpreters()
+	}
+}
+
 // Network returns the proxy's decisions that no call's Result has had, such as
 // those about a background process after the last call. It also works after Close.
 func (k *Kept) Network() []Connection { return k.sandbox.Network() }
@@ -56,6 +68,8 @@ func (k *Kept) call(f func(*Sandbox) error) error {
 		return ErrBusy
 	}
 	defer k.busy.Store(false)
+	k.turn.Lock()
+	defer k.turn.Unlock()
 	k.sandbox.checkInterpreters()
 	return f(k.sandbox)
 }

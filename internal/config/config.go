@@ -43,7 +43,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Home: home, Server: defaultServer(), Kept: defaultKept(), Record: defaultRecord()}
+	c := &Config{Home: home, Server: defaultServer(), Kept: DefaultKept(), Record: defaultRecord()}
 	candidates := []string{filepath.Join(home, fileName)}
 	if path != "" {
 		candidates = []string{path}

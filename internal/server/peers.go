@@ -40,8 +40,9 @@ func (s *Services) join(ctx context.Context) error {
 }
 
 func (s *Services) announce(ctx context.Context) error {
-	if s.Config.Server.PeerURL == "" {
-		return nil
+	home, err := s.Sandboxes.HomeID()
+	if err != nil {
+		return err
 	}
-	return s.Store.Announce(ctx, s.Config.Server.PeerURL)
+	return s.Store.Announce(ctx, s.Config.Server.PeerURL, home)
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -25,7 +26,7 @@ func (s *Services) Prune(ctx context.Context) (int, error) {
 	if err := s.Store.PruneFlowRuns(ctx, cutoff); err != nil {
 		return n, err
 	}
-	return n, s.Store.Shrink(ctx)
+	return n, errors.Join(s.Sandboxes.Sweep(ctx), s.Store.Shrink(ctx))
 }
 
 // PruneIfDue keeps retention going on a machine where no server runs.

@@ -90,7 +90,7 @@ func (s *Services) handler() *api.Server {
 	server := api.New(api.Services{
 		Store: s.Store, Runs: s.Runs, Queue: s.Queue, Sandboxes: s.Sandboxes, Admission: s.Admission, Health: s.Health,
 		Audit: s.Audit, Approvals: s.Approvals, Flows: s.Flows,
-		Log: s.Log, MaxBody: int64(s.Config.Server.MaxBody), Previews: previews,
+		Profiles: s.Config.ProfileNames(), Log: s.Log, MaxBody: int64(s.Config.Server.MaxBody), Previews: previews,
 	})
 	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
 		Runs: s.Runs, Sandboxes: s.Sandboxes, Approvals: s.Approvals, Log: s.Log, PublicURL: s.Config.Server.PublicURL,

@@ -121,7 +121,7 @@ func (s *Services) open(ctx context.Context, o Options) error {
 	}
 	s.Queue = runs.NewQueue(s.Runs)
 	s.Sandboxes = sandboxes.New(sandboxes.Options{
-		Store: s.Store, Runs: s.Runs, Runner: s.Runner, Admission: s.Admission, Health: s.Health, Bounds: cfg.Kept, Log: s.Log,
+		Store: s.Store, Runs: s.Runs, Runner: s.Runner, Admission: s.Admission, Health: s.Health, Bounds: cfg.Kept, Home: cfg.Home, Log: s.Log,
 	})
 	model, err := ModelEndpoint(cfg)
 	if err != nil {

@@ -70,6 +70,15 @@ func putBlob(ctx context.Context, holder string, file spec.File, write func(func
 	return exec("blobs.add", digest, file.Len())
 }
 
+// HoldBlob adds a holder to a blob that is there.
+func (t *Tx) HoldBlob(ctx context.Context, holder, digest string) error {
+	if _, err := t.openBlob(ctx, digest); err != nil {
+		return err
+	}
+	_, err := t.exec(ctx, "blobs.hold", holder, digest)
+	return err
+}
+
 // DropBlobs ends a holder's claims, and deletes the blobs that nobody else holds.
 func (t *Tx) DropBlobs(ctx context.Context, holder string) error {
 	for _, name := range []string{"blobs.drop_chunks", "blobs.drop", "blobs.release"} {

@@ -131,11 +131,11 @@ func TestJobThatFailsIsLoggedAndDoneAgain(t *testing.T) {
 func TestServerThatWasForgottenAnnouncesItselfAgain(t *testing.T) {
 	storetest.EachPlace(t, func(t *testing.T, o store.Options) {
 		s := storetest.Open(t, o)
-		check(t, s.Announce(t.Context(), "http://one"))
+		check(t, s.Announce(t.Context(), "http://one", "home"))
 		_, err := storetest.Raw(t, o).Exec("DELETE FROM peers")
 		check(t, err)
 		for range 2 {
-			check(t, s.Announce(t.Context(), "http://one"))
+			check(t, s.Announce(t.Context(), "http://one", "home"))
 		}
 		if peers, err := s.Peers(t.Context()); err != nil || len(peers) != 1 {
 			t.Errorf("the peers are %v, %v", peers, err)

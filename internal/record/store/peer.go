@@ -2,20 +2,21 @@ package store
 
 import "context"
 
-// Peer is a server, as the other servers of its store know it.
-type Peer struct{ Owner, URL string }
+// Peer is a server, as the other servers of its store know it. URL is empty if it has given
+// no address, and Home names the GLOVEBOX_HOME whose disks it can start.
+type Peer struct{ Owner, URL, Home string }
 
 // Peers returns the servers that have announced themselves. Some may have died since.
 func (r Reader) Peers(ctx context.Context) ([]Peer, error) {
 	return list(ctx, r, func(row scanner) (p Peer, err error) {
-		err = row.Scan(&p.Owner, &p.URL)
+		err = row.Scan(&p.Owner, &p.URL, &p.Home)
 		return p, err
 	}, "peers.all")
 }
 
 // Announce tells the other servers where this one is, and forgets those that have died.
 // Call it again from time to time: one that was only cut off is forgotten too.
-func (s *Store) Announce(ctx context.Context, url string) error {
+func (s *Store) Announce(ctx context.Context, url, home string) error {
 	peers, err := s.Peers(ctx)
 	if err != nil {
 		return err
@@ -39,7 +40,7 @@ func (s *Store) Announce(ctx context.Context, url string) error {
 				return err
 			}
 		}
-		_, err := tx.exec(ctx, "peers.add", s.owner, url)
+		_, err := tx.exec(ctx, "peers.add", s.owner, url, home)
 		return err
 	})
 }

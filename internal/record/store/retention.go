@@ -51,6 +51,9 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 				return err
 			}
 		}
+		if err := tx.dropStrayArchives(ctx, time.Now().Add(-24*time.Hour)); err != nil {
+			return err
+		}
 		if _, err := tx.exec(ctx, "sandboxes.prune", micros{&cutoff}); err != nil {
 			return err
 		}

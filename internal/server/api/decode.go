@@ -38,7 +38,7 @@ func decodeJSON(field string, text []byte, into any) error {
 	case errors.As(err, new(*sandbox.RequestError)): // a field that decodes itself has said what is wrong
 		return err
 	case errors.As(err, &wrongType):
-		name := strings.TrimPrefix(strings.TrimSuffix(field+"."+wrongType.Field, "."), "body.")
+		name := strings.TrimPrefix(strings.TrimSuffix(field+"."+strings.TrimPrefix(wrongType.Field, "runRequest."), "."), "body.")
 		return &sandbox.RequestError{Field: name, Reason: fmt.Sprintf("cannot be this %.40s; send %s", wrongType.Value, layout(wrongType.Type))}
 	case errors.As(err, &notBase64):
 		return &sandbox.RequestError{Field: "files.content_base64", Reason: err.Error()}
@@ -73,7 +73,7 @@ func layout(t reflect.Type) string {
 		return "number"
 	case kind == reflect.Struct:
 		var members []string
-		for field := range t.Fields() {
+		for _, field := range reflect.VisibleFields(t) {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.IsExported() {
 				members = append(members, name+": "+layout(field.Type))
 			}

@@ -47,7 +47,7 @@ func (s *Server) Forward(w http.ResponseWriter, r *http.Request, sandboxID strin
 		return huma.Error502BadGateway(fmt.Sprintf("sandbox %s is held by another Glovebox process, %s", sandboxID, why))
 	}
 	peers, err := s.Store.Peers(r.Context())
-	i := slices.IndexFunc(peers, func(p store.Peer) bool { return p.Owner == owner })
+	i := slices.IndexFunc(peers, func(p store.Peer) bool { return p.Owner == owner && p.URL != "" })
 	switch {
 	case err != nil:
 		s.Fail(w, err)
@@ -96,7 +96,7 @@ func (s *Server) Broadcast(r *http.Request, body []byte) {
 	peers, _ := s.Store.Peers(ctx) // as good as none that answer
 	var all sync.WaitGroup
 	for _, peer := range peers {
-		if alive, _ := s.Store.Alive(ctx, peer.Owner); !alive || peer.Owner == s.Store.Owner() {
+		if alive, _ := s.Store.Alive(ctx, peer.Owner); !alive || peer.URL == "" || peer.Owner == s.Store.Owner() {
 			continue // a dead server's address may be anyone's by now
 		}
 		all.Go(func() {

@@ -135,7 +135,7 @@ func TestPortsAndPreviewsWorkThroughAnotherServer(t *testing.T) {
 	t.Parallel()
 	home := t.TempDir()
 	holder := serve(t, options{Kept: keeping(), Store: storetest.Open(t, store.Options{Home: home, Server: true})})
-	must(t, holder.store.Announce(t.Context(), holder.URL))
+	must(t, holder.store.Announce(t.Context(), holder.URL, ""))
 	other := httptest.NewUnstartedServer(nil)
 	other.Config = api.New(wire(t, options{Store: storetest.Open(t, store.Options{Home: home})})).HTTPServer()
 	other.Start()

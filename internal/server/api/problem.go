@@ -16,6 +16,7 @@ import (
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -50,6 +51,10 @@ func (s *Server) problem(err error) error {
 		return huma.Error409Conflict(err.Error())
 	case errors.Is(err, approval.ErrExpired), errors.Is(err, sandbox.ErrGone):
 		return huma.Error410Gone(err.Error())
+	case errors.As(err, new(*sandboxes.QuotaError)):
+		return huma.NewError(http.StatusInsufficientStorage, err.Error())
+	case errors.Is(err, sandboxes.ErrAway):
+		return huma.Error502BadGateway(err.Error())
 	case errors.As(err, &busy) && busy.Own:
 		return later(http.StatusTooManyRequests, busy.Error(), int(busy.RetryAfter.Seconds()))
 	case errors.As(err, &busy):

@@ -32,6 +32,9 @@ type runRequest struct {
 	Allow        []string          `json:"allow,omitempty" doc:"Some of the profile's hosts. Left out, it is all of them; empty, none."`
 	Profile      string            `json:"profile,omitempty"`
 	Limits       requestLimits     `json:"limits,omitzero" required:"false" doc:"Each may be at most the profile's."`
+
+	// outer, when set, is a larger request that embeds this one, and is decoded in its place.
+	outer any
 }
 
 type inputFile struct {
@@ -100,7 +103,7 @@ func (in *runRequest) read(r *http.Request, uploads *spool.Spool) error {
 	if err != nil {
 		return unreadable(err)
 	}
-	return decodeJSON("body", text, in)
+	return decodeJSON("body", text, cmp.Or[any](in.outer, in))
 }
 
 func (in *runRequest) request(r *http.Request) runs.Request {
@@ -155,7 +158,7 @@ func (in *runRequest) readPart(part *multipart.Part, uploads *spool.Spool) error
 	case "request":
 		uploaded := in.Files
 		in.Files = nil
-		err := decodeJSON(name, value, in)
+		err := decodeJSON(name, value, cmp.Or[any](in.outer, in))
 		in.Files = append(uploaded, in.Files...)
 		return err
 	case "code":

@@ -4,17 +4,19 @@ import (
 	"context"
 	"net/http"
 	"reflect"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 func (s *Server) sandboxRoutes() {
 	const one, file = "/v1/sandboxes/{id}", "/v1/sandboxes/{id}/files/{path...}"
-	setting := huma.SchemaFromType(s.api.OpenAPI().Components.Schemas, reflect.TypeFor[runRequest]())
+	setting := huma.SchemaFromType(s.api.OpenAPI().Components.Schemas, reflect.TypeFor[sandboxRequest]())
 	setting.Required = nil
 	delete(setting.Properties, "code")
 	delete(setting.Properties, "params")
@@ -47,10 +49,18 @@ func (s *Server) sandboxRoutes() {
 	s.rawRoute(store.RoleRun, run, s.runInSandbox)
 }
 
+type sandboxRequest struct {
+	runRequest
+	Persistent bool              `json:"persistent,omitempty" doc:"Keeps the workspace and the home on disk, where they outlast idleness and restarts."`
+	From       string            `json:"from,omitempty" doc:"The ID of a snapshot, whose files it starts with."`
+	Metadata   map[string]string `json:"metadata,omitempty" doc:"At most 32 keys, for finding it in the list."`
+}
+
 func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 	uploads := s.Runs.NewSpool()
 	defer uploads.Close()
-	var in runRequest
+	var in sandboxRequest
+	in.outer = &in
 	if r.ContentLength != 0 {
 		if err := in.read(r, uploads); err != nil {
 			return err
@@ -60,7 +70,7 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 	if in.Code != nil || req.Params != nil {
 		return &sandbox.RequestError{Field: "code", Reason: "goes, with its params, to /v1/sandboxes/{id}/runs once the sandbox exists"}
 	}
-	created, err := s.Sandboxes.Create(r.Context(), runs.CallerOf(r.Context()), req)
+	created, err := s.Sandboxes.Create(r.Context(), runs.CallerOf(r.Context()), req, sandboxes.Setup{Persistent: in.Persistent, From: in.From, Metadata: in.Metadata})
 	if err == nil {
 		w.Header().Set("Location", "/v1/sandboxes/"+created.ID)
 		writeJSON(w, http.StatusCreated, "application/json", created)
@@ -72,8 +82,22 @@ type sandboxList struct {
 	Sandboxes []*store.Sandbox `json:"sandboxes"`
 }
 
-func (s *Server) listSandboxes(ctx context.Context, _ *struct{}) (*body[sandboxList], error) {
-	open, err := s.Sandboxes.List(ctx, runs.CallerOf(ctx))
+type sandboxFilter struct {
+	Metadata []string `query:"metadata,explode" doc:"KEY=VALUE. All that are given must match."`
+	State    string   `query:"state" enum:"running,paused,stopped"`
+	Profile  string   `query:"profile"`
+}
+
+func (s *Server) listSandboxes(ctx context.Context, in *sandboxFilter) (*body[sandboxList], error) {
+	filter := sandboxes.Filter{Metadata: map[string]string{}, State: in.State, Profile: in.Profile}
+	for _, pair := range in.Metadata {
+		key, value, found := strings.Cut(pair, "=")
+		if _, twice := filter.Metadata[key]; twice || !found {
+			return nil, &sandbox.RequestError{Field: "query.metadata", Reason: "must be KEY=VALUE, once for each key"}
+		}
+		filter.Metadata[key] = value
+	}
+	open, err := s.Sandboxes.List(ctx, runs.CallerOf(ctx), filter)
 	return &body[sandboxList]{sandboxList{open}}, err
 }
 

@@ -13,11 +13,14 @@ import (
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 func keeping() config.Kept {
-	return config.Kept{Idle: config.Duration{Duration: time.Hour}, MaxAge: config.Duration{Duration: time.Hour}, PerToken: 2}
+	k := config.DefaultKept()
+	k.Idle.Duration, k.MaxAge.Duration, k.PerToken, k.Reserve = time.Hour, time.Hour, 2, 0
+	return k
 }
 
 func only(p runs.Profile) func(string) (runs.Profile, error) {
@@ -246,7 +249,7 @@ func TestAnotherProcessKnowsWhereASandboxIs(t *testing.T) {
 		admin, err := holder.Token(t.Context(), "admin")
 		must(t, err)
 		there := wire(t, options{Store: holder, Runner: sandboxtest.Runner(t), Kept: keeping(), Profile: only(runs.Profile{Name: "p", Policy: sandbox.Strict()})}).Sandboxes
-		created, err := there.Create(t.Context(), admin.Caller("http"), runs.Request{})
+		created, err := there.Create(t.Context(), admin.Caller("http"), runs.Request{}, sandboxes.Setup{})
 		must(t, err)
 		b := box{id: created.ID}.as(s.Client)
 		b.want(502, "GET /files", "", "another Glovebox process")

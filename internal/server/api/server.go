@@ -35,6 +35,8 @@ type Services struct {
 	Approvals *approval.Service
 	Flows     *flow.Engine
 	Log       *slog.Logger
+	// Profiles are the names of all the profiles.
+	Profiles []string
 	// MaxBody is the most bytes that a request's body may have.
 	MaxBody int64
 	// Previews is where previews are. Its zero value means *.localhost.
@@ -68,6 +70,8 @@ func New(services Services) *Server {
 		s.probeRoutes,
 		s.sandboxRoutes,
 		s.commandRoutes,
+		s.lifecycleRoutes,
+		s.profileRoutes,
 		s.portRoutes,
 		s.tunnelRoutes,
 		s.previewRoutes,

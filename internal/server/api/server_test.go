@@ -43,6 +43,7 @@ type options struct {
 	Capacity     admission.Capacity
 	Kept         config.Kept
 	RequireProbe bool
+	Home         string
 }
 
 // served is a server on loopback, and its admin's client.
@@ -62,18 +63,21 @@ func wire(t *testing.T, o options) api.Services {
 	if o.Store == nil {
 		o.Store = storetest.Open(t, store.Options{Home: t.TempDir(), Server: true})
 	}
+	if o.Home == "" {
+		o.Home = t.TempDir()
+	}
 	if o.Runner == nil {
 		o.Runner = sandboxtest.Runner(t)
 	}
 	if o.Profile == nil {
 		o.Profile = cfg.Profile
 	}
-	s := api.Services{Store: o.Store, Audit: audit.New(o.Store, t.TempDir()), Log: slog.New(slog.DiscardHandler), MaxBody: 8 << 20}
+	s := api.Services{Store: o.Store, Audit: audit.New(o.Store, t.TempDir()), Log: slog.New(slog.DiscardHandler), Profiles: cfg.ProfileNames(), MaxBody: 8 << 20}
 	s.Admission = admission.New(o.Capacity)
 	s.Health = health.New(health.Options{Store: o.Store, Runner: o.Runner, Profile: o.Profile, RequireProbe: o.RequireProbe})
 	s.Runs, _ = runs.New(runs.Options{Store: o.Store, Runner: o.Runner, Home: t.TempDir(), Profile: o.Profile, Admission: s.Admission, Health: s.Health})
 	s.Queue = runs.NewQueue(s.Runs)
-	s.Sandboxes = sandboxes.New(sandboxes.Options{Store: o.Store, Runs: s.Runs, Runner: o.Runner, Admission: s.Admission, Health: s.Health, Bounds: o.Kept})
+	s.Sandboxes = sandboxes.New(sandboxes.Options{Store: o.Store, Runs: s.Runs, Runner: o.Runner, Admission: s.Admission, Health: s.Health, Bounds: o.Kept, Home: o.Home})
 	return s
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -74,7 +75,7 @@ func (t *tools) createSandbox(ctx context.Context, in *arguments) (*sdk.CallTool
 	if err != nil {
 		return nil, err
 	}
-	created, err := t.Sandboxes.Create(ctx, t.caller, req)
+	created, err := t.Sandboxes.Create(ctx, t.caller, req, sandboxes.Setup{})
 	if err != nil {
 		return nil, err
 	}

@@ -31,6 +31,9 @@ type CommandOptions struct {
 
 // PlanCommand is Plan for a command in a kept sandbox, whose policy is the ceiling.
 func (s *Service) PlanCommand(ctx context.Context, caller Caller, req Request, in KeptSandbox) (*Plan, error) {
+	if in.refusal != nil {
+		return nil, in.refusal
+	}
 	req.Parent, req.Profile, req.Override = in.id, in.profile, in.policy
 	p, err := s.Plan(ctx, caller, req)
 	if err != nil {

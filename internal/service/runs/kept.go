@@ -15,12 +15,16 @@ type KeptSandbox struct {
 	policy                Override
 	requirements          []string
 	env                   map[string]string
+	refusal               error
 }
+
+// Refusal says why the sandbox may run no code, if it has been started only for its files.
+func (k KeptSandbox) Refusal() error { return k.refusal }
 
 // Kept returns what RunIn needs of the sandbox that is created from a plan.
 func (p *Plan) Kept(id string) KeptSandbox {
 	req := p.request
-	return KeptSandbox{id, p.run.Profile, req.Language, Operator{p.service}.Override(req.Policy), req.Requirements, req.Env}
+	return KeptSandbox{id, p.run.Profile, req.Language, Operator{p.service}.Override(req.Policy), req.Requirements, req.Env, nil}
 }
 
 // UseFunc calls execute while it has a kept sandbox to itself, and room for it to run.
@@ -28,6 +32,9 @@ type UseFunc func(ctx context.Context, execute func(RunFunc) (*store.Run, error)
 
 // RunIn is Run in a kept sandbox, whose policy is the ceiling.
 func (s *Service) RunIn(ctx context.Context, caller Caller, req Request, in KeptSandbox, use UseFunc) (*store.Run, error) {
+	if in.refusal != nil {
+		return nil, in.refusal
+	}
 	req.Parent, req.Profile, req.Override, req.Language = in.id, in.profile, in.policy, cmp.Or(req.Language, in.language)
 	p, err := s.Plan(ctx, caller, req)
 	if err != nil {

@@ -86,10 +86,7 @@ func (r Request) tighten(p sandbox.Policy) (_ sandbox.Policy, err error) {
 // narrow leaves a policy only the hosts that were asked for. A secret allows its
 // host, so one whose host was not asked for goes too.
 func narrow(p sandbox.Policy, asked []string) (sandbox.Policy, error) {
-	ceiling := slices.Clone(p.Allow)
-	for _, secret := range p.Secrets {
-		ceiling = append(ceiling, secret.Host)
-	}
+	ceiling := allowedHosts(p)
 	p.Allow = nil
 	if len(asked) > 0 {
 		var err error
@@ -102,4 +99,13 @@ func narrow(p sandbox.Policy, asked []string) (sandbox.Policy, error) {
 		return err != nil
 	})
 	return p, nil
+}
+
+// allowedHosts returns a policy's rules, and the hosts of its secrets.
+func allowedHosts(p sandbox.Policy) []string {
+	hosts := slices.Clone(p.Allow)
+	for _, secret := range p.Secrets {
+		hosts = append(hosts, secret.Host)
+	}
+	return hosts
 }

@@ -3,27 +3,28 @@ package sandboxes
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 // Run runs code in a kept sandbox, and records it as a run. Of the limits, a call can tighten only time and output.
 func (s *Service) Run(ctx context.Context, caller store.Caller, id string, req runs.Request) (*store.Run, error) {
-	k, err := s.find(ctx, caller, id, false)
+	lease, err := s.acquire(ctx, caller, id)
 	if err != nil {
 		return nil, err
 	}
+	defer lease.Release()
+	k := lease.instance
 	if field := fixedField(req, k.record.Profile); field != "" {
 		return nil, &sandbox.RequestError{Field: field, Reason: "is fixed when a kept sandbox is created"}
 	}
 	use := func(ctx context.Context, execute func(runs.RunFunc) (*store.Run, error)) (run *store.Run, err error) {
-		err = s.call(ctx, k, func() (err error) {
-			if run, err = execute(k.box.Run); err == nil && k.box.Err() != nil {
+		err = lease.call(ctx, func() (err error) {
+			if run, err = execute(lease.runCell); err == nil && k.box.Err() != nil {
 				k.end(fmt.Errorf("its interpreter died in %s, with the status %s", run.ID, run.Status))
 			}
 			return err
@@ -31,6 +32,19 @@ func (s *Service) Run(ctx context.Context, caller store.Caller, id string, req r
 		return run, err
 	}
 	return s.runs.RunIn(ctx, caller, req, k.shared, use)
+}
+
+// runCell is Kept.Run, with the warnings that only the service can give.
+func (l *Lease) runCell(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
+	result, err := l.Kept.Run(ctx, req)
+	if err != nil || !l.instance.record.Persistent {
+		return result, l.service.explainQuota(err)
+	}
+	if i := slices.Index(result.Warnings, sandbox.ErrGone.Error()); i >= 0 {
+		result.Warnings[i] = "the sandbox has stopped; unless it was deleted, its files are kept and the next call starts it"
+	}
+	result.Warnings = append(l.instance.takeWarnings(), result.Warnings...)
+	return result, nil
 }
 
 // fixedField names what a call asks for and a sandbox that is up cannot change.
@@ -56,25 +70,15 @@ func fixedField(req runs.Request, profile string) string {
 	return ""
 }
 
-// call gives f a sandbox to itself. Every call thaws it, so each takes a place among those that run.
-func (s *Service) call(ctx context.Context, k *instance, f func() error) error {
+// call gives f the sandbox's turn. Every call thaws it, so each takes a place among those that run.
+func (l *Lease) call(ctx context.Context, f func() error) error {
+	k := l.instance
 	if !k.turn.TryLock() {
 		return cmp.Or(k.ended(), fmt.Errorf("%w: sandbox %s takes one call at a time, and is serving another", runs.ErrConflict, k.record.ID))
 	}
 	defer k.turn.Unlock()
-	lease, err := s.Acquire(ctx, k.record.Caller, k.record.ID)
-	if err != nil {
+	if err := k.ended(); err != nil {
 		return err
 	}
-	defer lease.Release()
-	leave, err := s.admission.Enter(ctx, k.record.Caller.ID, admission.Demand{Sandboxes: 1}, false)
-	if err != nil {
-		return err
-	}
-	defer leave()
-	if err = f(); errors.Is(err, sandbox.ErrGone) {
-		k.end(errDied)
-		return k.ended()
-	}
-	return err
+	return l.Explain(l.service.withPlace(ctx, k.record.Caller, f))
 }

@@ -24,12 +24,13 @@ func (s *Service) PutFiles(ctx context.Context, caller store.Caller, id string, 
 
 // ListFiles returns the names and sizes of a kept sandbox's files.
 func (s *Service) ListFiles(ctx context.Context, caller store.Caller, id string) (files []sandbox.File, err error) {
-	k, err := s.find(ctx, caller, id, false)
+	lease, err := s.acquire(ctx, caller, id)
 	if err != nil {
 		return nil, err
 	}
-	err = s.call(ctx, k, func() error {
-		files, err = k.box.List(ctx)
+	defer lease.Release()
+	err = lease.call(ctx, func() error {
+		files, err = lease.Kept.List(ctx)
 		return err
 	})
 	return files, err
@@ -38,12 +39,13 @@ func (s *Service) ListFiles(ctx context.Context, caller store.Caller, id string)
 // GetFile returns a file of a kept sandbox, once its digest is in the audit chain.
 // Its content goes to save, so that a slow reader does not keep the sandbox busy.
 func (s *Service) GetFile(ctx context.Context, caller store.Caller, id, path string, save sandbox.SaveFunc) (file sandbox.File, err error) {
-	k, err := s.find(ctx, caller, id, false)
+	lease, err := s.acquire(ctx, caller, id)
 	if err != nil {
 		return file, err
 	}
-	err = s.call(ctx, k, func() error {
-		file, err = k.box.Save(ctx, path, save)
+	defer lease.Release()
+	err = lease.call(ctx, func() error {
+		file, err = lease.Kept.Save(ctx, path, save)
 		return err
 	})
 	if errors.Is(err, fs.ErrNotExist) {

@@ -1,5 +1,6 @@
 // Package sandboxes keeps sandboxes whose variables and files last from call to
-// call: it bounds their number and age, and records their beginning and end.
+// call: it bounds their number, age and disks, starts
+// stopped ones again, keeps snapshots, and records each of these steps.
 package sandboxes
 
 import (
@@ -20,6 +21,7 @@ import (
 // Runs is the part of *runs.Service that settles a sandbox's policy and records its calls.
 type Runs interface {
 	Plan(context.Context, store.Caller, runs.Request) (*runs.Plan, error)
+	PlanRestart(context.Context, store.Caller, *store.Sandbox, runs.Override) (runs.Restart, error)
 	RunIn(context.Context, store.Caller, runs.Request, runs.KeptSandbox, runs.UseFunc) (*store.Run, error)
 	PlanCommand(context.Context, store.Caller, runs.Request, runs.KeptSandbox) (*runs.Plan, error)
 	RunCommand(context.Context, *runs.Plan, *sandbox.Sandbox, runs.CommandOptions) (*store.Run, error)
@@ -46,7 +48,9 @@ type Options struct {
 	Health    Health
 	// Bounds limit the number and the life of kept sandboxes. Zero allows none.
 	Bounds config.Kept
-	Log    *slog.Logger
+	// Home is the GLOVEBOX_HOME, which has the disks.
+	Home string
+	Log  *slog.Logger
 }
 
 // Service keeps sandboxes for callers. It is safe for concurrent use. Its methods
@@ -61,66 +65,46 @@ type Service struct {
 	log       *slog.Logger
 	commands  commandSet
 
-	mu   sync.Mutex
-	open map[string]*instance
+	home     string
+	override runs.Override
+	// balancing guards the sharing of tokens' quotas, and storing the copying of an archive into the store.
+	balancing, storing sync.Mutex
+
+	mu     sync.Mutex
+	homeID string
+	closed bool
+	open   map[string]*instance
 }
 
 // New returns a service. It starts nothing.
 func New(o Options) *Service {
 	return &Service{
-		store: o.Store, runs: o.Runs, runner: o.Runner, admission: o.Admission, health: o.Health, bounds: o.Bounds,
+		store: o.Store, runs: o.Runs, runner: o.Runner, admission: o.Admission, health: o.Health, bounds: o.Bounds, home: o.Home,
 		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), open: map[string]*instance{},
 	}
 }
 
-// Create starts a sandbox whose variables and files last from call to call. The
-// request has no code; its Language is the default of the calls.
-func (s *Service) Create(ctx context.Context, caller store.Caller, req runs.Request) (*store.Sandbox, error) {
-	plan, err := s.runs.Plan(ctx, caller, req)
-	if err != nil {
-		return nil, err
-	}
-	if plan.NeedsApproval() {
-		return nil, fmt.Errorf("%w: profile %s needs approval, and a reviewer cannot see what earlier calls left in a kept sandbox; use a throwaway run", runs.ErrForbidden, plan.Profile())
-	}
-	if err := s.health.Check(ctx, plan.Profile(), plan.Request().Policy); err != nil {
-		return nil, err
-	}
-	k := s.newInstance(caller, plan)
-	if err := s.reserve(k); err != nil {
-		k.end(err)
-		return nil, err
-	}
-	err = s.start(ctx, k, plan.Request())
-	if err == nil && len(req.Files) > 0 {
-		err = s.PutFiles(ctx, caller, k.record.ID, req.Files)
-	}
-	if err != nil {
-		k.end(errors.New("it could not be started"))
-		<-k.done
-		return nil, err
-	}
-	return new(k.record), nil
-}
-
-func (s *Service) newInstance(caller store.Caller, plan *runs.Plan) *instance {
-	req := plan.Request()
-	k := &instance{done: make(chan struct{}), started: make(chan struct{}), record: store.Sandbox{
-		ID: store.NewID("sbx"), Status: store.SandboxOpen, Owner: s.store.Owner(), Caller: caller,
-		Profile: plan.Profile(), Policy: req.Policy, Requirements: req.Requirements,
-		CreatedAt: store.Now(), ExpiresAt: store.Now().Add(s.bounds.MaxAge.Duration), IdleMS: s.bounds.Idle.Milliseconds(),
-	}}
-	k.shared = plan.Kept(k.record.ID)
-	k.life, k.end = context.WithCancelCause(context.Background())
-	return k
-}
+// RestartUnder makes an override the ceiling of the stopped sandboxes that this
+// process starts, in place of their profiles. Call it before any other method.
+func (s *Service) RestartUnder(override runs.Override) { s.override = override }
 
 // reserve counts a sandbox against its token, and against the three quarters of
 // the memory budget that kept ones may take. The rest is for throwaway runs.
-func (s *Service) reserve(k *instance) error {
+// It returns k or, if another call has begun to start the same sandbox, that one's instance.
+func (s *Service) reserve(k *instance) (*instance, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	own, memory, room := 0, k.record.Policy.Limits.Memory, s.admission.Capacity().Memory/4*3
+	if first := s.open[k.record.ID]; first != nil {
+		return first, nil
+	} else if err := s.checkRoom(k); err != nil {
+		return nil, err
+	}
+	s.open[k.record.ID] = k
+	return k, nil
+}
+
+func (s *Service) checkRoom(k *instance) error {
+	own, memory, room := 0, k.policy.Limits.Memory, s.admission.Capacity().Memory/4*3
 	if s.bounds.PerToken == 0 {
 		return fmt.Errorf("%w: kept sandboxes are turned off, by kept.per_token", runs.ErrForbidden)
 	} else if room > 0 && memory > room {
@@ -128,18 +112,19 @@ func (s *Service) reserve(k *instance) error {
 			Reason: fmt.Sprintf("%d is more than the %d that kept sandboxes may take; ask for less, or raise server.memory_budget", memory, room)}
 	}
 	for _, other := range s.open {
-		memory += other.record.Policy.Limits.Memory
+		memory += other.policy.Limits.Memory
 		if other.record.Caller.ID == k.record.Caller.ID {
 			own++
 		}
 	}
 	switch {
+	case s.closed:
+		return admission.Busy(false, "the server is shutting down")
 	case own >= s.bounds.PerToken:
-		return admission.Busy(true, fmt.Sprintf("this token has %d kept sandboxes, the most that kept.per_token allows, so delete one", own))
+		return admission.Busy(true, fmt.Sprintf("this token has %d kept sandboxes running, the most that kept.per_token allows, so delete one", own))
 	case room > 0 && memory > room:
 		return admission.Busy(false, "kept sandboxes have taken their share of server.memory_budget, so delete one or ask for less memory")
 	}
-	s.open[k.record.ID] = k
 	return nil
 }
 
@@ -157,38 +142,39 @@ func (s *Service) local(id string) *instance {
 	return s.open[id]
 }
 
-func (s *Service) save(ctx context.Context, b *store.Sandbox, by store.Caller) error {
-	return s.store.Write(ctx, func(tx *store.Tx) error { return tx.SaveSandbox(ctx, b, by.String()) })
+// stop ends an instance, if there is one, and returns once that is in the record.
+func (k *instance) stop(why error) {
+	if k != nil {
+		k.end(why)
+		<-k.done
+	}
 }
 
-func (s *Service) recordEnd(ctx context.Context, b store.Sandbox, why string) error {
-	b.Status, b.EndedAt, b.Reason = store.SandboxEnded, store.Now(), why
-	return s.save(ctx, &b, store.System())
-}
-
-// Close ends every sandbox of this process.
+// Close ends every sandbox of this process. The persistent ones only stop.
 func (s *Service) Close() {
 	defer s.commands.interrupt()()
 	var all sync.WaitGroup
 	s.mu.Lock()
+	s.closed = true
 	for _, k := range s.open {
-		k.end(errors.New("Glovebox shut down")) //nolint:staticcheck // a name
-		all.Go(func() { <-k.done })
+		all.Go(func() { k.stop(errShutdown) })
 	}
 	s.mu.Unlock()
 	all.Wait()
 }
 
-// Delete ends a kept sandbox, and a call that is under way in it. One
-// that has already ended stays as it is.
+// Delete ends a kept sandbox, and a call that is under way in it, and removes
+// its files. One that has already ended stays as it is.
 func (s *Service) Delete(ctx context.Context, caller store.Caller, id string) error {
-	k, err := s.find(ctx, caller, id, caller.Can(store.RoleAdmin))
+	k, b, err := s.find(ctx, caller, id, caller.Can(store.RoleAdmin))
 	if errors.Is(err, sandbox.ErrGone) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	k.end(errors.New("it was deleted by " + caller.String()))
-	<-k.done
+	why := "it was deleted by " + caller.String()
+	if k.stop(errors.New(why)); b.Persistent {
+		return s.discard(ctx, id, why, always)
+	}
 	return nil
 }

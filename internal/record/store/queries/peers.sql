@@ -1,8 +1,8 @@
 -- name: add
-INSERT INTO peers (owner, url) VALUES ($1, $2) ON CONFLICT (owner) DO NOTHING;
+INSERT INTO peers (owner, url, home) VALUES ($1, $2, $3) ON CONFLICT (owner) DO NOTHING;
 
 -- name: all
-SELECT owner, url FROM peers;
+SELECT owner, url, home FROM peers;
 
 -- name: drop
 DELETE FROM peers WHERE owner = $1;

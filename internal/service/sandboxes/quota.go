@@ -1,0 +1,136 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// balanceInterval is how long a token's sandboxes may go on without knowing what its others have taken.
+const balanceInterval = 2 * time.Second
+
+// QuotaError says that a bound on stored files has been reached.
+type QuotaError struct {
+	// Setting is the operator's name for the bound, such as "kept.disk_size".
+	Setting string
+	Reason  string
+}
+
+func (e *QuotaError) Error() string {
+	return fmt.Sprintf("%s; delete files, snapshots or sandboxes, or have the operator change %s", e.Reason, e.Setting)
+}
+
+// explainQuota names the setting behind a full disk.
+func (s *Service) explainQuota(err error) error {
+	full, is := errors.AsType[*sandbox.DiskFullError](err)
+	if !is {
+		return err
+	}
+	setting := "kept.reserve"
+	switch {
+	case full.Limit == "bytes" && full.Max < int64(s.bounds.DiskSize):
+		setting = "kept.token_size"
+	case full.Limit == "bytes":
+		setting = "kept.disk_size"
+	case full.Limit == "files" && full.Max < s.bounds.DiskFiles:
+		setting = "kept.token_files"
+	case full.Limit == "files":
+		setting = "kept.disk_files"
+	}
+	return &QuotaError{setting, full.Error()}
+}
+
+// checkToken says whether a token that keeps total has room for more.
+func (s *Service) checkToken(total, more store.Usage) error {
+	switch b := s.bounds; {
+	case more.Disks > 0 && total.Disks >= b.DisksPerToken:
+		return &QuotaError{"kept.disks_per_token", fmt.Sprintf("this token may have %d persistent sandboxes, running or stopped", b.DisksPerToken)}
+	case more.Snapshots > 0 && total.Snapshots >= b.SnapshotsPerToken:
+		return &QuotaError{"kept.snapshots_per_token", fmt.Sprintf("this token may have %d snapshots", b.SnapshotsPerToken)}
+	case total.Bytes+more.Bytes > int64(b.TokenSize):
+		return &QuotaError{"kept.token_size", fmt.Sprintf("this token's sandboxes and snapshots may take %d bytes, and have %d", b.TokenSize, total.Bytes)}
+	case total.Files+more.Files > b.TokenFiles:
+		return &QuotaError{"kept.token_files", fmt.Sprintf("this token's sandboxes and snapshots may hold %d files, and have %d", b.TokenFiles, total.Files)}
+	}
+	return nil
+}
+
+// diskLimit is a disk's own bound or, if that is less, what the rest of its token's total leaves it.
+func (s *Service) diskLimit(total store.Usage, own sandbox.DiskUsage) sandbox.DiskUsage {
+	return sandbox.DiskUsage{
+		Bytes: max(1, min(int64(s.bounds.DiskSize), int64(s.bounds.TokenSize)-total.Bytes+own.Bytes)),
+		Files: max(1, min(s.bounds.DiskFiles, s.bounds.TokenFiles-total.Files+own.Files)),
+	}
+}
+
+// noteUsage puts a running sandbox's measurement in its row.
+func (s *Service) noteUsage(b *store.Sandbox, used sandbox.DiskUsage) {
+	b.Stored.Bytes, b.Stored.Files = used.Bytes, used.Files
+	s.renew(b)
+}
+
+// runningDisks returns a token's persistent sandboxes that are up in this process.
+func (s *Service) runningDisks(callerID string) (all []*instance) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, k := range s.open {
+		if k.record.Persistent && k.record.Caller.ID == callerID && k.running() != nil {
+			all = append(all, k)
+		}
+	}
+	return all
+}
+
+func (k *instance) usageChanged() bool { return k.box.Sandbox().DiskUsage() != k.saved }
+
+// balanceIfDue is balance, if one of the token's disks here has changed, or one elsewhere may have.
+func (s *Service) balanceIfDue(ctx context.Context, k *instance) {
+	if !k.record.Persistent {
+		return
+	}
+	s.balancing.Lock()
+	due := time.Since(k.balanced) >= balanceInterval || slices.ContainsFunc(s.runningDisks(k.record.Caller.ID), (*instance).usageChanged)
+	s.balancing.Unlock()
+	if due {
+		s.balance(ctx, k.record.Caller.ID)
+	}
+}
+
+// balance saves what a token's running disks hold, and gives each the limit that the token's
+// quota leaves it. If the store fails, the last limits stay.
+func (s *Service) balance(ctx context.Context, callerID string) {
+	s.balancing.Lock()
+	defer s.balancing.Unlock()
+	disks := s.runningDisks(callerID)
+	for _, k := range disks {
+		if used := k.box.Sandbox().DiskUsage(); used != k.saved {
+			if s.update(ctx, k.record.ID, func(_ *store.Tx, b *store.Sandbox) error { s.noteUsage(b, used); return nil }) != nil {
+				return
+			}
+			k.saved = used
+		}
+	}
+	total, err := s.store.Usage(ctx, callerID)
+	if err != nil {
+		return
+	}
+	for _, k := range disks {
+		limit := s.diskLimit(total, k.saved)
+		k.box.Sandbox().SetDiskLimit(limit.Bytes, limit.Files)
+		k.balanced = time.Now()
+	}
+}
+
+// checkReserve says whether the filesystem of a folder can take more bytes and still leave the record its room.
+func (s *Service) checkReserve(folder string, more int64) error {
+	free, err := freeBytes(folder)
+	if err == nil && free-more < int64(s.bounds.Reserve) {
+		return &QuotaError{"kept.reserve", "the server's disk is down to the room that it keeps for the record"}
+	}
+	return err
+}

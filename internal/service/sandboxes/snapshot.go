@@ -1,0 +1,198 @@
+package sandboxes
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/glovebox/glovebox/internal/record/spool"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/rootfs/volume"
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/sandbox"
+)
+
+// Snapshot keeps a sandbox's workspace and home in the store. A persistent one that is paused or stopped stays so.
+func (s *Service) Snapshot(ctx context.Context, caller store.Caller, id string) (*store.Snapshot, error) {
+	write, err := s.archiver(ctx, caller, id)
+	if err != nil {
+		return nil, err
+	}
+	s.balance(ctx, caller.ID)
+	total, err := s.store.Usage(ctx, caller.ID)
+	if err != nil {
+		return nil, err
+	}
+	fits := func(bytes, files int64) error {
+		return s.checkToken(total, store.Usage{Snapshots: 1, Bytes: bytes, Files: files})
+	}
+	if err := fits(0, 0); err != nil {
+		return nil, err
+	}
+	waiting := spool.New(s.home)
+	defer waiting.Close()
+	var archive sandbox.File
+	err = s.withPlace(ctx, caller, func() (err error) {
+		archive, err = s.spoolArchive(waiting, s.home, write, func(bytes int64) error { return fits(bytes, 0) })
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	made := &store.Snapshot{ID: store.NewID("snap"), Sandbox: id, Caller: caller, Size: archive.Size, SHA256: archive.SHA256, CreatedAt: store.Now()}
+	if made.Files, err = countEntries(archive); err != nil {
+		return nil, fmt.Errorf("read the archive of sandbox %s: %w", id, err)
+	}
+	if err = s.storeArchive(ctx, made.ID, archive); err == nil {
+		err = s.store.WriteDurable(ctx, func(tx *store.Tx) error {
+			if b, err := tx.Sandbox(ctx, id); err != nil {
+				return err
+			} else if b.Persistent && b.Status == store.SandboxEnded { // its files were being removed while they were read
+				return gone(id, b.Reason)
+			}
+			if total, err = tx.Usage(ctx, caller.ID); err != nil {
+				return err
+			} else if err := fits(made.Size, made.Files); err != nil {
+				return err
+			}
+			return tx.AddSnapshot(ctx, made)
+		})
+	}
+	if ctx = context.WithoutCancel(ctx); err != nil {
+		_ = s.store.Write(ctx, func(tx *store.Tx) error { return tx.DropBlobs(ctx, made.ID) }) // or else retention does
+		return nil, err
+	}
+	s.balance(ctx, caller.ID)
+	return made, nil
+}
+
+// archiver returns what writes a sandbox's files as one archive: the host if the sandbox is at rest on a disk, or else the sandbox.
+func (s *Service) archiver(ctx context.Context, caller store.Caller, id string) (func(io.Writer) error, error) {
+	k, b, err := s.find(ctx, caller, id, false)
+	if err != nil {
+		return nil, err
+	}
+	if b.Persistent && (k == nil && b.Stored.Ready || k != nil && k.isPaused()) {
+		return s.packer(id), nil
+	}
+	return func(w io.Writer) error { return s.export(ctx, caller, id, w) }, nil
+}
+
+func (s *Service) export(ctx context.Context, caller store.Caller, id string, w io.Writer) error {
+	lease, err := s.acquire(ctx, caller, id)
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	return lease.Explain(lease.Kept.Sandbox().Export(ctx, w))
+}
+
+// packer returns what writes a disk of this home as one archive.
+func (s *Service) packer(id string) func(io.Writer) error {
+	return func(w io.Writer) error {
+		err := volume.Pack(s.diskPath(id), w)
+		if errors.Is(err, volume.ErrUnpackable) || errors.Is(err, volume.ErrChanged) {
+			return fmt.Errorf("%w: %w", runs.ErrConflict, err)
+		}
+		return err
+	}
+}
+
+// spoolArchive copies what write writes to a spool in a folder, for as long as it fits and leaves the reserve alone.
+func (s *Service) spoolArchive(to *spool.Spool, folder string, write func(io.Writer) error, fits func(bytes int64) error) (sandbox.File, error) {
+	r, w := io.Pipe()
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		w.CloseWithError(write(w))
+	}()
+	defer func() { r.Close(); <-written }()
+	return to.Add("files.tar", &checkedReader{Reader: r, check: func(bytes int64) error {
+		if err := fits(bytes); err != nil {
+			return err
+		}
+		return s.checkReserve(folder, checkEvery)
+	}})
+}
+
+const checkEvery = 1 << 20
+
+// checkedReader asks check, before the first byte and after each checkEvery, whether to go on.
+type checkedReader struct {
+	io.Reader
+	check      func(bytes int64) error
+	read, next int64
+}
+
+func (r *checkedReader) Read(p []byte) (int, error) {
+	if r.read >= r.next {
+		if err := r.check(r.read); err != nil {
+			return 0, err
+		}
+		r.next = r.read + checkEvery
+	}
+	n, err := r.Reader.Read(p)
+	r.read += int64(n)
+	return n, err
+}
+
+// storeArchive puts an archive in the store. One goes in at a time, so that two cannot both count on the same free space.
+func (s *Service) storeArchive(ctx context.Context, holder string, archive sandbox.File) error {
+	s.storing.Lock()
+	defer s.storing.Unlock()
+	if err := s.checkReserve(s.home, archive.Size); err != nil {
+		return err
+	}
+	return s.store.PutFile(ctx, holder, archive)
+}
+
+func countEntries(archive sandbox.File) (n int64, err error) {
+	content, err := archive.Reader()
+	if err != nil {
+		return 0, err
+	}
+	defer content.Close()
+	for entries := tar.NewReader(content); ; n++ {
+		if _, err := entries.Next(); errors.Is(err, io.EOF) {
+			return n, nil
+		} else if err != nil {
+			return 0, err
+		}
+	}
+}
+
+// snapshot returns a snapshot, if it is the caller's or anyone's will do.
+func (s *Service) snapshot(ctx context.Context, caller store.Caller, id string, anyones bool) (*store.Snapshot, error) {
+	if store.IsID("snap", id) {
+		found, err := s.store.Snapshot(ctx, id)
+		if err == nil && (anyones || found.Caller.ID == caller.ID) {
+			return found, nil
+		} else if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("snapshot %.80q: %w", id, store.ErrNotFound)
+}
+
+// Snapshots lists the caller's snapshots, newest first. An admin sees everyone's, so as to clear up after a revoked token.
+func (s *Service) Snapshots(ctx context.Context, caller store.Caller) ([]*store.Snapshot, error) {
+	if caller.Can(store.RoleAdmin) {
+		return s.store.Snapshots(ctx, "")
+	}
+	return s.store.Snapshots(ctx, caller.ID)
+}
+
+// DeleteSnapshot deletes the caller's snapshot or, for an admin, anyone's. The sandboxes that started from it do not need it.
+func (s *Service) DeleteSnapshot(ctx context.Context, caller store.Caller, id string) error {
+	found, err := s.snapshot(ctx, caller, id, caller.Can(store.RoleAdmin))
+	if err != nil {
+		return err
+	}
+	if err := s.store.Write(ctx, func(tx *store.Tx) error { return tx.DropSnapshot(ctx, id, caller.String()) }); err != nil {
+		return err
+	}
+	s.balance(ctx, found.Caller.ID)
+	return nil
+}
