@@ -120,7 +120,9 @@ func readOne(ctx context.Context, name string, down *guest.Download, read func(g
 		case err != nil:
 			return err
 		}
-		if entry.Kind != guest.File {
+		if entry.Kind == guest.TooBig {
+			return spec.Invalid("files", "%q: %s, which limits.output_bytes sets; read it in ranges", name, skipText(entry.Kind))
+		} else if entry.Kind != guest.File {
 			return spec.Invalid("files", "%q: %s", name, skipText(entry.Kind))
 		}
 		return read(entry, down)

@@ -151,9 +151,18 @@ func (k *Kept) download(f func(*Sandbox, *watchdog) error) error {
 }
 
 // List returns the workspace's first 10,000 regular files, without content or digest.
-func (k *Kept) List(ctx context.Context) ([]File, error) {
+func (k *Kept) List(ctx context.Context) (files []File, err error) {
+	err = k.download(func(s *Sandbox, _ *watchdog) (err error) {
+		files, err = s.ListFiles(ctx)
+		return err
+	})
+	return files, err
+}
+
+// ListFiles is Kept.List, beside whatever is running.
+func (s *Sandbox) ListFiles(ctx context.Context) ([]File, error) {
 	files := []File{}
-	err := k.download(func(s *Sandbox, _ *watchdog) error {
+	err := s.use(func() error {
 		down := s.session.Download(guest.Names, spec.Workspace, 0, 0)
 		defer down.Close()
 		return closeOnCancel(ctx, down, func() error {

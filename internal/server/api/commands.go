@@ -20,7 +20,7 @@ import (
 
 func (s *Server) commandRoutes() {
 	const all, one = "/v1/sandboxes/{id}/commands", "/v1/sandboxes/{id}/commands/{run}"
-	id, run := pathParameter("id"), pathParameter("run")
+	id, run := pathParameters("id")[0], pathParameters("run")[0]
 
 	start := s.runOperation("start-command", all, "Run a command in a kept sandbox")
 	start.Parameters = append(start.Parameters, id)

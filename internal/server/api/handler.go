@@ -56,7 +56,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func tooLarge(limit int64) error {
-	return huma.NewError(http.StatusRequestEntityTooLarge, fmt.Sprintf("body: it is larger than the limit of %d bytes", limit))
+	return huma.NewError(http.StatusRequestEntityTooLarge, fmt.Sprintf("body: it is larger than the limit of %d bytes, which server.max_body sets", limit))
 }
 
 // statusOnly notes a handler's status and passes on only its headers.

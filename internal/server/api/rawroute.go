@@ -15,10 +15,6 @@ import (
 
 // This file does for raw routes what huma does for the others.
 
-func pathParameter(name string) *huma.Param {
-	return &huma.Param{Name: name, In: "path", Required: true, Schema: &huma.Schema{Type: "string"}}
-}
-
 func queryParameter(name, kind, description string) *huma.Param {
 	return &huma.Param{Name: name, In: "query", Schema: &huma.Schema{Type: kind}, Description: description}
 }
@@ -50,6 +46,21 @@ func queryFlag(r *http.Request, name string) (bool, error) {
 		return false, &sandbox.RequestError{Field: "query." + name, Reason: "must be true or false"}
 	}
 	return set, nil
+}
+
+// queryChoice returns the one of these flags that is set, if any is.
+func queryChoice(r *http.Request, names ...string) (chosen string, err error) {
+	for _, name := range names {
+		switch set, err := queryFlag(r, name); {
+		case err != nil:
+			return "", err
+		case set && chosen != "":
+			return "", &sandbox.RequestError{Field: "query." + name, Reason: "does not go with " + chosen}
+		case set:
+			chosen = name
+		}
+	}
+	return chosen, nil
 }
 
 func readJSON(r *http.Request, into any) error {

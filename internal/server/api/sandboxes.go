@@ -15,7 +15,7 @@ import (
 )
 
 func (s *Server) sandboxRoutes() {
-	const one, file = "/v1/sandboxes/{id}", "/v1/sandboxes/{id}/files/{path...}"
+	const one = "/v1/sandboxes/{id}"
 	setting := huma.SchemaFromType(s.api.OpenAPI().Components.Schemas, reflect.TypeFor[sandboxRequest]())
 	setting.Required = nil
 	delete(setting.Properties, "code")
@@ -33,18 +33,8 @@ func (s *Server) sandboxRoutes() {
 	route(s, store.RoleRun, huma.Operation{OperationID: "delete-sandbox", Method: http.MethodDelete, Path: one,
 		Summary: "End a kept sandbox"}, s.deleteSandbox)
 
-	get := s.downloadOperation("get-sandbox-file", file, "Download a file of a kept sandbox")
-	s.rawRoute(store.RoleRun, get, s.getSandboxFile)
-	s.rawRoute(store.RoleRun, huma.Operation{
-		OperationID: "put-sandbox-file", Method: http.MethodPut, Path: file, Summary: "Store a file in a kept sandbox", Parameters: get.Parameters,
-		RequestBody: &huma.RequestBody{Content: get.Responses["200"].Content},
-		Responses:   map[string]*huma.Response{"204": {Description: "Stored"}},
-	}, s.putSandboxFile)
-	route(s, store.RoleRun, huma.Operation{OperationID: "list-sandbox-files", Method: http.MethodGet, Path: one + "/files",
-		Summary: "List the files of a kept sandbox"}, s.listSandboxFiles)
-
 	run := s.runOperation("create-sandbox-run", one+"/runs", "Run code in a kept sandbox")
-	run.Parameters = append(run.Parameters, get.Parameters[0])
+	run.Parameters = append(run.Parameters, pathParameters("id")...)
 	delete(run.Responses, "202")
 	s.rawRoute(store.RoleRun, run, s.runInSandbox)
 }
@@ -125,46 +115,4 @@ func (s *Server) runInSandbox(w http.ResponseWriter, r *http.Request) error {
 	return s.answerRun(w, r, req, func(ctx context.Context, req runs.Request) (*store.Run, error) {
 		return s.Sandboxes.Run(ctx, runs.CallerOf(ctx), r.PathValue("id"), req)
 	})
-}
-
-type fileList struct {
-	Files []listedFile `json:"files"`
-}
-
-type listedFile struct {
-	Path string `json:"path"`
-	Size int64  `json:"size"`
-	MIME string `json:"mime"`
-}
-
-func (s *Server) listSandboxFiles(ctx context.Context, in *byID) (*body[fileList], error) {
-	files, err := s.Sandboxes.ListFiles(ctx, runs.CallerOf(ctx), in.ID)
-	listed := []listedFile{}
-	for _, f := range files {
-		listed = append(listed, listedFile{f.Path, f.Size, f.MIME})
-	}
-	return &body[fileList]{fileList{listed}}, err
-}
-
-func (s *Server) getSandboxFile(w http.ResponseWriter, r *http.Request) error {
-	download := s.Runs.NewSpool()
-	defer download.Close()
-	file, err := s.Sandboxes.GetFile(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), r.PathValue("path"), download.Save)
-	if err != nil {
-		return err
-	}
-	return s.sendFile(w, r, file)
-}
-
-func (s *Server) putSandboxFile(w http.ResponseWriter, r *http.Request) error {
-	uploads := s.Runs.NewSpool()
-	defer uploads.Close()
-	file, err := uploads.Add(r.PathValue("path"), r.Body)
-	if err != nil {
-		return unreadable(err)
-	}
-	if err = s.Sandboxes.PutFiles(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"), []sandbox.File{file}); err == nil {
-		w.WriteHeader(http.StatusNoContent)
-	}
-	return err
 }

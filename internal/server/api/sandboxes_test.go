@@ -157,10 +157,10 @@ func TestAKeptSandboxTakesOneCallAtATime(t *testing.T) {
 	b.run("x = 42", `"status":"ok"`)
 	hangUp := b.occupy()
 	b.want(409, "POST /runs", apitest.Code("x = 0"), "one call at a time")
-	b.Call(409, "GET /files", "")
+	b.Call(200, "GET /files", "")
 	hangUp()
 	apitest.Until(t, "the sandbox to come free", func() bool {
-		resp, err := b.Send("GET /files", nil)
+		resp, err := b.Send("POST /runs", strings.NewReader(apitest.Code("pass")))
 		must(t, err)
 		return resp.Body.Close() == nil && resp.StatusCode != 409
 	})
@@ -168,7 +168,7 @@ func TestAKeptSandboxTakesOneCallAtATime(t *testing.T) {
 
 	defer b.occupy()()
 	b.Call(204, "DELETE ", "")
-	if calls := s.List("parent=" + b.id); len(calls) != 4 || calls[0].Status != sandbox.StatusCanceled {
+	if calls := s.List("parent=" + b.id); len(calls) != 5 || calls[0].Status != sandbox.StatusCanceled {
 		t.Errorf("the record has %+v", calls)
 	}
 }

@@ -70,6 +70,7 @@ func New(services Services) *Server {
 		s.probeRoutes,
 		s.sandboxRoutes,
 		s.commandRoutes,
+		s.fileRoutes,
 		s.lifecycleRoutes,
 		s.profileRoutes,
 		s.portRoutes,

@@ -31,18 +31,14 @@ type CommandOptions struct {
 
 // PlanCommand is Plan for a command in a kept sandbox, whose policy is the ceiling.
 func (s *Service) PlanCommand(ctx context.Context, caller Caller, req Request, in KeptSandbox) (*Plan, error) {
-	if in.refusal != nil {
-		return nil, in.refusal
-	}
-	req.Parent, req.Profile, req.Override = in.id, in.profile, in.policy
-	p, err := s.Plan(ctx, caller, req)
+	p, err := s.planIn(ctx, caller, req, in)
 	if err != nil {
 		return nil, err
 	}
 	env := map[string]string{}
 	maps.Copy(env, in.env)
 	maps.Copy(env, req.Env)
-	p.run.Request.Requirements, p.run.Request.Env = in.requirements, env
+	p.run.Request.Env = env
 	return p, nil
 }
 

@@ -32,15 +32,11 @@ type UseFunc func(ctx context.Context, execute func(RunFunc) (*store.Run, error)
 
 // RunIn is Run in a kept sandbox, whose policy is the ceiling.
 func (s *Service) RunIn(ctx context.Context, caller Caller, req Request, in KeptSandbox, use UseFunc) (*store.Run, error) {
-	if in.refusal != nil {
-		return nil, in.refusal
-	}
-	req.Parent, req.Profile, req.Override, req.Language = in.id, in.profile, in.policy, cmp.Or(req.Language, in.language)
-	p, err := s.Plan(ctx, caller, req)
+	req.Language = cmp.Or(req.Language, in.language)
+	p, err := s.planIn(ctx, caller, req, in)
 	if err != nil {
 		return nil, err
 	}
-	p.run.Request.Requirements, p.run.Request.Env = in.requirements, in.env
 
 	var run *store.Run
 	if err = checkRepeat(ctx, s.store.Reader, p.run); err == nil {
@@ -52,4 +48,17 @@ func (s *Service) RunIn(ctx context.Context, caller Caller, req Request, in Kept
 		return s.awaitRepeat(ctx, repeat.first)
 	}
 	return run, err
+}
+
+// planIn is Plan for any run in a kept sandbox.
+func (s *Service) planIn(ctx context.Context, caller Caller, req Request, in KeptSandbox) (*Plan, error) {
+	if in.refusal != nil {
+		return nil, in.refusal
+	}
+	req.Parent, req.Profile, req.Override = in.id, in.profile, in.policy
+	p, err := s.Plan(ctx, caller, req)
+	if err == nil {
+		p.run.Request.Requirements, p.run.Request.Env = in.requirements, in.env
+	}
+	return p, err
 }

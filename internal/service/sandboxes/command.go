@@ -91,7 +91,7 @@ func (s *Service) StartCommand(ctx context.Context, caller store.Caller, id stri
 	if err := cmd.check(); err != nil {
 		return nil, err
 	}
-	lease, err := s.Acquire(ctx, caller, id)
+	lease, err := s.acquire(ctx, caller, id)
 	if err != nil {
 		return nil, err
 	}
@@ -144,6 +144,7 @@ func (s *Service) runCommand(ctx context.Context, lease *Lease, plan *runs.Plan,
 	run, err := s.runs.RunCommand(ctx, plan, lease.Kept.Sandbox(), runs.CommandOptions{
 		Stdin: cmd.Stdin, Background: cmd.Background,
 		Started: func(process *sandbox.Process, running *store.Run) {
+			lease.Warnings = lease.instance.takeWarnings() // only now is an answer sure to carry them
 			live.process, running.Warnings = process, lease.Warnings
 			close(live.started)
 			started(running)
@@ -156,7 +157,7 @@ func (s *Service) runCommand(ctx context.Context, lease *Lease, plan *runs.Plan,
 		},
 	})
 	s.commands.finish(live, run)
-	return run, err
+	return run, lease.Explain(err)
 }
 
 // Commands lists a sandbox's latest commands and all that still run, newest first.

@@ -23,6 +23,7 @@ type Runs interface {
 	Plan(context.Context, store.Caller, runs.Request) (*runs.Plan, error)
 	PlanRestart(context.Context, store.Caller, *store.Sandbox, runs.Override) (runs.Restart, error)
 	RunIn(context.Context, store.Caller, runs.Request, runs.KeptSandbox, runs.UseFunc) (*store.Run, error)
+	Upload(context.Context, store.Caller, []sandbox.File, runs.KeptSandbox, sandbox.Provenance, func(context.Context) error) error
 	PlanCommand(context.Context, store.Caller, runs.Request, runs.KeptSandbox) (*runs.Plan, error)
 	RunCommand(context.Context, *runs.Plan, *sandbox.Sandbox, runs.CommandOptions) (*store.Run, error)
 	Get(ctx context.Context, caller store.Caller, id string) (*store.Run, error)
