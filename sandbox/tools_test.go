@@ -47,7 +47,7 @@ func TestInstallersWorkAsPeopleTypeThem(t *testing.T) {
 		step(sandbox.Node, "require('banner')", "Cannot find module")
 		step(command, "npm install -g banner; banner global", "** global **")
 		step(sandbox.Node, "console.log(require('banner')('cell'))", "** cell **")
-		step(command, "npm install; ls node_modules/banner/lib", "banner.js")
+		step(command, "npm install; node_modules/.bin/banner local", "** local **")
 		step(command, "node server.js & until curl -s localhost:3000; do sleep 0.1; done", "<h1>** project **</h1>")
 
 		path, err := exec.LookPath("uv")

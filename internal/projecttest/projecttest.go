@@ -22,7 +22,7 @@ import (
 	"net/http/cgi" //nolint:gosec // The flaw that it warns of was fixed in Go 1.6.3.
 	"net/http/httptest"
 	"os"
-	"os/exec"
+	"os/exec" //nolint:depguard // It runs git on the tests' own files.
 	"path/filepath"
 	"strings"
 	"testing"

@@ -144,7 +144,7 @@ class Process(Stream):
             worker.say_done(0)
             worker.serve()
         except Exception:
-            sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+            sys.excepthook(*sys.exc_info())
             os._exit(1)
 
     def hear(self) -> None:
