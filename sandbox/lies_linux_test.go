@@ -125,7 +125,7 @@ var (
 			return nil, err
 		}
 		result, err := process.Wait()
-		result.Network = s.Network()
+		result.Network = append(result.Network, s.Network()...)
 		return result, err
 	}, 1, false}
 )
