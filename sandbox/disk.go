@@ -66,6 +66,16 @@ func (s *Sandbox) DiskUsage() DiskUsage {
 	return DiskUsage(s.disk.used)
 }
 
+// DiskErr returns a *DiskFullError if the last measurement is past a bound, and nil otherwise.
+func (s *Sandbox) DiskErr() error {
+	if s.disk == nil {
+		return nil
+	}
+	s.disk.mu.Lock()
+	defer s.disk.mu.Unlock()
+	return s.disk.checkRoom(0)
+}
+
 // SetDiskLimit changes the bounds of the Disk, if there is one. Under a bound
 // that is already passed, processes go on until they take more.
 func (s *Sandbox) SetDiskLimit(maxBytes, maxFiles int64) {

@@ -241,13 +241,21 @@ func (d *diskWatch) admit(size int64) error {
 		d.walk(false)
 		d.mu.Lock()
 	}
+	if err := d.checkRoom(size); err != nil {
+		return err
+	}
+	d.killsInARow, d.fallenLow = 0, volume.Usage{}
+	return nil
+}
+
+// checkRoom goes by the last measurement. The caller holds the lock.
+func (d *diskWatch) checkRoom(size int64) error {
 	if full := d.overLimit(size); full != nil {
 		return full
 	}
 	if d.free.Bytes-size < d.floor.Bytes || d.free.Files < d.floor.Files {
 		return &DiskFullError{Limit: diskReserve}
 	}
-	d.killsInARow, d.fallenLow = 0, volume.Usage{}
 	return nil
 }
 

@@ -30,7 +30,7 @@ open in the backup are canceled, since they may have been carried out after it.`
 	}
 	restoring.Flags().BoolVar(&resume, "resume", false, "keep open work; only if nothing has run since the backup")
 	cmd.AddCommand(restoring, &cobra.Command{
-		Use: "backup FILE", Short: "Copy the store to a new file, while servers run", Args: exactly(1),
+		Use: "backup FILE", Short: "Copy the store and the sandboxes' files to a new file, while servers run", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
 			if err := s.BackUp(ctx, args[0]); err != nil {
 				return fmt.Errorf("back up to %s: %w", args[0], err)

@@ -16,7 +16,8 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// BackUp copies the store to a new file. It makes a SQLite store beside the file, which then appears whole or not at all.
+// BackUp copies the store and the sandboxes' disks to a new file. It makes a SQLite store beside the file, which then
+// appears whole or not at all. If a disk cannot be had, the file is written without it, and the error says so.
 func (s *Services) BackUp(ctx context.Context, file string) error {
 	if _, err := os.Lstat(file); err == nil {
 		return errors.New("it exists; choose a new name")
@@ -35,15 +36,22 @@ func (s *Services) BackUp(ctx context.Context, file string) error {
 	if err != nil {
 		return err
 	}
+	var leftOut []error
+	if err = s.Store.CopyTo(ctx, backup); err == nil {
+		leftOut, err = s.Sandboxes.BackUpDisks(ctx, backup, folder)
+	}
 	// Closing folds SQLite's log into the file, and says nothing if the disk is too full for that.
-	if err := errors.Join(s.Store.CopyTo(ctx, backup), backup.Close()); err != nil {
+	if err := errors.Join(err, backup.Close()); err != nil {
 		return err
 	}
 	made := filepath.Join(folder, store.FileName)
 	if _, err := os.Stat(made + "-wal"); err == nil {
 		return errors.New("the file could not be completed; the disk may be full")
 	}
-	return os.Rename(made, file)
+	if err := os.Rename(made, file); err != nil || leftOut == nil {
+		return err
+	}
+	return fmt.Errorf("the file was written, but lacks the files of these sandboxes:\n%w", errors.Join(leftOut...))
 }
 
 // Restored counts what Restore copied.
@@ -80,6 +88,9 @@ func (s *Services) Restore(ctx context.Context, file string, resume bool) (Resto
 		return Restored{}, errors.New("it is damaged: " + report.Problem)
 	case report.Entries == 0:
 		return Restored{}, errors.New("it holds no record; `glovebox store backup` makes a file that does")
+	}
+	if err := s.Sandboxes.RenewDisks(ctx, backup); err != nil {
+		return Restored{}, err
 	}
 	canceled := 0
 	if !resume {

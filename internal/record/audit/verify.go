@@ -34,11 +34,11 @@ func damaged(seq int64, format string, args ...any) error {
 	return &damage{seq, fmt.Sprintf(format, args...)}
 }
 
-// Verify checks the chain, and every run and file that is still kept against
+// Verify checks the chain, and every run, file and snapshot that is still kept against
 // it. With a head, signed by the trusted key or else by this machine's, it also
 // checks that the chain still leads through that head. Writers may carry on.
 func (l *Log) Verify(ctx context.Context, head *Head, trustedKey string) (Report, error) {
-	v := verifier{store: l.store, head: head, files: map[string]bool{}}
+	v := verifier{store: l.store, head: head, files: map[string]bool{}, snapshots: map[string]store.Entry{}}
 	if head != nil {
 		if problem, err := l.checkSignature(*head, trustedKey); err != nil || problem != "" {
 			return Report{Problem: problem}, err
@@ -47,6 +47,9 @@ func (l *Log) Verify(ctx context.Context, head *Head, trustedKey string) (Report
 	err := v.chain(ctx)
 	if err == nil {
 		err = v.runs(ctx)
+	}
+	if err == nil {
+		err = v.archives(ctx)
 	}
 	if d := (*damage)(nil); errors.As(err, &d) {
 		v.report.Problem, v.report.Seq = d.what, d.seq
@@ -68,6 +71,8 @@ type verifier struct {
 	missing store.Entry
 	// files holds the digests that have been checked.
 	files map[string]bool
+	// snapshots maps the ID of each that has not been deleted to the entry that made it.
+	snapshots map[string]store.Entry
 }
 
 // Each calls visit with every entry as it is stored, in order.
@@ -97,6 +102,7 @@ func (v *verifier) chain(ctx context.Context) error {
 			return err
 		}
 		v.last, v.report.Entries = link, link.Seq
+		v.accountForSnapshot(entry)
 		return v.accountForRun(ctx, entry)
 	})
 	switch {

@@ -126,7 +126,7 @@ func (s *Server) dialLeased(ctx context.Context, lease *sandboxes.Lease, id stri
 	conn, err := lease.Kept.Sandbox().Dial(dialing, port)
 	if err != nil {
 		leave()
-		return nil, nil, portError(ctx, id, port, "is closed; start a server that listens on it", err)
+		return nil, nil, lease.Explain(portError(ctx, id, port, "is closed; start a server that listens on it", err))
 	}
 	return conn, leave, nil
 }

@@ -43,7 +43,7 @@ func (l *Lease) runCell(ctx context.Context, req sandbox.Request) (*sandbox.Resu
 	if i := slices.Index(result.Warnings, sandbox.ErrGone.Error()); i >= 0 {
 		result.Warnings[i] = "the sandbox has stopped; unless it was deleted, its files are kept and the next call starts it"
 	}
-	result.Warnings = append(l.instance.takeWarnings(), result.Warnings...)
+	result.Warnings = slices.Concat(l.instance.takeWarnings(), result.Warnings, l.diskWarnings())
 	return result, nil
 }
 

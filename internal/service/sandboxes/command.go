@@ -153,7 +153,7 @@ func (s *Service) runCommand(ctx context.Context, lease *Lease, plan *runs.Plan,
 			if lease.Kept.Err() != nil && ctx.Err() == nil {
 				return append(slices.Clip(lease.Warnings), "its sandbox stopped or ended meanwhile, and all of its processes with it")
 			}
-			return lease.Warnings
+			return slices.Concat(lease.Warnings, lease.diskWarnings())
 		},
 	})
 	s.commands.finish(live, run)

@@ -109,7 +109,7 @@ func (s *Service) newRecord(ctx context.Context, caller store.Caller, plan *runs
 	b.ExpiresAt = b.CreatedAt.Add(s.bounds.Retention.Duration)
 	b.Stored = &store.Disk{Home: home, Seed: from.SHA256, Language: req.Language, Env: req.Env}
 	s.balance(ctx, caller.ID)
-	return b, cmp.Or(err, s.checkReserve(s.home, from.Size))
+	return b, cmp.Or(err, s.checkReserve(from.Size))
 }
 
 func (s *Service) recordCreation(ctx context.Context, b *store.Sandbox) error {

@@ -45,6 +45,14 @@ func (s *Service) explainQuota(err error) error {
 	return &QuotaError{setting, full.Error()}
 }
 
+// diskWarnings names the setting that a run has left the disk past, if there is one.
+func (l *Lease) diskWarnings() []string {
+	if err := l.Kept.Sandbox().DiskErr(); err != nil {
+		return []string{l.service.explainQuota(err).Error()}
+	}
+	return nil
+}
+
 // checkToken says whether a token that keeps total has room for more.
 func (s *Service) checkToken(total, more store.Usage) error {
 	switch b := s.bounds; {
@@ -126,9 +134,9 @@ func (s *Service) balance(ctx context.Context, callerID string) {
 	}
 }
 
-// checkReserve says whether the filesystem of a folder can take more bytes and still leave the record its room.
-func (s *Service) checkReserve(folder string, more int64) error {
-	free, err := freeBytes(folder)
+// checkReserve says whether the home's filesystem can take more bytes and still leave the record its room.
+func (s *Service) checkReserve(more int64) error {
+	free, err := freeBytes(s.home)
 	if err == nil && free-more < int64(s.bounds.Reserve) {
 		return &QuotaError{"kept.reserve", "the server's disk is down to the room that it keeps for the record"}
 	}

@@ -2,6 +2,7 @@ package sandboxes
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func (s *Service) Snapshot(ctx context.Context, caller store.Caller, id string) 
 	defer waiting.Close()
 	var archive sandbox.File
 	err = s.withPlace(ctx, caller, func() (err error) {
-		archive, err = s.spoolArchive(waiting, s.home, write, func(bytes int64) error { return fits(bytes, 0) })
+		archive, err = spoolArchive(waiting, write, func(bytes int64) error { return cmp.Or(fits(bytes, 0), s.checkReserve(checkEvery)) })
 		return err
 	})
 	if err != nil {
@@ -100,8 +101,8 @@ func (s *Service) packer(id string) func(io.Writer) error {
 	}
 }
 
-// spoolArchive copies what write writes to a spool in a folder, for as long as it fits and leaves the reserve alone.
-func (s *Service) spoolArchive(to *spool.Spool, folder string, write func(io.Writer) error, fits func(bytes int64) error) (sandbox.File, error) {
+// spoolArchive copies what write writes to a spool, for as long as check accepts its size so far.
+func spoolArchive(to *spool.Spool, write func(io.Writer) error, check func(bytes int64) error) (sandbox.File, error) {
 	r, w := io.Pipe()
 	written := make(chan struct{})
 	go func() {
@@ -109,12 +110,7 @@ func (s *Service) spoolArchive(to *spool.Spool, folder string, write func(io.Wri
 		w.CloseWithError(write(w))
 	}()
 	defer func() { r.Close(); <-written }()
-	return to.Add("files.tar", &checkedReader{Reader: r, check: func(bytes int64) error {
-		if err := fits(bytes); err != nil {
-			return err
-		}
-		return s.checkReserve(folder, checkEvery)
-	}})
+	return to.Add("files.tar", &checkedReader{Reader: r, check: check})
 }
 
 const checkEvery = 1 << 20
@@ -142,7 +138,7 @@ func (r *checkedReader) Read(p []byte) (int, error) {
 func (s *Service) storeArchive(ctx context.Context, holder string, archive sandbox.File) error {
 	s.storing.Lock()
 	defer s.storing.Unlock()
-	if err := s.checkReserve(s.home, archive.Size); err != nil {
+	if err := s.checkReserve(archive.Size); err != nil {
 		return err
 	}
 	return s.store.PutFile(ctx, holder, archive)
