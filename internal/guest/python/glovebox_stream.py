@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import select
+import time
 
 TYPE_CHECKING = False  # importing typing would cost every run milliseconds
 if TYPE_CHECKING:
@@ -26,6 +27,9 @@ readers: dict[int, Callable[[], object]] = {}
 writers: dict[int, Callable[[], object]] = {}
 # Work that waits for nothing. Each gets one short turn in every round of the loop.
 runnable: set[Callable[[], None]] = set()
+# Checks for what the kernel gives no notice of. Each is made once in every tick.
+ticking: set[Callable[[], None]] = set()
+TICK_MS = 50
 
 _outgoing: list[bytes] = []
 
@@ -128,6 +132,7 @@ def loop(on_open: Callable[[int, bytes], None]) -> None:
                 _dispatch(kind, streams[number], payload)
 
     readers[0] = receive
+    next_tick = 0.0
     while True:
         flush()
         poller = select.poll()
@@ -135,10 +140,14 @@ def loop(on_open: Callable[[int, bytes], None]) -> None:
             poller.register(fd, select.POLLIN)
         for fd in writers:
             poller.register(fd, select.POLLOUT | (select.POLLIN if fd in readers else 0))
-        for fd, events in poller.poll(0 if runnable else None):
+        for fd, events in poller.poll(0 if runnable else TICK_MS if ticking else None):
             if events & ~select.POLLOUT and fd in readers:
                 readers[fd]()
             if events & ~select.POLLIN and fd in writers:
                 writers[fd]()
         for step in tuple(runnable):
             step()
+        if ticking and time.monotonic() >= next_tick:
+            next_tick = time.monotonic() + TICK_MS / 1000
+            for check in tuple(ticking):
+                check()
