@@ -90,10 +90,15 @@ class Upload(Stream):
             self.close(error)
 
     def on_finish(self) -> None:
+        path = self.root
         try:
+            if self.folder < 0:  # an empty tree is still a folder
+                self.enter(path)
             # Last, and children first: a folder may be read-only, and filling it changes its time.
             for path, mode, mtime in sorted(self.folders, key=lambda folder: -len(folder[0])):
                 self.enter(path)
+                if os.fstat(self.folder).st_uid != os.getuid():  # on some engines, /workspace and /tmp are root's
+                    continue
                 if mtime:
                     os.utime(".", ns=(mtime, mtime), dir_fd=self.folder)
                 set_mode(self.folder, b".", mode)
@@ -240,8 +245,11 @@ class Download(Stream):
             self.close(failure)
 
     def one(self, path: bytes) -> Generator[bytes, None, None]:
-        os.lstat(path)  # a missing file is an error, where an unreadable one is skipped
-        yield from self.file(path, os.path.basename(path))
+        # A missing file is an error, where an unreadable one is skipped. Even to open a pipe would wake its writer.
+        if stat.S_ISREG(os.lstat(path).st_mode):
+            yield from self.file(path, os.path.basename(path))
+        else:
+            yield entry(NOT_REGULAR, os.path.basename(path))
 
     def tree(self, root: bytes) -> Generator[bytes, None, None]:
         os.close(open_folder(root))
