@@ -27,10 +27,11 @@ type Command struct {
 	// read to return after the process has. Nil is an empty input.
 	Stdin io.Reader
 	// Stdout and Stderr get every byte as it comes. One that blocks holds up that
-	// output alone, and no limit. If they are the same writer, it is called in
-	// the order in which the program wrote.
+	// output alone, and no limit. If they are the same writer, it gets one call
+	// at a time, but what the program wrote to both at once may come in either order.
 	Stdout, Stderr io.Writer
-	// Terminal, when set, gives the process one: Stdin is typed on it, and Stdout gets its screen.
+	// Terminal, when set, gives the process one: Stdin is typed on it, and Stdout gets
+	// its screen. After the end of Stdin, Ctrl-D is typed whenever all else has been read.
 	Terminal *Terminal
 	// Timeout is the policy's if zero, and can be no longer.
 	Timeout time.Duration

@@ -84,6 +84,8 @@ func startFailure(exit guest.Exit, program string) *Exception {
 	switch {
 	case exit.Failed == guest.StepFork && exit.Errno == guest.ErrAgain:
 		why = "cannot start: the sandbox has reached its limit on processes"
+	case exit.Failed == guest.StepStreams:
+		why = "cannot start: the sandbox has run out of terminals or open files"
 	case exit.Failed == guest.StepDir:
 		why = "cannot start in its working folder: " + exit.Errno.Error()
 	case exit.Failed == guest.StepLoader:

@@ -46,7 +46,7 @@ const (
 	// overhead is charged for each frame, so that tiny ones cannot fill our memory within a window.
 	overhead = 64
 	// overdraft lets a process's outputs be emptied when it ends, whether or not we have read them.
-	overdraft = 1 << 20
+	overdraft = 1<<20 + 2*chunkSize
 )
 
 // ErrProtocol says that the sandbox sent what no init would.

@@ -47,6 +47,8 @@ type Step byte
 
 // The steps.
 const (
+	// StepStreams means that its terminal or one of its pipes could not be made.
+	StepStreams Step = 's'
 	StepFork    Step = 'f'
 	StepDir     Step = 'd'
 	StepProgram Step = 'p'

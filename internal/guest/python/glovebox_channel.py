@@ -6,8 +6,9 @@ import os
 
 from glovebox_stream import CHUNK, FINISH, Stream, readers, send, writers
 
-# How far an output may overdraw its window when its process ends: the most that a pipe can hold.
-OVERDRAFT = 1 << 20
+# How far an output may overdraw its window when its process ends: the most that a pipe
+# can hold, on top of the chunk by which any stream may. frame.go has the same.
+OVERDRAFT = (1 << 20) + 2 * CHUNK
 
 
 class Channel(Stream):

@@ -24,7 +24,7 @@ PR_SET_DUMPABLE = 4
 RLIMIT_RSS, FIRST_MARK, UNLIMITED = 5, 1 << 62, b"\xff" * 8
 # The kinds of message, and the steps at which a start can fail. process.go has the same.
 IDLE, EXITED = b"ie"
-FORK, FOLDER, PROGRAM, LOADER = b"fdpl"
+STREAMS, FORK, FOLDER, PROGRAM, LOADER = b"sfdpl"
 
 _running: dict[int, Process] = {}
 _functions: dict[str, Any] = {}
@@ -80,18 +80,23 @@ class Process(Stream):
     ) -> None:
         self.mark = FIRST_MARK + (number << 10) if marked else 0
         self.prlimit = _libc("prlimit") if marked else None  # looked up once, and not in each child
-        self.channels: dict[int, Channel] = {}
-        for pair in descriptors.split():
-            fd, stream = map(int, pair.split(b":"))
-            channel = streams.get(stream)
-            if not isinstance(channel, Channel):  # it could not be made, and has said why
-                raise OSError(errno.EBADF, "")
-            self.channels[fd] = channel
-        ends = {fd: channel.child_end for fd, channel in self.channels.items()}
-        # The child writes here why it could not start. An interpreter also says here that it has done a job.
-        self.notices, notices = os.pipe()
-        os.set_blocking(self.notices, False)
         super().__init__(number)
+        self.channels: dict[int, Channel] = {}
+        try:
+            for pair in descriptors.split():
+                fd, stream = map(int, pair.split(b":"))
+                channel = streams.get(stream)
+                if not isinstance(channel, Channel):  # it could not be made
+                    raise OSError(errno.EBADF, "")
+                self.channels[fd] = channel
+            # The child writes here why it could not start. An interpreter also says here that it has done a job.
+            self.notices, notices = os.pipe()
+        except OSError as error:
+            self.report(EXITED, 126, bytes([STREAMS, error.errno or 0]))
+            self.close()
+            return
+        ends = {fd: channel.child_end for fd, channel in self.channels.items()}
+        os.set_blocking(self.notices, False)
         try:
             self.pid = os.fork()
         except OSError as error:
@@ -202,7 +207,8 @@ def _execute(programs: list[bytes], argv: list[bytes]) -> NoReturn:
         except (FileNotFoundError, NotADirectoryError):
             pass
         except PermissionError as error:  # as a shell does, look further
-            failure = error
+            if b"/" in argv[0] or os.path.isfile(program):  # and not merely a folder of PATH that is closed to us
+                failure = error
     raise failure
 
 

@@ -38,10 +38,15 @@ class Connection(Channel):
         self.with_socket(lambda sock, module: sock.shutdown(module.SHUT_WR))
 
     def on_close(self) -> None:
-        # What the supervisor sent before it closed is still delivered.
-        self.reading = False
-        readers.pop(self.fd, None)
+        # What the supervisor sent before it closed is still delivered. What arrives
+        # meanwhile is dropped, or a peer that is stuck in a write would never read it.
+        self.window = 1
+        self.on_credit()
         self.on_finish()
+
+    def settle(self) -> None:
+        self.reading = self.reading and (self.open or self.writing)
+        super().settle()
 
     def release(self) -> None:
         self.close()
