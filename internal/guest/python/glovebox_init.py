@@ -6,7 +6,6 @@ signal that it does not handle, and one that is not dumpable cannot be traced.
 
 from __future__ import annotations
 
-import errno
 import os
 import sys
 
@@ -21,20 +20,6 @@ from glovebox_worker import unpack
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-_earlier: list[int] = []
-
-
-def note_processes() -> None:
-    _earlier[:] = process.pids()
-
-
-def check_processes() -> None:
-    """Fails if one of the noted processes has died since the last check."""
-    count = len(_earlier)
-    _earlier[:] = [pid for pid in _earlier if not process.is_dying(pid)]
-    if len(_earlier) < count:
-        raise OSError(errno.ESRCH, "")
 
 
 def load(path: bytes, source: bytes) -> None:
@@ -60,8 +45,8 @@ ACTIONS: dict[bytes, Callable[..., None]] = {
     b"load": load,
     b"snapshot": files.snapshot,
     b"kill all": process.kill_all,
-    b"note processes": note_processes,
-    b"check processes": check_processes,
+    b"note processes": process.note_processes,
+    b"check processes": process.check_processes,
 }
 
 

@@ -28,6 +28,8 @@ STREAMS, FORK, FOLDER, PROGRAM, LOADER = b"sfdpl"
 
 _running: dict[int, Process] = {}
 _functions: dict[str, Any] = {}
+# What earlier calls left running, but for what is known to have ended by itself.
+_noted: set[int] = set()
 
 
 def _libc(name: str) -> Any:
@@ -60,6 +62,8 @@ def watch_children() -> None:
             os.read(wakeups, CHUNK)
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 pid, status = ended
+                if status != _signal.SIGKILL:
+                    _noted.discard(pid)
                 if pid in _running:
                     _running.pop(pid).exited(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
         except (ChildProcessError, BlockingIOError):
@@ -265,8 +269,21 @@ def _kill_tree(root: int, mark: int) -> None:
         _send_signal(pid, _signal.SIGKILL)
 
 
-def is_dying(pid: int) -> bool:
+def _is_dying(fields: list[bytes]) -> bool:
     """Also true of a process that the kernel has only just sent SIGKILL."""
-    fields = _status(pid)
     exiting_or_signaled, sigkill = 0x404, 1 << (_signal.SIGKILL - 1)
     return not fields or fields[0] in b"ZX" or bool(int(fields[6]) & exiting_or_signaled or int(fields[28]) & sigkill)
+
+
+def note_processes() -> None:
+    _noted.clear()
+    _noted.update(pid for pid in pids() if not _is_dying(_status(pid)))
+
+
+def check_processes() -> None:
+    """Fails if one of the noted processes may have been killed since the last check."""
+    dead = {pid: fields for pid in _noted if _is_dying(fields := _status(pid))}
+    _noted.difference_update(dead)
+    # A zombie shows its wait status. Of a process that its parent has reaped, nothing is known.
+    if any(fields[:1] != [b"Z"] or fields[49:50] == [b"%d" % _signal.SIGKILL] for fields in dead.values()):
+        raise OSError(errno.ESRCH, "")
