@@ -77,7 +77,8 @@ func (r *Runner) startInit(ctx context.Context, launch *launchSpec, req *Request
 		// Python would run the .pth files in the disk's home as it starts: in the init, whose bytecode other sandboxes get.
 		boxSpec.Argv = slices.Insert(boxSpec.Argv, 1, "-s")
 	}
-	mayBorrow := !options.python && boxSpec.Image.Name != spec.SystemImage
+	needsOwn := options.python || !options.lasting && req.Language == Python
+	mayBorrow := !needsOwn && boxSpec.Image.Name != spec.SystemImage
 	// This file's presence spares later runs the attempt. An image's ID changes with its content.
 	lacksPython := r.initFile("no-python", boxSpec.Image.ID)
 	if !mayBorrow || !exists(lacksPython) {

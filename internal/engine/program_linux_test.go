@@ -1,24 +1,14 @@
 package engine_test
 
 import (
-	"archive/tar"
 	"bufio"
-	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/static"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/moby/moby/client"
 
 	"github.com/glovebox/glovebox/internal/engine"
@@ -37,27 +27,6 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-// oneFileImage returns a folder that holds only the static program hello, and the archive of an image that does.
-func oneFileImage(t *testing.T) (folder, archive string) {
-	folder, archive = t.TempDir(), filepath.Join(t.TempDir(), "hello.tar")
-	// The build id keeps this image apart from that of a test that runs beside this one.
-	build := exec.Command(testenv.Program(t, "go"), "build", "-ldflags=-s -buildid="+rand.Text(), "-o", folder, "./testdata/hello")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if said, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, said)
-	}
-	var layer bytes.Buffer
-	files := tar.NewWriter(&layer)
-	if err := errors.Join(os.Chmod(folder, 0o755), os.Chmod(folder+"/hello", 0o755), files.AddFS(os.DirFS(folder)), files.Close()); err != nil {
-		t.Fatal(err)
-	}
-	img := imagetest.Image(t, static.NewLayer(layer.Bytes(), types.OCIUncompressedLayer))
-	if err := tarball.WriteToFile(archive, must(name.NewTag("glovebox-test:hello")), img); err != nil {
-		t.Fatal(err)
-	}
-	return folder, archive
 }
 
 // engineWith returns an engine, named as "docker/runsc" for one with a runtime, and the archive's image.
@@ -102,7 +71,7 @@ func firstLine(t *testing.T, e engine.Engine, launch engine.Spec) (string, error
 }
 
 func TestAnImageOfOneFileStartsWhatIsThereAndNamesWhatIsNot(t *testing.T) {
-	folder, archive := oneFileImage(t)
+	folder, archive := imagetest.OneProgram(t, "./testdata/hello")
 	writable := []string{spec.Workspace, spec.Home, spec.Tmp, spec.Shm}
 	for _, name := range []string{"native", "gvisor", "docker", "docker/runsc"} {
 		t.Run(name, func(t *testing.T) {

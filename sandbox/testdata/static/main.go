@@ -1,0 +1,28 @@
+// Command static is the one file of an image that has no Python. It prints its
+// arguments and then copies its input, or with "serve" echoes one connection.
+package main
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"os"
+)
+
+func main() {
+	if len(os.Args) != 2 || os.Args[1] != "serve" {
+		fmt.Printf("%q\n", os.Args[1:])
+		io.Copy(os.Stdout, os.Stdin)
+		return
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:8000")
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println("up")
+	conn, err := listener.Accept()
+	if err != nil {
+		panic(err)
+	}
+	io.Copy(conn, conn)
+}
