@@ -1,9 +1,11 @@
 package sandbox_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -89,6 +91,100 @@ func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
 	if now := runtime.NumGoroutine(); now > goroutines+20 { // the last few may be on their way out
 		t.Errorf("%d goroutines, and %d before", now, goroutines)
 	}
+}
+
+// abandonStreams opens streams of each kind, and neither finishes nor closes any. Only the context ends them.
+func (l live) abandonStreams(ctx context.Context, port int) sandbox.Conn {
+	l.Helper()
+	upload, download := l.newStall(), l.newStall()
+	for _, cmd := range []sandbox.Command{shell("sleep 600 & sleep 600"), onTerminal(shell("sleep 600 & cat"))} {
+		cmd.Stdin = upload
+		_, err := l.box.Start(ctx, cmd)
+		l.check(err)
+	}
+	content := l.newStall()
+	for _, stalled := range []*stall{upload, download, content} {
+		context.AfterFunc(ctx, stalled.free)
+	}
+	go l.box.WriteFile(ctx, "half", 0o644, 1<<20, io.MultiReader(bytes.NewReader(noise(300_000)), content)) //nolint:errcheck // it is given up
+	go l.box.ReadTree(ctx, "large", download)                                                               //nolint:errcheck // likewise
+	conn, err := l.box.Dial(ctx, port)
+	l.check(err)
+	<-content.reached
+	<-download.reached
+	return conn
+}
+
+func TestAbandonedStreamsLeaveNothingOnTheHost(t *testing.T) {
+	sandboxtest.Each(t, func(t *testing.T, _ *sandbox.Runner, policy sandbox.Policy) {
+		home := t.TempDir()
+		// Every other sandbox is left for its Runner to close.
+		round := func(sandboxes int) {
+			runner := sandbox.New(sandbox.Config{Home: home})
+			for i := range sandboxes {
+				t.Run("sandbox", func(t *testing.T) {
+					box, err := runner.Open(t.Context(), sandbox.Request{Policy: policy, Files: []sandbox.File{{Path: "large/file", Content: noise(2 << 20)}}})
+					l := live{T: t, box: box}
+					l.check(err)
+					l.prints(python(`import os, socket, time; server = socket.create_server(("127.0.0.1", 8000)); os.fork() or time.sleep(600)`), "")
+					l.abandonStreams(context.WithoutCancel(t.Context()), 8000)
+					if i%2 == 0 {
+						l.check(box.Close())
+					}
+				})
+			}
+			if err := runner.Close(); err != nil {
+				t.Error(err)
+			}
+		}
+		round(1)
+		before, goroutines := holdings(), runtime.NumGoroutine()
+		round(2)
+		for deadline := time.Now().Add(hangAfter); ; time.Sleep(10 * time.Millisecond) {
+			diff, now := cmp.Diff(before, holdings()), runtime.NumGoroutine()
+			if diff == "" && now <= goroutines {
+				break
+			} else if time.Now().After(deadline) {
+				t.Fatalf("%d goroutines, and %d before; left behind:\n%s", now, goroutines, diff)
+			}
+		}
+	})
+}
+
+func TestALongLivedSandboxDoesNotFillUp(t *testing.T) {
+	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
+		l := openLive(t, runner, sandbox.Request{Policy: policy, Files: []sandbox.File{{Path: "large/file", Content: noise(2 << 20)}}})
+		_, port := l.serve("127.0.0.1", echoHandler)
+		// The init's descriptors are closed to the code, but not the size of the table that holds them.
+		const count = `grep FDSize /proc/1/status; set -- /proc/[0-9]*; echo $# processes; find . -type f`
+		round := func() {
+			ctx, cancel := context.WithCancel(t.Context())
+			conn := l.abandonStreams(ctx, port)
+			cancel()
+			l.check(conn.Close())
+			_, _ = l.box.Dial(t.Context(), 9)
+			l.run(sandbox.Command{Argv: []string{"absent"}})
+			l.run(onTerminal(sandbox.Command{Argv: []string{"true"}}))
+			l.prints(shell("sleep 0 &"), "")
+		}
+		l.check(echoes(l.dial(port), []byte("x")))
+		before, goroutines := l.run(shell(count)).Stdout, runtime.NumGoroutine()
+		rounds := 70
+		if policy.Engine == sandbox.GVisor { // where each start takes ten times as long
+			rounds = 10
+		}
+		for range rounds {
+			round()
+		}
+		for deadline := time.Now().Add(hangAfter); ; time.Sleep(10 * time.Millisecond) {
+			after, now := l.run(shell(count)).Stdout, runtime.NumGoroutine()
+			if after == before && now <= goroutines+2 {
+				break
+			} else if time.Now().After(deadline) {
+				t.Fatalf("before, %d goroutines and:\n%safter, %d and:\n%s", goroutines, before, now, after)
+			}
+		}
+	})
 }
 
 func TestRootsSandboxesGetDistinctUsers(t *testing.T) {

@@ -3,12 +3,17 @@ package sandbox_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/rootfs/deps/depstest"
+	"github.com/glovebox/glovebox/internal/rootfs/deps/localindex"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -60,6 +65,61 @@ open("/tmp/mark", "w"); random.random()`}
 	}
 	if err := runner.Warm(policy, 1, []string{"no_such_module"}); err == nil || !strings.Contains(err.Error(), "no_such_module") {
 		t.Errorf("preloading a missing module: %v", err)
+	}
+}
+
+func TestPreloadedModulesKnowTheProxyOfTheirRunAndNoWiderOne(t *testing.T) {
+	api := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		fmt.Fprint(w, strings.ToUpper(strings.TrimPrefix(req.Header.Get("Authorization"), "secret-of-the-")))
+	}))
+	defer api.Close()
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") }))
+	defer other.Close()
+	// Like many clients of an API, it reads its settings once, as it is imported.
+	index := depstest.Index(t, localindex.Wheel("client", "1.0", map[string]string{"client.py": `import os, ssl, urllib.request as u
+opener = u.build_opener(u.ProxyHandler(), u.HTTPSHandler(context=ssl.create_default_context()))
+opener.addheaders = [("Authorization", os.environ.get("API_KEY", "none"))]
+def get(url):
+    try: return opener.open(url).read().decode()
+    except OSError: return "refused"
+`}))
+	code := fmt.Sprintf("import sys; print('client' in sys.modules); import client; print(client.get(%q), client.get(%q))", api.URL, other.URL)
+
+	sandboxtest.Each(t, func(t *testing.T, _ *sandbox.Runner, policy sandbox.Policy) {
+		runner := configured(t, sandbox.Config{Network: trusting(t, api), Index: sandbox.Index{URL: index.URL}})
+		secret := func(value string) []sandbox.Secret {
+			return []sandbox.Secret{{Name: "API_KEY", Host: api.Listener.Addr().String(), Value: "secret-of-the-" + value}}
+		}
+		policy.Packages, policy.Allow, policy.Secrets = []string{"client"}, []string{other.Listener.Addr().String()}, secret("pool")
+		if err := runner.Warm(policy, 1, []string{"client"}); err != nil {
+			t.Fatal(err)
+		}
+		for want, narrow := range map[string]func(*sandbox.Policy){
+			"POOL refused":    func(p *sandbox.Policy) { p.Allow = nil },
+			"refused reached": func(p *sandbox.Policy) { p.Secrets = nil },
+			"CALLER reached":  func(p *sandbox.Policy) { p.Secrets = secret("caller") },
+		} {
+			narrower := policy
+			narrow(&narrower)
+			wantPrinted(t, runWith(t, runner, narrower, code), "False\n"+want)
+		}
+		r := pooled(t, runner, sandbox.Request{Code: code, Policy: policy})
+		if wantPrinted(t, r, "True\nPOOL reached"); len(r.Network) != 2 {
+			t.Errorf("the pooled run's decisions are %v", r.Network)
+		}
+	})
+}
+
+func TestASandboxPooledWithoutModulesTakesTheHostsOfItsRun(t *testing.T) {
+	host := httptest.NewServer(http.NotFoundHandler())
+	defer host.Close()
+	runner, wide, narrow := sandboxtest.Runner(t), sandbox.Standard(), sandbox.Standard()
+	wide.Allow, narrow.Allow = []string{host.Listener.Addr().String(), "127.0.0.1:9"}, []string{"127.0.0.1:9"}
+	if err := runner.Warm(wide, 1, nil); err != nil {
+		t.Fatal(err)
+	}
+	for status, policy := range map[string]sandbox.Policy{"404": wide, "403": narrow, "000": sandbox.Standard()} {
+		wantPrinted(t, pooled(t, runner, sandbox.Request{Argv: []string{"sh", "-c", "curl -so /dev/null -w %{http_code} $0; true", host.URL}, Policy: policy}), status)
 	}
 }
 
