@@ -128,13 +128,13 @@ var connectionCases = []liveCase{
 		}()
 		l.policy.Allow = []string{outside.Addr().String()}
 		l = openLive(l.T, l.runner, sandbox.Request{Policy: l.policy})
-		l.prints(python(`import os, socket, sys
+		r := l.run(python(`import os, socket, sys
 conn = socket.create_connection(os.environ["HTTP_PROXY"][len("http://"):].split(":"))
 conn.sendall(b"CONNECT %s HTTP/1.1\r\n\r\nabc" % sys.argv[1].encode()); conn.shutdown(socket.SHUT_WR)
 head, _, body = conn.makefile("rb").read().partition(b"\r\n\r\n")
-print(head.split()[1], body == b"abc" * 2**20)`, outside.Addr().String()), "b'200' True\n")
-		if got := l.box.Network(); len(got) != 1 || !got[0].Allowed || got[0].Rule != outside.Addr().String() {
-			l.Errorf("the decisions are %v", got)
+print(head.split()[1], body == b"abc" * 2**20)`, outside.Addr().String()))
+		if r.Stdout != "b'200' True\n" || len(r.Network) != 1 || !r.Network[0].Allowed || r.Network[0].Rule != outside.Addr().String() {
+			l.Errorf("printed %q and %q; the decisions are %v", r.Stdout, r.Stderr, r.Network)
 		}
 	}},
 }

@@ -144,14 +144,15 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1]); print("up"); signal.
 		spared.ends(sandbox.StatusOK, 0)
 	}},
 	{"a kill takes the whole tree and nothing else", func(l live) {
-		// A child, an orphan, a child in a session of its own, and a grandchild in a group of its own.
+		// A child, an orphan, a child in a session of its own, a daemon that is both, and a grandchild in a group of its own.
 		const tree = `sleep 600 & a=$!; b=$(sleep 600 >/dev/null & echo $!); setsid sleep 600 & c=$!
-bash -mc 'sleep 600 & echo $0 $!; wait' "$a $b $c"`
+d=$(setsid sleep 600 >/dev/null & echo $!)
+bash -mc 'sleep 600 & echo $0 $!; wait' "$a $b $c $d"`
 		spared := l.talk(shell(tree))
 		others := strings.Fields(spared.line())
 		killed, canceled := l.talk(shell(tree)), l.talk(shell(tree))
 		pids := strings.Fields(killed.line() + " " + canceled.line())
-		if len(pids) != 8 {
+		if len(pids) != 10 {
 			l.Fatalf("the trees are %q", pids)
 		}
 		l.check(killed.Signal(syscall.SIGKILL))
@@ -159,7 +160,7 @@ bash -mc 'sleep 600 & echo $0 $!; wait' "$a $b $c"`
 		killed.ends(sandbox.StatusError, 137)
 		canceled.ends(sandbox.StatusCanceled, 130)
 		l.until(`(for pid; do ! test -e /proc/$pid || exit 1; done)`, pids...)
-		l.prints(shell(`for pid; do cut -d' ' -f3 /proc/$pid/stat; done`, others...), "S\nS\nS\nS\n")
+		l.until(`test "$(for pid; do cut -d' ' -f3 /proc/$pid/stat; done | tr -d '\n')" = SSSSS`, others...) // neither dead nor stopped
 	}},
 	{"a daemon outlives its command, and may go on writing", func(l live) {
 		l.prints(shell(`mkfifo ask answer; (read word < ask; head -c 1000000 /dev/zero && echo "$word" >&2 && echo "heard $word" > answer) & echo started`), "started\n")
