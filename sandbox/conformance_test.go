@@ -33,7 +33,7 @@ func TestConformance(t *testing.T) {
 			name  string
 			cases []liveCase
 		}{
-			{"processes", processCases}, {"terminals", terminalCases}, {"files", fileCases},
+			{"processes", processCases}, {"terminals", terminalCases}, {"files", fileCases}, {"file operations", manageCases},
 			{"connections", connectionCases}, {"stalls", stallCases}, {"life", lifeCases},
 		} {
 			t.Run(group.name, func(t *testing.T) {
