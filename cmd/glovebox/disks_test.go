@@ -4,11 +4,14 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/coder/websocket"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
@@ -30,6 +33,24 @@ func newDisk(c apitest.Client, content string) (path string) {
 	path = "/v1/sandboxes/" + apitest.JSON[store.Sandbox](c, 201, "POST /v1/sandboxes", `{"persistent": true}`).ID
 	c.Call(204, "PUT "+path+"/files/a", content)
 	return path
+}
+
+// attachesThrough talks to a command over a WebSocket.
+func attachesThrough(t *testing.T, c apitest.Client, path string) {
+	t.Helper()
+	run := apitest.JSON[store.Run](c, 202, "POST "+path+"/commands", `{"command": "head -c 4", "background": true}`)
+	conn, _, err := websocket.Dial(t.Context(), c.URL+path+"/commands/"+run.ID+"/attach", //nolint:bodyclose // the connection owns it
+		&websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + c.Token}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.CloseNow() //nolint:errcheck // the test is over
+	if err := conn.Write(t.Context(), websocket.MessageBinary, []byte("ping")); err != nil {
+		t.Fatal(err)
+	}
+	if _, echo, err := conn.Read(t.Context()); string(echo) != "\x01ping" {
+		t.Fatalf("it answered %q, %v", echo, err)
+	}
 }
 
 func TestADiskOutlastsItsServerAndIsBackedUpFromAnother(t *testing.T) {
@@ -56,6 +77,7 @@ func TestADiskOutlastsItsServerAndIsBackedUpFromAnother(t *testing.T) {
 
 	there.serve()
 	wantRestarted(t, app, far, "far")
+	attachesThrough(t, app, far)
 	backup := filepath.Join(backups, "whole.db")
 	here.run("store", "backup", backup)
 	app.Call(204, "DELETE "+far, "")

@@ -110,6 +110,7 @@ func (s *Service) reconcile(ctx context.Context, seen *store.Sandbox) (*store.Sa
 			return endSandbox(ctx, tx, b, why)
 		}
 		b.State, b.Reason = store.SandboxStopped, why
+		s.renew(b)
 		return audit(ctx, tx, "sandbox.stopped", store.System(), b.ID, "reason", why)
 	})
 	if err != nil {
