@@ -90,7 +90,7 @@ func serveMCP(ctx context.Context, a *app, options mcp.Options, profile runs.Pro
 	}
 	options.Runs, options.Sandboxes, options.Approvals, options.Log = s.Runs, s.Sandboxes, s.Approvals, s.Log
 	options.Override = s.Operator.Override(profile.Policy)
-	s.Sandboxes.RestartUnder(options.Override)
+	s.Sandboxes.RestartUnder(profile.Name, options.Override)
 	if isTerminal(os.Stdin) {
 		note("waiting for MCP messages on standard input; an MCP host is meant to start this command")
 	}

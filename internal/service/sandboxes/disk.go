@@ -73,7 +73,7 @@ func (s *Service) isHere(disk *store.Disk) (bool, error) {
 
 // restart begins to start a stopped sandbox, or returns the instance that another call has begun.
 func (s *Service) restart(ctx context.Context, caller store.Caller, b *store.Sandbox) (*instance, error) {
-	plan, err := s.runs.PlanRestart(ctx, caller, b, s.override)
+	plan, err := s.runs.PlanRestart(ctx, caller, b, s.overrides[b.Profile])
 	if err != nil {
 		return nil, err
 	}

@@ -66,8 +66,9 @@ type Service struct {
 	log       *slog.Logger
 	commands  commandSet
 
-	home     string
-	override runs.Override
+	home string
+	// overrides maps a profile's name to what replaces its policy in this process.
+	overrides map[string]runs.Override
 	// balancing guards the sharing of tokens' quotas, and storing the copying of an archive into the store.
 	balancing, storing sync.Mutex
 
@@ -85,9 +86,11 @@ func New(o Options) *Service {
 	}
 }
 
-// RestartUnder makes an override the ceiling of the stopped sandboxes that this
-// process starts, in place of their profiles. Call it before any other method.
-func (s *Service) RestartUnder(override runs.Override) { s.override = override }
+// RestartUnder makes an override the ceiling of those stopped sandboxes of a
+// profile that this process starts. Call it before any other method.
+func (s *Service) RestartUnder(profile string, override runs.Override) {
+	s.overrides = map[string]runs.Override{profile: override}
+}
 
 // reserve counts a sandbox against its token, and against the three quarters of
 // the memory budget that kept ones may take. The rest is for throwaway runs.
