@@ -27,9 +27,9 @@ type Rules interface {
 	Answer(*http.Response)
 }
 
-// OneShot returns a transport that gives each request a connection of its own. An open connection
+// Transport returns a transport that gives each request a connection of its own. An open connection
 // keeps a sandbox from being frozen, and a new one costs only a round trip on its stream.
-func OneShot(dial DialFunc) *http.Transport {
+func Transport(dial DialFunc) *http.Transport {
 	return &http.Transport{
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
@@ -41,6 +41,7 @@ func OneShot(dial DialFunc) *http.Transport {
 func Proxy(w http.ResponseWriter, r *http.Request, path string, transport http.RoundTripper, rules Rules) (failure error) {
 	// Without this, the first byte of the answer would discard the rest of the request.
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no telling
+	w.Header()["Content-Type"] = nil // or the server would guess one
 	proxy := httputil.ReverseProxy{
 		FlushInterval: -1, BufferPool: &buffers, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {

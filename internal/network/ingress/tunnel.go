@@ -30,14 +30,13 @@ func Tunnel(ctx context.Context, socket *websocket.Conn, conn HalfCloser) {
 			cancel()
 		}
 	}()
-	if receive(ctx, socket, conn) != nil {
+	switch err := receive(ctx, socket, conn); {
+	case err == nil: // reading on is what notices a peer that leaves after it has ended its direction
+		context.AfterFunc(socket.CloseRead(ctx), cancel)
+	case !errors.Is(err, errNotTaken):
 		cancel()
 	}
-	// Reading on is what notices a peer that leaves after it has ended its direction.
-	select {
-	case <-sent:
-	case <-socket.CloseRead(ctx).Done():
-	}
+	<-sent
 	_ = socket.Close(websocket.StatusNormalClosure, "") // the peer may have been first
 }
 
@@ -59,26 +58,44 @@ func send(ctx context.Context, socket *websocket.Conn, conn io.Reader) error {
 	}
 }
 
+// errNotTaken says that the connection takes no more. What it has sent must still get
+// through, since a server may answer and close before it has read everything.
+var errNotTaken = errors.New("the connection takes no more")
+
+type refusalWriter struct{ conn io.Writer }
+
+func (w refusalWriter) Write(p []byte) (int, error) {
+	n, err := w.conn.Write(p)
+	if err != nil {
+		err = errNotTaken
+	}
+	return n, err
+}
+
 func receive(ctx context.Context, socket *websocket.Conn, conn HalfCloser) error {
 	buffer := buffers.Get()
 	defer buffers.Put(buffer)
-	var to io.Writer = struct{ io.Writer }{conn} // hides ReadFrom, which would allocate for each message
 	for {
 		_, message, err := socket.Reader(ctx)
 		if err != nil {
 			return err
 		}
-		n, err := io.CopyBuffer(to, message, buffer)
-		if err != nil && to != io.Discard {
-			// A server may answer and close before it has read everything. Its answer must still get through.
-			to = io.Discard
-			_, err = io.Copy(to, message)
-		} else if err == nil && n == 0 {
+		if n, err := io.CopyBuffer(refusalWriter{conn}, message, buffer); err != nil {
+			return err
+		} else if n == 0 {
 			_ = conn.CloseWrite() // if it has gone, its reader finds out
 			return nil
 		}
-		if err != nil {
-			return err
-		}
 	}
 }
+
+// TunnelConn returns a connection whose other end is a tunnel. It has no half-close.
+func TunnelConn(ctx context.Context, socket *websocket.Conn) net.Conn {
+	near, far := net.Pipe()
+	go Tunnel(ctx, socket, pipeEnd{far})
+	return near
+}
+
+type pipeEnd struct{ net.Conn }
+
+func (p pipeEnd) CloseWrite() error { return p.Close() }

@@ -85,7 +85,7 @@ func (s *Server) proxyPort(w http.ResponseWriter, r *http.Request, id string, po
 	defer conn.release()
 	w.Header().Del("Cache-Control") // the rules decide these two
 	w.Header().Del("X-Content-Type-Options")
-	transport := ingress.OneShot(func(context.Context) (net.Conn, error) { return conn.Conn, nil })
+	transport := ingress.Transport(func(context.Context) (net.Conn, error) { return conn.Conn, nil })
 	if err := ingress.Proxy(w, r, path, transport, rules); err != nil {
 		return portError(r.Context(), id, port, "gave no HTTP answer", err)
 	}
