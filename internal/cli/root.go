@@ -56,7 +56,7 @@ func rootCommand(a *app) *cobra.Command {
 	root.PersistentFlags().StringVar(&a.configPath, "config", "", "the configuration `file` (default: glovebox.toml in GLOVEBOX_HOME or /etc/glovebox)")
 	root.PersistentFlags().StringVar(&a.database, "database", "", "keep the record in PostgreSQL at this `URL` (default: SQLite in GLOVEBOX_HOME)")
 	root.AddCommand(serveCommand(a), mcpCommand(a), runsCommand(a), auditCommand(a), tokenCommand(a))
-	root.AddCommand(runCommand(a), execCommand(a))
+	root.AddCommand(runCommand(a), execCommand(a), sandboxCommand())
 	root.AddCommand(storeCommand(a), versionCommand())
 	root.AddCommand(imageCommand(a), cacheCommand(a))
 	root.AddCommand(flowCommand(a))

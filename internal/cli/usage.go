@@ -21,6 +21,11 @@ func exactly(n int) cobra.PositionalArgs {
 	}
 }
 
+// atLeast is exactly for a command that also takes more.
+func atLeast(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error { return exactly(n)(cmd, args[:min(n, len(args))]) }
+}
+
 // explainFlag says what a flag takes, in place of the words of Go's parsers.
 func explainFlag(cmd *cobra.Command, err error) error {
 	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
