@@ -63,6 +63,13 @@ type commandRequest struct {
 	Background bool              `json:"background,omitempty" doc:"Answer 202 once it has started, and let it go on."`
 }
 
+func (in commandRequest) command() sandboxes.Command {
+	return sandboxes.Command{
+		Script: in.Command, Argv: in.Argv, Dir: in.Dir, Env: in.Env, Stdin: in.Stdin, Terminal: in.Terminal.terminal,
+		Limits: in.Limits.limits(), Background: in.Background,
+	}
+}
+
 // terminalOption is true, false or a size.
 type terminalOption struct{ terminal *sandbox.Terminal }
 
@@ -94,10 +101,8 @@ func (s *Server) startCommand(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(checkQuery(r), readJSON(r, &in)); err != nil {
 		return err
 	}
-	cmd := sandboxes.Command{
-		Script: in.Command, Argv: in.Argv, Dir: in.Dir, Env: in.Env, Stdin: in.Stdin, Terminal: in.Terminal.terminal,
-		Limits: in.Limits.limits(), Background: in.Background, IdempotencyKey: r.Header.Get("Idempotency-Key"),
-	}
+	cmd := in.command()
+	cmd.IdempotencyKey = r.Header.Get("Idempotency-Key")
 	start := func(ctx context.Context, streams runs.Request) (*store.Run, error) {
 		cmd.Stdout, cmd.Stderr, cmd.OnStart = streams.Stdout, streams.Stderr, streams.OnStart
 		return s.Sandboxes.StartCommand(ctx, runs.CallerOf(ctx), r.PathValue("id"), cmd)

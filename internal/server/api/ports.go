@@ -24,13 +24,6 @@ const portPattern = "/v1/sandboxes/{id}/ports/{port}/{path}"
 // portWait bounds the wait for a place among a sandbox's connections, and then for the connection.
 const portWait = 10 * time.Second
 
-func pathParameters(names ...string) (parameters []*huma.Param) {
-	for _, name := range names {
-		parameters = append(parameters, &huma.Param{Name: name, In: "path", Required: true, Schema: &huma.Schema{Type: "string"}})
-	}
-	return parameters
-}
-
 // portRoutes only documents the route. ServeHTTP finds it with portHandler.
 func (s *Server) portRoutes() {
 	op := huma.Operation{

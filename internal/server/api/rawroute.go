@@ -15,6 +15,13 @@ import (
 
 // This file does for raw routes what huma does for the others.
 
+func pathParameters(names ...string) (parameters []*huma.Param) {
+	for _, name := range names {
+		parameters = append(parameters, &huma.Param{Name: name, In: "path", Required: true, Schema: &huma.Schema{Type: "string"}})
+	}
+	return parameters
+}
+
 func queryParameter(name, kind, description string) *huma.Param {
 	return &huma.Param{Name: name, In: "query", Schema: &huma.Schema{Type: kind}, Description: description}
 }

@@ -73,6 +73,7 @@ func New(services Services) *Server {
 		s.fileRoutes,
 		s.lifecycleRoutes,
 		s.profileRoutes,
+		s.execRoutes,
 		s.portRoutes,
 		s.tunnelRoutes,
 		s.previewRoutes,

@@ -31,8 +31,10 @@ type Command struct {
 	// Env is added to the sandbox's variables.
 	Env map[string]string
 	// Stdin is all of the input. Without it the input is empty, or stays open for Input in the background.
-	Stdin    *string
-	Terminal *sandbox.Terminal
+	Stdin *string
+	// OpenInput keeps the input open in the foreground too.
+	OpenInput bool
+	Terminal  *sandbox.Terminal
 	// Limits may tighten those of time and output.
 	Limits sandbox.Limits
 	// Background makes the command outlast the call that starts it.
@@ -66,7 +68,7 @@ func (c Command) request(live *liveCommand) runs.Request {
 	if c.Script != "" {
 		req.Argv = []string{"bash", "-c", c.Script}
 	}
-	if c.Background && c.Stdin == nil {
+	if (c.Background || c.OpenInput) && c.Stdin == nil {
 		req.Stdin = live.input
 	} else {
 		live.input.end()
