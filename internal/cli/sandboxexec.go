@@ -34,8 +34,8 @@ func (g *sandboxGroup) exec() *cobra.Command {
 if standard input and output are one; without a terminal, Ctrl-C ends it.
 The exit status is as for glovebox exec.`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if cmd.ArgsLenAtDash() > 1 {
-				return fmt.Errorf("%q is between the ID and --, where only flags can be", args[1])
+			if dash := cmd.ArgsLenAtDash(); dash != 0 && dash != 1 { // or a flag of the command could be taken for ours
+				return errors.New("put -- before the command: glovebox sandbox exec [flags] ID -- COMMAND [ARG]")
 			}
 			command.Argv, command.Limits.TimeoutMS = args[1:], milliseconds(timeout)
 			if slices.ContainsFunc(slices.Concat(args, env), func(text string) bool { return !utf8.ValidString(text) }) {
@@ -85,7 +85,12 @@ func (g *sandboxGroup) execAttached(ctx context.Context, id string, command remo
 	command.Terminal = req.Terminal
 	streams := remote.Streams{Stdin: req.Stdin, Stdout: req.Stdout, Stderr: req.Stderr, Resize: req.Resize}
 	if req.OnPhase != nil {
-		streams.Started = func() { req.OnPhase(sandbox.PhaseExecute) }
+		streams.Started = func() bool {
+			if ctx.Err() == nil {
+				req.OnPhase(sandbox.PhaseExecute) // which cancels if it cannot have the terminal
+			}
+			return ctx.Err() == nil
+		}
 	}
 	run, err := g.client.Exec(ctx, sandboxPath(id), command, streams)
 	switch err = cmp.Or(endStreams(), err); {

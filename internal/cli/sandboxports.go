@@ -45,7 +45,9 @@ func (g *sandboxGroup) forward() *cobra.Command {
 		Long: `Serve ports of a sandbox on 127.0.0.1 until Ctrl-C, and print each one's address.
 LOCAL is the port here; 0 takes a free one. HTTP and WebSocket pass unchanged, but
 for Glovebox's own cookies, which a browser sends to every port of a host.`,
-		RunE: func(cmd *cobra.Command, args []string) error { return g.forwardPorts(cmd.Context(), args[0], args[1:], raw) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return g.forwardPorts(cmd.Context(), args[0], args[1:], raw)
+		},
 	}
 	cmd.Flags().BoolVar(&raw, "tcp", false, "carry any protocol, byte for byte; do not open it in a browser")
 	return cmd

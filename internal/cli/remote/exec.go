@@ -47,8 +47,8 @@ type Streams struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Resize         <-chan sandbox.WindowSize
-	// Started is called before any of the others is used.
-	Started func()
+	// Started is called before any of the others is used. If it returns false, they never are.
+	Started func() bool
 }
 
 // execution is one command over one WebSocket.
@@ -121,8 +121,8 @@ func (e *execution) receive(ctx context.Context) (*store.Run, error) {
 			return nil, errors.New(text.Refused)
 		case text.Started != "":
 			e.id <- text.Started
-			if e.Started != nil {
-				e.Started()
+			if e.Started != nil && !e.Started() {
+				e.Streams = Streams{}
 			}
 			go e.sendInput(ctx)
 			go e.sendSizes(ctx)
