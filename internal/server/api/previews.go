@@ -155,6 +155,10 @@ func (s *Server) servePreview(w http.ResponseWriter, r *http.Request, preview to
 	if r = r.WithContext(ctx); s.Forward(w, r, preview.Sandbox) {
 		return nil
 	}
+	// Starting it would open no port, and would spend on a browser the warning that is meant for its owner.
+	if b, err := s.Sandboxes.Get(ctx, runs.CallerOf(ctx), preview.Sandbox); err == nil && b.Status == store.SandboxOpen && b.State == store.SandboxStopped {
+		return huma.Error502BadGateway(fmt.Sprintf("port %d of sandbox %s is closed, since the sandbox has stopped; start its server again", preview.Port, b.ID))
+	}
 	return s.proxyPort(w, r, preview.Sandbox, preview.Port, ingress.RawPath(r.URL), ingress.Preview{Scheme: s.wildcard(r).Scheme, TokenPrefix: token.Prefix})
 }
 
