@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/cli/remote"
-	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -45,7 +44,7 @@ The exit status is as for glovebox exec.`,
 				return err
 			}
 			if command.Background {
-				return callAndPrint(cmd.Context(), g, http.MethodPost, sandboxPath(args[0])+"/commands", command, g.printStarted)
+				return callAndPrint(cmd.Context(), g, http.MethodPost, sandboxPath(args[0])+"/commands", command, printID)
 			}
 			return g.execAttached(cmd.Context(), args[0], command)
 		},
@@ -56,14 +55,6 @@ The exit status is as for glovebox exec.`,
 	flags.StringArrayVar(&env, "env", nil, "set `NAME=VALUE` for the command")
 	flags.DurationVar(&timeout, "timeout", 0, "a limit on time below the sandbox's")
 	return g.withJSON(cmd)
-}
-
-// printStarted fails for a command that could not start, whose run has ended at once.
-func (g *sandboxGroup) printStarted(run store.Run) error {
-	if explainRemote(&run.Result); !run.Open() {
-		return exitCode(run.ExitCode)
-	}
-	return printLine(run.ID)
 }
 
 func (g *sandboxGroup) execAttached(ctx context.Context, id string, command remote.Command) error {
