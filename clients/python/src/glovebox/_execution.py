@@ -82,6 +82,7 @@ class Execution:
         self.results = [result_of(bundle) for bundle in run["displays"]]
         self.error = _error_of(run)
         self.files = files_of(run)
+        self.warnings: list[str] = run.get("warnings", [])
 
     @property
     def logs(self) -> Logs:

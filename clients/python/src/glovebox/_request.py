@@ -1,0 +1,65 @@
+"""What the requests of runs, sandboxes and commands share."""
+
+from __future__ import annotations
+
+import base64
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import IO, Any, Literal, Optional, Union
+
+from ._execution import Execution, Result, result_of
+from ._transport import GloveboxError, Transport, failure
+
+LocalPath = Union[str, "os.PathLike[str]"]
+Data = Union[str, bytes, "os.PathLike[str]", IO[bytes]]
+Inputs = Union[Mapping[str, Data], Iterable[LocalPath]]
+Language = Literal["python", "node", "sh"]
+OnText = Optional[Callable[[str], object]]
+OnResult = Optional[Callable[[Result], object]]
+
+
+def milliseconds(seconds: float) -> int:
+    return math.ceil(seconds * 1000)
+
+
+def as_bytes(data: Data) -> bytes:
+    if isinstance(data, os.PathLike):
+        return Path(data).read_bytes()
+    content = data if isinstance(data, (str, bytes, bytearray, memoryview)) else data.read()
+    return content.encode() if isinstance(content, str) else bytes(content)
+
+
+def limits_of(limits: Mapping[str, float] | None, timeout: float | None) -> dict[str, float]:
+    return {**(limits or {}), **({} if timeout is None else {"timeout_ms": milliseconds(timeout)})}
+
+
+def body_of(files: Inputs, limits: Mapping[str, float] | None, timeout: float | None, **fields: Any) -> dict[str, Any]:
+    if isinstance(files, (str, os.PathLike)):
+        raise TypeError("files is a list of paths, or a mapping from names to data")
+    named = files.items() if isinstance(files, Mapping) else [(Path(path).name, Path(path)) for path in files]
+    fields["files"] = [{"path": name, "content_base64": base64.b64encode(as_bytes(it)).decode()} for name, it in named]
+    fields["limits"] = limits_of(limits, timeout)
+    return fields
+
+
+def run(
+    transport: Transport, route: str, body: dict[str, Any], on_stdout: OnText, on_stderr: OnText, on_result: OnResult
+) -> Execution:
+    if not (on_stdout or on_stderr or on_result):
+        return Execution(transport, transport.call("POST", route, body))
+    with closing(transport.events(route, body)) as events:  # closing the connection cancels the run
+        for name, data in events:
+            if name == "stdout" and on_stdout:
+                on_stdout(data["text"])
+            elif name == "stderr" and on_stderr:
+                on_stderr(data["text"])
+            elif name == "display" and on_result:
+                on_result(result_of(data))
+            elif name == "result":
+                return Execution(transport, data)
+            elif name == "error":
+                raise failure(data["status"], data)
+    raise GloveboxError("the connection ended before the run's result")
