@@ -41,7 +41,7 @@ func Transport(dial DialFunc) *http.Transport {
 func Proxy(w http.ResponseWriter, r *http.Request, path string, transport http.RoundTripper, rules Rules) (failure error) {
 	// Without this, the first byte of the answer would discard the rest of the request.
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 needs no telling
-	w.Header()["Content-Type"] = nil // or the server would guess one
+	w.Header()["Content-Type"] = nil                     // or the server would guess one
 	proxy := httputil.ReverseProxy{
 		FlushInterval: -1, BufferPool: &buffers, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {

@@ -85,7 +85,7 @@ func checkPortCarries(t *testing.T, b box) {
 
 	socket, handshake, err := websocket.Dial(t.Context(), b.URL+"/ports/8000/", bearer(b.Token)) //nolint:bodyclose // it is the socket
 	must(t, err)
-	defer socket.CloseNow()
+	defer socket.CloseNow() //nolint:errcheck // it may be closed already
 	wantEcho(t, socket)
 	if cookie := handshake.Header.Get("Set-Cookie"); cookie != "" {
 		t.Errorf("the handshake set the cookie %s", cookie)
@@ -137,7 +137,7 @@ func TestPorts(t *testing.T) {
 	t.Run("a tunnel carries bytes, and each direction ends by itself", func(t *testing.T) {
 		socket, _, err := websocket.Dial(t.Context(), b.URL+"/tunnels/8000", bearer(b.Token)) //nolint:bodyclose // it is the socket
 		must(t, err)
-		defer socket.CloseNow()
+		defer socket.CloseNow() //nolint:errcheck // it may be closed already
 		must(t, socket.Write(t.Context(), websocket.MessageBinary, []byte("PUT / HTTP/1.1\r\nContent-Length: 9\r\n\r\nshort")))
 		must(t, socket.Write(t.Context(), websocket.MessageBinary, nil))
 		if got, err := io.ReadAll(websocket.NetConn(t.Context(), socket, websocket.MessageBinary)); err != nil || !strings.Contains(string(got), `"size": 5`) {

@@ -116,7 +116,7 @@ func TestPreviews(t *testing.T) {
 	brief := enter(t, s.URL, newLink(b, `{"port": 8000, "ttl_ms": 3000}`))
 	socket, err := brief.dial("http://" + brief.host)
 	must(t, err)
-	defer socket.CloseNow()
+	defer socket.CloseNow() //nolint:errcheck // it may be closed already
 	wantEcho(t, socket)
 	if _, _, err := socket.Read(t.Context()); err == nil { // it returns when the link expires
 		t.Error("the WebSocket sent something")
@@ -149,6 +149,6 @@ func TestPortsAndPreviewsWorkThroughAnotherServer(t *testing.T) {
 	}
 	socket, err := v.dial("http://" + v.host)
 	must(t, err)
-	defer socket.CloseNow()
+	defer socket.CloseNow() //nolint:errcheck // it may be closed already
 	wantEcho(t, socket)
 }
