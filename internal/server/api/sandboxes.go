@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"reflect"
 	"strings"
@@ -17,6 +18,8 @@ import (
 func (s *Server) sandboxRoutes() {
 	const one = "/v1/sandboxes/{id}"
 	setting := huma.SchemaFromType(s.api.OpenAPI().Components.Schemas, reflect.TypeFor[sandboxRequest]())
+	// huma leaves out the fields of an embedded type that is not exported.
+	maps.Copy(setting.Properties, huma.SchemaFromType(s.api.OpenAPI().Components.Schemas, reflect.TypeFor[runRequest]()).Properties)
 	setting.Required = nil
 	delete(setting.Properties, "code")
 	delete(setting.Properties, "params")
