@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,17 +51,27 @@ func overHTTP(c apitest.Client, query string) sdk.Transport {
 	return &sdk.StreamableClientTransport{Endpoint: c.URL + "/mcp" + query, HTTPClient: &http.Client{Transport: bearer(c.Token)}}
 }
 
-// call returns the text of a tool's result.
-func (h host) call(tool, argument, value string) (text string) {
+// call returns the text of a tool's result. Its arguments are names and values in turn.
+func (h host) call(tool string, arguments ...any) string {
 	h.t.Helper()
-	result, err := h.CallTool(h.t.Context(), &sdk.CallToolParams{Name: tool, Arguments: map[string]string{argument: value}})
+	text, _ := h.try(tool, arguments...)
+	return text
+}
+
+func (h host) try(tool string, arguments ...any) (text string, isError bool) {
+	h.t.Helper()
+	given := map[string]any{}
+	for pair := range slices.Chunk(arguments, 2) {
+		given[pair[0].(string)] = pair[1]
+	}
+	result, err := h.CallTool(h.t.Context(), &sdk.CallToolParams{Name: tool, Arguments: given})
 	if err != nil {
 		h.t.Fatal(err)
 	}
 	for _, block := range result.Content {
 		text += block.(*sdk.TextContent).Text + "\n"
 	}
-	return text
+	return text, result.IsError
 }
 
 func findID(prefix, text string) string {
@@ -114,7 +125,8 @@ func TestAnInstallDoesNotHoldUpTheHandshake(t *testing.T) {
 	<-asked
 	listed, err := h.ListTools(t.Context(), nil)
 	s.must(err)
-	if run := listed.Tools[len(listed.Tools)-1]; !strings.Contains(run.Description, "greeting") {
+	run := listed.Tools[slices.IndexFunc(listed.Tools, func(tool *sdk.Tool) bool { return tool.Name == "run_code" })]
+	if !strings.Contains(run.Description, "greeting") {
 		t.Errorf("%s does not name the package: %s", run.Name, run.Description)
 	}
 }

@@ -94,7 +94,7 @@ func (s *Services) handler() *api.Server {
 	})
 	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
 		Runs: s.Runs, Sandboxes: s.Sandboxes, Approvals: s.Approvals, Log: s.Log, PublicURL: s.Config.Server.PublicURL,
-		Forward: server.Forward, Broadcast: server.Broadcast,
+		Forward: server.Forward, Broadcast: server.Broadcast, Preview: server.Preview,
 	})))
 	web.Mount(server, web.Options{PublicURL: s.Config.Server.PublicURL, Profiles: s.Config.ProfileNames()})
 	return server

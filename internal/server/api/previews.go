@@ -86,6 +86,15 @@ func (s *Server) createPreview(ctx context.Context, in *previewInput) (*previewO
 	return &previewOutput{strings.Join(lease.Warnings, "; "), previewLink{origin + previewEntry + "?key=" + secret, expires}}, err
 }
 
+// Preview makes a link of the default life for the caller of an authenticated request.
+func (s *Server) Preview(r *http.Request, sandboxID string, port int) (link string, expires time.Time, _ error) {
+	out, err := s.createPreview(r.Context(), &previewInput{ID: sandboxID, Body: previewRequest{Port: port}, request: r})
+	if err != nil {
+		return "", expires, err
+	}
+	return out.Body.URL, out.Body.ExpiresAt, nil
+}
+
 // previewHandler returns the handler of a request to a preview's host, or nil
 // for any other. None of our routes answers on such a host.
 func (s *Server) previewHandler(r *http.Request) http.Handler {

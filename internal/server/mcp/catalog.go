@@ -18,20 +18,23 @@ type tool struct {
 	arguments []string
 	required  int
 	readOnly  bool
-	do        func(context.Context, *arguments) (*sdk.CallToolResult, error)
+	// meanings describe the arguments that mean something else here than in other tools.
+	meanings map[string]string
+	do       func(context.Context, *arguments) (*sdk.CallToolResult, error)
 }
 
 // offered returns the tools that can work under the profile.
 func (t *tools) offered() []tool {
 	run := tool{name: "run_code", description: t.describeRun(), do: t.runCode,
 		arguments: []string{"code", "language", "files", "requirements", "sandbox"}, required: 1}
-	list := tool{name: "list_files", do: t.listFiles, readOnly: true, arguments: []string{"sandbox"}, required: 1,
-		description: "List the files in a kept sandbox."}
+	list := tool{name: "list_files", do: t.listFiles, readOnly: true, arguments: []string{"sandbox", "path"}, required: 1,
+		description: "List the files in a kept sandbox.",
+		meanings:    map[string]string{"path": `A folder, such as ".", to list only what is directly in it. Use this in a repository.`}}
 	if len(t.Read) > 0 {
 		list.required = 0
 		list.description = "List the user's files that run_code can be given or, with `sandbox`, the files in a kept sandbox."
 	}
-	get := tool{name: "get_file", do: t.getFile, readOnly: true, arguments: []string{"path", "sandbox", "run"}, required: 1,
+	get := tool{name: "get_file", do: t.getFile, readOnly: true, arguments: []string{"path", "sandbox", "run", "first_line", "last_line"}, required: 1,
 		description: "Show a text file or an image: one in a kept sandbox, or one that a run wrote. Give either `sandbox` or `run`."}
 	if t.profile.RequireApproval {
 		run.arguments = run.arguments[:4]
@@ -42,12 +45,45 @@ func (t *tools) offered() []tool {
 		}
 		return offered
 	}
-	return []tool{run, list, get,
-		{name: "create_sandbox", do: t.createSandbox, arguments: []string{"files", "requirements"},
-			description: "Create a sandbox whose variables, imports and files last between calls of run_code, as in a notebook. " +
-				"Use it to load a large file once and then ask many questions. Its limits are run_code's, and its packages are fixed now."},
+	return slices.Concat([]tool{run, list, get}, t.lifecycleTools(), t.workTools())
+}
+
+func (t *tools) lifecycleTools() []tool {
+	return []tool{
+		{name: "create_sandbox", do: t.createSandbox, arguments: []string{"files", "requirements", "persistent", "from", "metadata", "env"},
+			description: "Create a sandbox whose variables, processes and files last between calls: for work on a repository, or to load " +
+				"a large file once and ask many questions. Its limits and network are run_code's."},
+		{name: "list_sandboxes", do: t.listSandboxes, readOnly: true, arguments: []string{"metadata"},
+			description: "List your sandboxes, with the commands that run in them, and your snapshots. Use it to find earlier work.",
+			meanings:    map[string]string{"metadata": "Only the sandboxes that have each NAME=VALUE."}},
+		{name: "manage_sandbox", do: t.manageSandbox, arguments: []string{"sandbox", "action", "minutes"}, required: 2,
+			description: "Pause a sandbox with its processes and variables, resume it, extend its life, or snapshot the files of /workspace and ~."},
 		{name: "delete_sandbox", do: t.deleteSandbox, arguments: []string{"sandbox"}, required: 1,
-			description: "Delete a kept sandbox, with its variables and files, once you are done with it."},
+			description: "Delete a kept sandbox with its files, or a snapshot, once you are done with it.",
+			meanings:    map[string]string{"sandbox": "The sandbox's ID, or the snapshot's."}},
+	}
+}
+
+func (t *tools) workTools() []tool {
+	return []tool{
+		{name: "run_command", do: t.runCommand, arguments: []string{"sandbox", "command", "cwd", "background", "until", "wait"}, required: 2,
+			description: fmt.Sprintf("Run a bash command in a kept sandbox, and get the last %d bytes of its output. Each has a new shell. "+
+				"If it still runs after `wait`, it goes on, for follow_command. When it ends, so does all that it started: for a server, use `background`, not &. "+
+				"Any command is killed after %g seconds. pip, npm and git reach only the hosts that run_code lists.", maxText, t.profile.Policy.Limits.Timeout.Seconds()),
+			meanings: map[string]string{"wait": fmt.Sprintf("Seconds to wait for its end. The default and the most is %g; in the background, without `until`, the default is %g.",
+				longestWait.Seconds(), backgroundWait.Seconds())}},
+		{name: "follow_command", do: t.followCommand, arguments: []string{"sandbox", "run", "offset", "input", "close_input", "signal", "until", "wait"}, required: 2,
+			description: "Get more of a command's output, after sending it any input or signal. The signal KILL ends it.",
+			meanings: map[string]string{"run": "The ID from run_command.",
+				"wait": fmt.Sprintf("Seconds to wait for its end, at most %g. Without `until`, the default is %g.", longestWait.Seconds(), followWait.Seconds())}},
+		{name: "write_file", do: t.writeFile, arguments: []string{"sandbox", "path", "content"}, required: 3,
+			description: "Create or overwrite a text file in a kept sandbox, with any folders above it."},
+		{name: "edit_file", do: t.editFile, arguments: []string{"sandbox", "path", "old", "new"}, required: 4,
+			description: "Replace an exact text in a kept sandbox's file. It must occur exactly once."},
+		{name: "call_port", do: t.callPort, arguments: []string{"sandbox", "port", "path", "method", "headers", "body", "wait", "preview"}, required: 2,
+			description: "Send an HTTP request or a WebSocket message to a server in a kept sandbox, and get its answer.",
+			meanings: map[string]string{"path": "The path and query. The default is /.",
+				"wait": fmt.Sprintf("Seconds to wait for the answer. The default and the most is %g.", longestWait.Seconds())}},
 	}
 }
 
@@ -74,7 +110,7 @@ func (t *tools) describeRun() string {
 		packages += ", and " + strings.Join(policy.Packages, ", ")
 	}
 	if policy.Install {
-		lines = append(lines, packages+". Name others in `requirements`; do not run pip.")
+		lines = append(lines, packages+". Name others in `requirements`; do not run pip from the code.")
 	} else {
 		lines = append(lines, packages+". No others can be installed.")
 	}
@@ -91,42 +127,4 @@ func (t *tools) describeOutputs() string {
 		return "They are saved for the user."
 	}
 	return "get_file shows them."
-}
-
-type schema struct {
-	Type        string            `json:"type"`
-	Description string            `json:"description,omitempty"`
-	Enum        []string          `json:"enum,omitempty"`
-	Items       *schema           `json:"items,omitempty"`
-	Properties  map[string]schema `json:"properties,omitempty"`
-	Required    []string          `json:"required,omitempty"`
-}
-
-// declare uses only the plain parts of JSON Schema, since some model vendors refuse the rest.
-func (t *tools) declare(tool tool) *sdk.Tool {
-	word := func(description string) schema { return schema{Type: "string", Description: description} }
-	files := "Files to put in /workspace, each with its content."
-	if len(t.Read) > 0 {
-		files = "Files to put in /workspace. To pass one of the user's, give only its path, which must be in " + t.Read.String() +
-			". A path relative to that is the same in /workspace; an absolute one leaves only its last part."
-	}
-	known := map[string]schema{
-		"code":         word("The whole program."),
-		"language":     {Type: "string", Enum: []string{"python", "node", "sh"}, Description: "The default is python."},
-		"requirements": {Type: "array", Items: &schema{Type: "string"}, Description: "Python packages to install first, as pip names them."},
-		"sandbox":      word("A kept sandbox's ID, from create_sandbox."),
-		"run":          word("A run's ID, from run_code."),
-		"path":         word("The file's path below /workspace."),
-		"files": {Type: "array", Description: files, Items: &schema{Type: "object", Required: []string{"path"}, Properties: map[string]schema{
-			"path": word("Such as data.csv."), "content": word("The file's text."), "content_base64": word("Its bytes, if it is not text."),
-		}}},
-	}
-	input := schema{Type: "object", Properties: map[string]schema{}, Required: tool.arguments[:tool.required]}
-	for _, name := range tool.arguments {
-		input.Properties[name] = known[name]
-	}
-	policy := t.profile.Policy
-	return &sdk.Tool{Name: tool.name, Description: tool.description, InputSchema: input, Annotations: &sdk.ToolAnnotations{
-		ReadOnlyHint: tool.readOnly, OpenWorldHint: new(!tool.readOnly && (policy.Install || len(policy.Allow)+len(policy.Secrets) > 0)),
-	}}
 }

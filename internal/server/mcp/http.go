@@ -45,7 +45,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "a page of another origin than "+h.PublicURL+" may not use this server", http.StatusForbidden)
 		return
 	}
-	t := &tools{Options: h.Options, caller: runs.CallerOf(r.Context())}
+	t := &tools{Options: h.Options, caller: runs.CallerOf(r.Context()), httpRequest: r}
 	var err error
 	if t.profile, err = h.Runs.Profile(t.caller, r.URL.Query().Get("profile")); err != nil {
 		http.Error(w, err.Error(), http.StatusForbidden)

@@ -2,21 +2,17 @@
 package mcp
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"runtime/debug"
 	"slices"
-	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
@@ -37,6 +33,8 @@ type Options struct {
 	// Forward and Broadcast, when set, reach the other servers of the store, as the API's methods of those names do.
 	Forward   func(w http.ResponseWriter, r *http.Request, sandboxID string) bool
 	Broadcast func(r *http.Request, body []byte)
+	// Preview, when set, makes a link that opens a sandbox's port in a browser.
+	Preview func(r *http.Request, sandboxID string, port int) (link string, expires time.Time, err error)
 
 	// The rest is for stdio, where the user is the operator.
 
@@ -54,6 +52,8 @@ type tools struct {
 	Options
 	caller  runs.Caller
 	profile runs.Profile
+	// httpRequest is nil on stdio.
+	httpRequest *http.Request
 }
 
 func (t *tools) server() *sdk.Server {
@@ -64,8 +64,9 @@ func (t *tools) server() *sdk.Server {
 			// The descriptions differ from token to token.
 			SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
 		})
+	schemas := t.schemas()
 	for _, tool := range t.offered() {
-		server.AddTool(t.declare(tool), func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		server.AddTool(t.declare(tool, schemas), func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			if outer, ok := ctx.Value(outerKey{}).(context.Context); ok {
@@ -81,7 +82,10 @@ func (t *tools) server() *sdk.Server {
 			defer in.spool.Close()
 			result, err := tool.do(ctx, in)
 			if err != nil {
-				return t.failure(err), nil
+				result = t.failure(err)
+			}
+			for _, warning := range in.warnings {
+				result.Content = append(result.Content, text("Warning: "+warning)...)
 			}
 			return result, nil
 		})
@@ -95,67 +99,13 @@ type outerKey struct{}
 // passes a context's values on to a tool, but not its end.
 func binding(ctx context.Context) context.Context { return context.WithValue(ctx, outerKey{}, ctx) }
 
-// arguments are those of every tool.
-type arguments struct {
-	Code         string      `json:"code"`
-	Language     string      `json:"language"`
-	Files        []inputFile `json:"files"`
-	Requirements []string    `json:"requirements"`
-	Sandbox      string      `json:"sandbox"`
-	Run          string      `json:"run"`
-	Path         string      `json:"path"`
-
-	progress *progress
-	// spool holds the user's files for the length of the call.
-	spool *spool.Spool
-}
-
-func (tool tool) decode(text json.RawMessage) (*arguments, error) {
-	var given map[string]json.RawMessage
-	if len(text) > 0 && json.Unmarshal(text, &given) != nil {
-		return nil, bad("arguments", "must be an object")
-	}
-	in := &arguments{}
-	for name := range given {
-		if !slices.Contains(tool.arguments, name) {
-			return nil, bad("arguments", "%s takes no %.40q; it takes %s", tool.name, name, strings.Join(tool.arguments, ", "))
-		}
-	}
-	for _, name := range tool.arguments[:tool.required] {
-		if given[name] == nil || string(given[name]) == "null" {
-			return nil, bad(name, "is required")
-		}
-	}
-	if len(given) == 0 {
-		return in, nil
-	}
-	return in, decodeStrict("arguments", text, in)
-}
-
-func decodeStrict(field string, text []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	var wrong *json.UnmarshalTypeError
-	switch err := decoder.Decode(into); {
-	case err == nil, errors.As(err, new(*sandbox.RequestError)):
-		return err
-	case errors.As(err, &wrong):
-		return bad(cmp.Or(wrong.Field, field), "cannot be this %s; the tool's schema has its type", wrong.Value)
-	default:
-		return bad(field, "%s", strings.TrimPrefix(err.Error(), "json: "))
-	}
-}
-
-func bad(field, format string, args ...any) error {
-	return &sandbox.RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
-}
-
 // failure is a tool's error, which the model reads, and not the protocol's, which
 // it does not. What it should not read, such as the database's words, goes to the log.
 func (t *tools) failure(err error) *sdk.CallToolResult {
 	is := func(target error) bool { return errors.Is(err, target) }
 	if !errors.As(err, new(*sandbox.RequestError)) && !errors.As(err, new(*sandbox.RefusedError)) && !errors.As(err, new(*admission.BusyError)) &&
-		!slices.ContainsFunc([]error{runs.ErrForbidden, runs.ErrConflict, store.ErrNotFound, sandbox.ErrGone, context.Canceled}, is) {
+		!errors.As(err, new(*sandboxes.QuotaError)) &&
+		!slices.ContainsFunc([]error{runs.ErrForbidden, runs.ErrConflict, store.ErrNotFound, sandbox.ErrGone, sandboxes.ErrAway, context.Canceled}, is) {
 		t.Log.Error("tool call failed", "error", err)
 		return &sdk.CallToolResult{IsError: true, Content: text("Glovebox failed, and the fault is not in the call; its log has the cause")}
 	}

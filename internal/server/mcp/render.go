@@ -37,6 +37,11 @@ func text(parts ...string) (content []sdk.Content) {
 	return content
 }
 
+// maxText is the size to which modeltext.Cut brings a text.
+var maxText = sandbox.Strict().Limits.Stdout
+
+func answer(parts ...string) *sdk.CallToolResult { return &sdk.CallToolResult{Content: text(parts...)} }
+
 func section(heading, body string) string {
 	if body == "" {
 		return ""
@@ -54,7 +59,7 @@ func (t *tools) render(run *store.Run) *sdk.CallToolResult {
 		content = append(content, text(section("installer", modeltext.CutError(run.Install.Log)))...)
 	}
 	images, more, err := figures(&run.Result)
-	notes := append([]string{t.describeEnd(run)}, run.Warnings...)
+	notes := t.notes(run)
 	if err != nil {
 		t.Log.Error("read an image", "run", run.ID, "error", err)
 		notes = append(notes, "An image could not be read from the record; Glovebox's log has the cause.")
@@ -62,13 +67,19 @@ func (t *tools) render(run *store.Run) *sdk.CallToolResult {
 	if more {
 		notes = append(notes, fmt.Sprintf("Some images are not shown: the most is %d, of %s and %d pixels a side each.", maxImages, bytesize.Format(maxImageSize), maxImageSide))
 	}
+	content = slices.Concat(content, images, text(section("files", modeltext.CutError(listing(run.Files))), modeltext.CutError(t.deliver(run)), modeltext.CutError(strings.Join(notes, "\n"))))
+	return &sdk.CallToolResult{Content: content, IsError: run.Status != sandbox.StatusOK}
+}
+
+// notes are what Glovebox says of any run that has ended.
+func (t *tools) notes(run *store.Run) []string {
+	notes := append([]string{t.describeEnd(run)}, run.Warnings...)
 	for _, c := range run.Network {
 		if !c.Allowed {
 			notes = append(notes, fmt.Sprintf("The connection to %s:%d was denied.", c.Host, c.Port))
 		}
 	}
-	content = slices.Concat(content, images, text(section("files", modeltext.CutError(listing(run.Files))), modeltext.CutError(t.deliver(run)), modeltext.CutError(strings.Join(notes, "\n"))))
-	return &sdk.CallToolResult{Content: content, IsError: run.Status != sandbox.StatusOK}
+	return notes
 }
 
 // describePending gives only the approval's page, which lets nobody decide without signing in.
@@ -98,6 +109,7 @@ func (t *tools) describeEnd(run *store.Run) string {
 			"timeout": fmt.Sprintf("%g seconds", limits.Timeout.Seconds()), "memory": bytesize.Format(limits.Memory) + " of memory",
 			"processes": fmt.Sprint(limits.Processes, " processes"), "scratch": bytesize.Format(limits.Scratch) + " of disk",
 			"output": bytesize.Format(limits.Output) + " of output files", "output_files": fmt.Sprint(limits.OutputFiles, " output files"),
+			"disk": "the sandbox's disk; deleting files makes room",
 		}[reached] + "."
 	}
 	if run.Status == sandbox.StatusError && len(run.Request.Files) > 0 {

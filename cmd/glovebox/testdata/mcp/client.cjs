@@ -51,7 +51,7 @@ async function keptProgressAndCancel() {
   const code = 'import time; x = open("a.txt").read(); print("halfway", flush=True); time.sleep(600)';
   const onprogress = ({ message }) => message.includes('halfway') && cancel.abort('enough');
   await assert.rejects(call('run_code', { sandbox, code }, { signal: cancel.signal, onprogress }), /enough/);
-  while ((await call('list_files', { sandbox })).isError) await sleep(20);
+  while ((await call('run_code', { sandbox, code: 'pass' })).isError) await sleep(20);
   await works(/'42'/, 'run_code', { sandbox, code: 'x', files: [{ path: 'b.txt', content: 'b' }] });
   await works(/a\.txt.*\nb\.txt/, 'list_files', { sandbox });
   await works(/^b$/, 'get_file', { sandbox, path: '/workspace/b.txt' });
