@@ -150,6 +150,10 @@ func anyServerReachesAKeptSandbox(t *testing.T, one, other apitest.Client, kept 
 	if run := other.Wait(other.List("entrance=mcp")[0].ID); run.Status != "canceled" {
 		t.Errorf("a call that was canceled through a third server is %s: %s", run.Status, run.Stderr)
 	}
+	first, second := assistant{connect(t, overHTTP(one, "")), filepath.Base(kept)}, assistant{connect(t, overHTTP(other, "")), filepath.Base(kept)}
+	first.works("line 1", "edit_file", "path", "n.txt", "old", "6", "new", "7")
+	started := first.works("still running", "run_command", "command", "cat - n.txt", "background", true, "wait", 0)
+	second.works("^n=7", "follow_command", "run", findID("run", started), "input", "n=", "close_input", true)
 }
 
 func serversMustShareTheirKeys(t *testing.T, first, second *site, secondServer *server) {
