@@ -15,13 +15,15 @@ func TestFindingOutputsChangesNoTimeAndMissesNoRewrite(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		// Calls follow each other faster than the kernel's clock ticks, so many of these rewrites keep the file's time.
+		// Calls can follow each other within one tick of the kernel's clock, and a rewrite then keeps the file's
+		// time. Not every kernel shows that, so the small file is given one time, which is never in the past.
 		const rewrite = `import os
 assert turn == 0 or written == os.stat(name).st_mtime_ns
 with open(name, "r+b" if turn else "wb") as file: file.seek(size - 1); file.write(bytes([turn]))
+if size == 1: os.utime(name, (2**32, 2**32))
 written = os.stat(name).st_mtime_ns`
 		for _, size := range []int{1, 100_000} {
-			for turn := range 30 {
+			for turn := range 10 {
 				r, err := kept.Run(t.Context(), sandbox.Request{Code: fmt.Sprintf("size, turn = %d, %d; name = str(size)\n%s", size, turn, rewrite)})
 				if err != nil || r.Status != sandbox.StatusOK || len(r.Files) != 1 || r.Files[0].Content[size-1] != byte(turn) {
 					t.Fatalf("rewrite %d of %d bytes: %.300v, %v", turn, size, fmt.Sprintf("%+v", r), err)

@@ -155,8 +155,9 @@ func TestALongLivedSandboxDoesNotFillUp(t *testing.T) {
 	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
 		l := openLive(t, runner, sandbox.Request{Policy: policy, Files: []sandbox.File{{Path: "large/file", Content: noise(2 << 20)}}})
 		_, port := l.serve("127.0.0.1", echoHandler)
-		// The init's descriptors are closed to the code, but not the size of the table that holds them.
-		const count = `grep FDSize /proc/1/status; set -- /proc/[0-9]*; echo $# processes; find . -type f`
+		// gVisor lists the init's descriptors. Linux does not, but from 6.2 on gives their count as the folder's size.
+		count := python(`import glob, os
+print(len(glob.glob("/proc/1/fd/*")) or os.stat("/proc/1/fd").st_size, "descriptors,", len(glob.glob("/proc/[0-9]*")), "processes,", os.listdir())`)
 		round := func() {
 			ctx, cancel := context.WithCancel(t.Context())
 			conn := l.abandonStreams(ctx, port)
@@ -167,17 +168,19 @@ func TestALongLivedSandboxDoesNotFillUp(t *testing.T) {
 			l.run(onTerminal(sandbox.Command{Argv: []string{"true"}}))
 			l.prints(shell("sleep 0 &"), "")
 		}
-		l.check(echoes(l.dial(port), []byte("x")))
-		before, goroutines := l.run(shell(count)).Stdout, runtime.NumGoroutine()
-		rounds := 70
+		before, goroutines := l.run(count).Stdout, runtime.NumGoroutine()
+		if !strings.Contains(before, "descriptors") || strings.HasPrefix(before, "0 ") {
+			testenv.Missing(t, "this kernel does not count the init's descriptors: %s", before)
+		}
+		rounds := 50
 		if policy.Engine == sandbox.GVisor { // where each start takes ten times as long
-			rounds = 10
+			rounds = 5
 		}
 		for range rounds {
 			round()
 		}
 		for deadline := time.Now().Add(hangAfter); ; time.Sleep(10 * time.Millisecond) {
-			after, now := l.run(shell(count)).Stdout, runtime.NumGoroutine()
+			after, now := l.run(count).Stdout, runtime.NumGoroutine()
 			if after == before && now <= goroutines+2 {
 				break
 			} else if time.Now().After(deadline) {

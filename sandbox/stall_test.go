@@ -130,7 +130,7 @@ with open("total", "w") as file: print(os.getpid(), total, file=file)`)
 		l.talk(sandbox.Command{Argv: []string{"cat", "/dev/zero"}, Stdout: io.Discard})
 		timed := l.talk(sandbox.Command{Argv: []string{"yes"}, Stdout: io.Discard, Timeout: 300 * time.Millisecond})
 		l.allElseWorks()
-		if r := timed.ends(sandbox.StatusTimeout, 124); len(r.Stdout) > int(l.policy.Limits.Stdout) {
+		if r := timed.ends(sandbox.StatusTimeout, 124); len(r.Stdout) > l.policy.Limits.Stdout {
 			l.Errorf("the result keeps %d bytes", len(r.Stdout))
 		}
 	}},

@@ -431,9 +431,13 @@ def snapshot() -> None:
     for name, info in _statuses(WORKSPACE, found):
         if not info:
             continue
-        recent = stat.S_ISREG(info.st_mode) and 0 <= info.st_mtime_ns - tick < LONGEST_TICK_NS
+        recent = stat.S_ISREG(info.st_mode) and info.st_mtime_ns >= tick
         _before[name] = _version(info), _hash(WORKSPACE + b"/" + name) if recent and info.st_size <= CHUNK else None
-        while recent and info.st_size > CHUNK and info.st_mtime_ns >= time.clock_gettime_ns(CLOCK_REALTIME_COARSE):
+        while (
+            recent
+            and info.st_size > CHUNK
+            and 0 <= info.st_mtime_ns - time.clock_gettime_ns(CLOCK_REALTIME_COARSE) < LONGEST_TICK_NS
+        ):
             time.sleep(0.001)
 
 

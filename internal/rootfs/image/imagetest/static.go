@@ -6,7 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
-	"os/exec"
+	"os/exec" //nolint:depguard // it runs the Go compiler on a test's own source
 	"path"
 	"path/filepath"
 	"testing"
