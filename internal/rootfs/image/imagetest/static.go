@@ -3,10 +3,8 @@ package imagetest
 import (
 	"archive/tar"
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"os"
-	"os/exec" //nolint:depguard // it runs the Go compiler on a test's own source
 	"path"
 	"path/filepath"
 	"testing"
@@ -23,13 +21,7 @@ import (
 func OneProgram(t testing.TB, pkg string) (folder, archive string) {
 	t.Helper()
 	program := path.Base(pkg)
-	folder, archive = t.TempDir(), filepath.Join(t.TempDir(), program+".tar")
-	// The build id keeps this image apart from that of a test that runs beside this one.
-	build := exec.Command(testenv.Program(t, "go"), "build", "-ldflags=-s -buildid="+rand.Text(), "-o", folder, pkg)
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if said, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, said)
-	}
+	folder, archive = testenv.BuildStatic(t, pkg), filepath.Join(t.TempDir(), program+".tar")
 	var layer bytes.Buffer
 	files := tar.NewWriter(&layer)
 	tag, err := name.NewTag("glovebox-test:" + program)
