@@ -74,7 +74,7 @@ func (r *Runner) startInit(ctx context.Context, launch *launchSpec, req *Request
 	boxSpec := launch.box
 	boxSpec.Argv, boxSpec.Freezable = guest.Argv(options.python), options.lasting
 	if boxSpec.Disk != nil {
-		// Python would run the .pth files in the disk's home as it starts: in the init, whose bytecode other sandboxes get.
+		// Or the init would run the .pth files in the disk's home as it starts.
 		boxSpec.Argv = slices.Insert(boxSpec.Argv, 1, "-s")
 	}
 	needsOwn := options.python || !options.lasting && req.Language == Python
@@ -119,7 +119,10 @@ func (r *Runner) boot(ctx context.Context, on engine.Engine, boxSpec engine.Spec
 		}
 		err = context.Cause(ctx)
 	case err == nil:
-		r.saveBytecode(cache, compiled)
+		// An image's PATH, PYTHONPATH or .pth files can lead Python to a disk, where earlier code may have left its own.
+		if boxSpec.Disk == nil {
+			r.saveBytecode(cache, compiled)
+		}
 		return box, session, nil
 	default:
 		if usage, _ := box.Usage(); usage.OOMKills > 0 {

@@ -54,8 +54,8 @@ type Session struct {
 
 // Open loads the init, and returns once it has spoken. Bytecode is what an
 // earlier Open returned for the same Python and Version; if that was of no use,
-// the new is returned. No code but the image's has run by then, so that is safe
-// to give to later sandboxes of the same image.
+// the new is returned. Unless the sandbox has a disk, no code but the image's has
+// run by then, so that is safe to give to later sandboxes of the same image.
 func Open(conn io.ReadWriter, bytecode []byte) (_ *Session, compiled []byte, _ error) {
 	s := &Session{done: make(chan struct{}), streams: map[uint32]*Stream{}, ours: 1, loaded: map[string]bool{}}
 	s.queued.L, s.room.L = &s.mu, &s.mu
