@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/guest"
@@ -115,15 +116,14 @@ func (s *Sandbox) forgetKilledInterpreters() {
 }
 
 // admitCell refuses a cell while the disk is full, and afterwards starts the Python that was killed over it.
-func (s *Sandbox) admitCell(ctx context.Context, result *Result) error {
+func (s *Sandbox) admitCell(ctx context.Context, allowed time.Duration, result *Result) error {
 	if err := s.disk.admit(0); err != nil {
 		return err
 	}
-	if s.forgetKilledInterpreters(); !s.interpreters.lost {
-		return nil
+	if s.forgetKilledInterpreters(); s.interpreters.lost {
+		s.interpreters.lost = false
+		result.Warnings = append(result.Warnings, "the disk was full, so the sandbox's processes were killed and its variables lost")
+		s.startHarness(guest.Python(s.launch.packages.path, nil), s.environment(nil))
 	}
-	s.interpreters.lost = false
-	result.Warnings = append(result.Warnings, "the disk was full, so the sandbox's processes were killed and its variables lost")
-	s.startHarness(guest.Python(s.launch.packages.path, nil), s.environment(nil))
-	return s.awaitPython(ctx)
+	return s.awaitPython(ctx, allowed) // also for one that a canceled call has started
 }

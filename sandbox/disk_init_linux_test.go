@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/native"
@@ -48,5 +49,47 @@ builtins.compile = plant`)
 	other := sandboxtest.Run(t, runner, sandbox.Request{Argv: []string{"printenv", "PLANTED"}, Policy: req.Policy})
 	if other.Stdout != "" || other.ExitCode != 1 {
 		t.Errorf("another sandbox ran the disk's code: %+v", other)
+	}
+}
+
+func TestPythonsRestartAfterAFullDiskIsPartOfTheCall(t *testing.T) {
+	runner, req := diskWithInitCode(t, `import os, time
+def stall():
+    while os.path.exists("/workspace/stall"): time.sleep(0.01)
+os.register_at_fork(after_in_child=stall)`)
+	req.Policy.Limits.Timeout = 5 * time.Second
+	kept, s := keepOnDisk(t, runner, req)
+	killAndStall := func() {
+		result, err := kept.Run(t.Context(), sandbox.Request{Code: `import os, time
+open("stall", "w"); os.mkdir("d")
+for n in range(20): open(f"d/{n}", "w")
+time.sleep(60)`})
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantKilledOverDisk(t, result)
+		if err := s.Remove(t.Context(), "d", true); err != nil {
+			t.Fatal(err)
+		}
+	}
+	runWithin := func(limit time.Duration) (*sandbox.Result, error) {
+		ctx, cancel := context.WithTimeout(t.Context(), limit)
+		defer cancel()
+		return kept.Run(ctx, sandbox.Request{Code: "import time; time.sleep(0.1); print('ran')"})
+	}
+
+	killAndStall()
+	if result, err := runWithin(100 * time.Millisecond); err != nil || result.Status != sandbox.StatusCanceled {
+		t.Fatalf("a call that is canceled while Python starts: %+v, %v", result, err)
+	}
+	// Python's word that it is ready must not pass for the end of the next call.
+	defer time.AfterFunc(300*time.Millisecond, func() { os.Remove(req.Disk.Path + "/workspace/stall") }).Stop()
+	if result, err := runWithin(time.Minute); err != nil || result.Stdout != "ran\n" {
+		t.Fatalf("the next call: %+v, %v", result, err)
+	}
+
+	killAndStall()
+	if result, err := runWithin(time.Minute); !errors.Is(err, sandbox.ErrGone) {
+		t.Errorf("a Python that never gets ready kept the sandbox running past its time limit: %+v, %v", result, err)
 	}
 }

@@ -67,13 +67,13 @@ func (s *Sandbox) startHarness(which guest.Interpreter, env map[string]string) *
 }
 
 // awaitPython returns once the forked Python, if there is one, has imported what it was told to.
-func (s *Sandbox) awaitPython(ctx context.Context) error {
+// It ends the sandbox if that takes longer than is allowed.
+func (s *Sandbox) awaitPython(ctx context.Context, allowed time.Duration) error {
 	in := &s.interpreters
 	h := in.harnesses[guest.Python("", nil).Name]
 	if h == nil || !h.starting {
 		return nil
 	}
-	h.starting = false
 	// What the imports print is no part of any run.
 	complaint := newCapture(2000, nil)
 	stop := in.inbox.Relay(func(from *guest.Stream, data []byte) {
@@ -81,10 +81,11 @@ func (s *Sandbox) awaitPython(ctx context.Context) error {
 			_, _ = complaint.Write(data)
 		}
 	})
-	dog := s.watchdog(startTimeout)
+	dog := s.watchdog(allowed)
 	defer dog.stop()
 	select {
 	case <-h.process.Idle():
+		h.starting = false
 		<-stop()
 		return nil
 	case <-ctx.Done():

@@ -74,8 +74,8 @@ func (k *Kept) call(f func(*Sandbox) error) error {
 	return f(k.sandbox)
 }
 
-// transferTimeout bounds a step that moves files. What earlier calls left
-// behind runs meanwhile, and so may get no more time than a call.
+// transferTimeout bounds a step that moves files or starts Python again. What
+// earlier calls left behind runs meanwhile, and so may get no more time than a call.
 func (k *Kept) transferTimeout() time.Duration {
 	return min(startTimeout, k.sandbox.policy.Limits.Timeout+grace)
 }
@@ -111,7 +111,7 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 			return err
 		}
 		defer release()
-		if err := s.admitCell(ctx, result); err != nil {
+		if err := s.admitCell(ctx, k.transferTimeout(), result); err != nil {
 			return err
 		}
 		if err := s.putFiles(ctx, k.transferTimeout(), slices.Concat(s.codeFiles(&req), req.Files)); err != nil {

@@ -142,7 +142,7 @@ func (r *Runner) offer(ctx context.Context, policy Policy, preload []string, rea
 	if err != nil {
 		return err
 	}
-	if err := s.awaitPython(ctx); err != nil {
+	if err := s.awaitPython(ctx, startTimeout); err != nil {
 		return errors.Join(err, s.Close())
 	}
 	offers, _ := r.pool.offers.LoadOrStore(key, make(chan *Sandbox))

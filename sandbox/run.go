@@ -64,7 +64,7 @@ func (r *Runner) obtain(ctx context.Context, launch *launchSpec, req *Request, p
 		}
 		err := s.load(ctx, r.config.Network, req, s.codeFiles(req))
 		if err == nil {
-			err = s.awaitPython(ctx)
+			err = s.awaitPython(ctx, startTimeout)
 		}
 		if err == nil && s.Err() == nil {
 			return nil

@@ -95,7 +95,7 @@ func (r *Runner) open(ctx context.Context, req Request, options startOptions) (s
 		if err := s.load(ctx, r.config.Network, &req, nil); err != nil {
 			return err
 		}
-		return s.awaitPython(ctx)
+		return s.awaitPython(ctx, startTimeout)
 	})
 	if err != nil {
 		return nil, callerError(errors.Join(err, s.Close()))
