@@ -93,3 +93,19 @@ time.sleep(60)`})
 		t.Errorf("a Python that never gets ready kept the sandbox running past its time limit: %+v, %v", result, err)
 	}
 }
+
+func TestTheInitImportsNothingFromTheWorkspace(t *testing.T) {
+	sandboxtest.Need(t, sandbox.Standard())
+	runner, policy := sandbox.RunnerOn(workspaceOnPath{native.Engine{}}, t.TempDir())
+	defer runner.Close()
+	// The init imports this module only when it is first asked for a terminal.
+	files := []sandbox.File{{Path: "termios.py", Content: []byte("raise SystemExit")}}
+	result := sandboxtest.Run(t, runner, sandbox.Request{Argv: []string{"echo", "hi"}, Terminal: &sandbox.Terminal{}, Files: files, Policy: policy})
+	if result.Status != sandbox.StatusOK || result.Stdout != "hi\r\n" {
+		t.Errorf("a command on a terminal: %+v", result)
+	}
+	result = sandboxtest.Run(t, runner, sandbox.Request{Code: "import sys; print('/workspace' in sys.path[1:])", Policy: policy})
+	if result.Stdout != "True\n" {
+		t.Errorf("the code has lost the image's PYTHONPATH: %+v", result)
+	}
+}

@@ -21,6 +21,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+WRITABLE = ("/workspace/", "/home/sandbox/", "/tmp/", "/dev/shm/")
+
 
 def load(path: bytes, source: bytes) -> None:
     """Adds a module that few sandboxes need, and that would slow the start of all."""
@@ -69,5 +71,7 @@ def main(bytecode: bytes) -> None:
     stream.send(stream.HELLO, 0, bytecode)
     stream.flush()  # the supervisor's first orders travel while we get ready
     process.set_dumpable(False)
+    # Some modules are imported on first need, and an image's PYTHONPATH may name a folder that the code can write.
+    sys.path[:] = [folder for folder in sys.path if not (folder + "/").startswith(WRITABLE)]
     process.watch_children()
     stream.loop(on_open)

@@ -81,6 +81,7 @@ def _emit(bundle: dict[str, str]) -> None:
 
 
 def prepare(packages: str, preload: list[str]) -> None:
+    sys.path[:] = _system_path  # the init keeps some folders off its own
     if packages:
         sys.path.insert(0, packages)
         _standard("site").addsitedir(packages)
