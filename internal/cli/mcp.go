@@ -111,7 +111,7 @@ func serveMCP(ctx context.Context, a *app, options mcp.Options, profile runs.Pro
 	background.Go(func() { s.PruneIfDue(ctx) })
 	err = mcp.Serve(ctx, options, profile.Name, os.Stdin, os.Stdout)
 	cancel()
-	s.Runs.Drain(ctx)
+	s.Runs.Drain(ctx, s.Sandboxes.StopPaused)
 	s.Sandboxes.Close()
 	background.Wait()
 	return err

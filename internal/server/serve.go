@@ -114,7 +114,7 @@ func (s *Services) drain(server *http.Server, stopJobs, stopFlows func(context.C
 
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	s.Runs.Drain(ctx)
+	s.Runs.Drain(ctx, s.Sandboxes.StopPaused)
 	s.Sandboxes.Close()
 	// With no run left, a request that is still open is a stream or a poll that has no end of its own.
 	late := time.AfterFunc(2*time.Second, func() { server.Close() })

@@ -239,10 +239,24 @@ func TestBackgroundCommandsHoldNeitherAPlaceNorAShutdown(t *testing.T) {
 		b.Call(202, "POST /commands", `{"argv": ["sleep", "600"], "background": true}`)
 	}
 	b.want(429, "POST /commands", `{"argv": ["true"]}`, "32 commands")
-	s.services.Runs.Drain(t.Context())
+	s.services.Runs.Drain(t.Context(), s.services.Sandboxes.StopPaused)
 	if run := s.Wait(first.id); run.Status != sandbox.StatusInterrupted || run.Stdout != "late\n" {
 		t.Errorf("the record is %+v", run)
 	}
+}
+
+func TestAPausedCommandDoesNotHoldAShutdown(t *testing.T) {
+	t.Parallel()
+	s := serve(t, diskOptions(t))
+	b := keep(s.Client, persistent)
+	command := b.background("echo up; exec sleep 600")
+	command.await("up")
+	b.Call(200, "POST /pause", "")
+	s.services.Runs.Drain(t.Context(), s.services.Sandboxes.StopPaused)
+	if run := s.Wait(command.id); run.Status != sandbox.StatusInterrupted || run.Stdout != "up\n" {
+		t.Errorf("the record is %+v", run)
+	}
+	b.awaitStop()
 }
 
 func TestBadCommandsAreRefused(t *testing.T) {

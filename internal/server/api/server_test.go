@@ -93,7 +93,7 @@ func serve(t *testing.T, o options) served {
 	server.Config = api.New(services).HTTPServer()
 	server.Start()
 	t.Cleanup(func() {
-		services.Runs.Drain(t.Context())
+		services.Runs.Drain(t.Context(), services.Sandboxes.StopPaused)
 		services.Sandboxes.Close()
 		stop(t.Context())
 		server.Close()

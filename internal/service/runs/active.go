@@ -55,11 +55,12 @@ func (a *activeRuns) canceler(id string) context.CancelCauseFunc {
 
 // wait returns when no run is active. It interrupts them once ctx has ended, or as
 // soon as only background commands are left, since those may never end by themselves.
-func (a *activeRuns) wait(ctx context.Context) {
+func (a *activeRuns) wait(ctx context.Context, stopPaused func()) {
 	for ; ; time.Sleep(10 * time.Millisecond) {
 		a.mu.Lock()
 		left := len(a.cancels)
-		if ctx.Err() != nil || int64(left) <= a.background.Load() {
+		interrupt := ctx.Err() != nil || int64(left) <= a.background.Load()
+		if interrupt {
 			for _, cancel := range a.cancels {
 				cancel(ErrShutdown)
 			}
@@ -67,6 +68,8 @@ func (a *activeRuns) wait(ctx context.Context) {
 		a.mu.Unlock()
 		if left == 0 {
 			return
+		} else if interrupt {
+			stopPaused()
 		}
 	}
 }

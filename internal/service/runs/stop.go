@@ -87,7 +87,8 @@ func (s *Service) Recover(ctx context.Context) error {
 
 // Drain admits nothing more, and returns when the active runs have ended. When
 // ctx ends it interrupts them. Queued runs stay in the store for the next server.
-func (s *Service) Drain(ctx context.Context) {
+// A run in a paused sandbox cannot obey an interruption, so Drain then calls stopPaused.
+func (s *Service) Drain(ctx context.Context, stopPaused func()) {
 	s.admission.Close()
-	s.active.wait(ctx)
+	s.active.wait(ctx, stopPaused)
 }

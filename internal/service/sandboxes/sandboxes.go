@@ -154,6 +154,17 @@ func (k *instance) stop(why error) {
 	}
 }
 
+// StopPaused begins Close for the paused sandboxes, whose runs can end in no other way.
+func (s *Service) StopPaused() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, k := range s.open {
+		if k.isPaused() {
+			k.end(errShutdown)
+		}
+	}
+}
+
 // Close ends every sandbox of this process. The persistent ones only stop.
 func (s *Service) Close() {
 	defer s.commands.interrupt()()
