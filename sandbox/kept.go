@@ -118,7 +118,9 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 			return err
 		}
 		err = s.execute(ctx, &req, result, release)
-		if s.checkInterpreters(); s.Err() != nil {
+		if s.checkInterpreters(); s.Err() != nil && s.disk != nil {
+			result.Warnings = append(result.Warnings, "the sandbox has stopped, with all of its processes and variables")
+		} else if s.Err() != nil {
 			result.Warnings = append(result.Warnings, ErrGone.Error())
 		}
 		return err

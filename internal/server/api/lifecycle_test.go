@@ -71,7 +71,7 @@ func TestAPersistentSandboxOutlastsItsInterpreter(t *testing.T) {
 		`{"code": "y = b'x' * (200 << 20)"}`,
 		`{"code": "import signal; signal.signal(2, signal.SIG_IGN)\nwhile True: pass", "limits": {"timeout_ms": 500}}`,
 	} {
-		b.want(200, "POST /runs", fatal, "its files are kept")
+		b.want(200, "POST /runs", fatal, `has stopped, with all of its processes and variables","unless the sandbox was deleted, its files are kept`)
 		for _, warnings := range []int{1, 0} {
 			if text, _ := b.Call(200, "POST /runs", apitest.Code(read)); !strings.Contains(text, `"42!\n"`) || strings.Count(text, lost) != warnings {
 				t.Fatalf("after %s, wanting %d warnings: %s", fatal, warnings, text)

@@ -40,8 +40,8 @@ func (l *Lease) runCell(ctx context.Context, req sandbox.Request) (*sandbox.Resu
 	if err != nil || !l.instance.record.Persistent {
 		return result, l.service.explainQuota(err)
 	}
-	if i := slices.Index(result.Warnings, sandbox.ErrGone.Error()); i >= 0 {
-		result.Warnings[i] = "the sandbox has stopped; unless it was deleted, its files are kept and the next call starts it"
+	if l.Kept.Err() != nil {
+		result.Warnings = append(result.Warnings, "unless the sandbox was deleted, its files are kept and the next call starts it")
 	}
 	result.Warnings = slices.Concat(l.instance.takeWarnings(), result.Warnings, l.diskWarnings())
 	return result, nil
