@@ -50,6 +50,17 @@ func TestRepositoryToolsOverStdio(t *testing.T) {
 	outside.works("^There are no such", "list_sandboxes")
 }
 
+func TestAModelCanMakeRoomOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, store.Options{Home: t.TempDir()}, "[kept]\ndisk_files = 50\n")
+	m := assistant{host: connect(t, &sdk.CommandTransport{Command: s.command("mcp")})}.create("persistent", true)
+	m.fails("kept.disk_files", "run_command", "command", "mkdir d; touch d/{1..60}; sleep 40")
+	m.fails("kept.disk_files", "run_command", "command", "rm -r d")
+	m.fails("itself cannot be", "delete_file", "path", "")
+	m.works("Deleted", "delete_file", "path", "d")
+	m.works("status ok", "run_command", "command", "test ! -e d")
+}
+
 func modelRunsCommands(m assistant) {
 	if long := m.fails(`^\[\.\.\. \d+ bytes cut \.\.\.\].*\n400000\n.*exit code 3`, "run_command", "command", "seq 400000; exit 3"); len(long) > 10_500 {
 		m.t.Errorf("the answer has %d bytes", len(long))

@@ -38,7 +38,7 @@ GLOVEBOX_TOKEN holds a token with the role run.`,
 	cmd.PersistentFlags().StringVar(&g.tokenFile, "token-file", "", "read the token from this `file` (default: GLOVEBOX_TOKEN)")
 	cmd.AddCommand(g.create(), g.list(), g.show(), g.extend(), g.delete(),
 		g.change("pause", "Freeze a sandbox, and keep its processes and variables"), g.change("resume", "Let a paused or stopped sandbox go on"),
-		g.exec(), g.logs(), g.kill(), g.cp(), g.forward(), g.preview(), g.snapshot(), g.snapshots())
+		g.exec(), g.logs(), g.kill(), g.cp(), g.rm(), g.forward(), g.preview(), g.snapshot(), g.snapshots())
 	for _, sub := range cmd.Commands() {
 		sub.PreRunE = g.connect
 	}

@@ -48,6 +48,24 @@ On the way out, a link that leads out of the copied folder is left behind.`,
 	}
 }
 
+func (g *sandboxGroup) rm() *cobra.Command {
+	var recursive bool
+	cmd := &cobra.Command{
+		Use: "rm ID:PATH", Short: "Delete a file or a folder in a sandbox, even if its disk is full", Args: exactly(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			file, err := parseRemotePath(args[0])
+			if err != nil {
+				return err
+			} else if file == nil {
+				return errors.New("name a file in a sandbox, as ID:PATH")
+			}
+			return g.client.Call(cmd.Context(), http.MethodDelete, file.route("recursive", strconv.FormatBool(recursive)), nil, nil)
+		},
+	}
+	cmd.Flags().BoolVarP(&recursive, "recursive", "r", false, "delete a folder with all that is in it")
+	return cmd
+}
+
 // remotePath is a clean path below the workspace or the home. The folder itself is ".".
 type remotePath struct {
 	sandbox, name string

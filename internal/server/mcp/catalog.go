@@ -80,6 +80,8 @@ func (t *tools) workTools() []tool {
 			description: "Create or overwrite a text file in a kept sandbox, with any folders above it."},
 		{name: "edit_file", do: t.editFile, arguments: []string{"sandbox", "path", "old", "new"}, required: 4,
 			description: "Replace an exact text in a kept sandbox's file. It must occur exactly once."},
+		{name: "delete_file", do: t.deleteFile, arguments: []string{"sandbox", "path"}, required: 2,
+			description: "Delete a file, or a folder with all in it, in a kept sandbox. It works on a full disk, where no command starts."},
 		{name: "call_port", do: t.callPort, arguments: []string{"sandbox", "port", "path", "method", "headers", "body", "wait", "preview"}, required: 2,
 			description: "Send an HTTP request or a WebSocket message to a server in a kept sandbox, and get its answer.",
 			meanings: map[string]string{"path": "The path and query. The default is /.",

@@ -53,6 +53,12 @@ func (t *tools) editFile(ctx context.Context, in *arguments) (*sdk.CallToolResul
 	})
 }
 
+func (t *tools) deleteFile(ctx context.Context, in *arguments) (*sdk.CallToolResult, error) {
+	return t.change(ctx, in, func(files *sandboxes.Files, path string) (*sdk.CallToolResult, error) {
+		return answer("Deleted."), files.Remove(ctx, path, true)
+	})
+}
+
 // statRegular refuses a link, since a write would replace the link and leave its target as it was.
 func statRegular(ctx context.Context, files *sandboxes.Files, path string) (sandbox.FileInfo, error) {
 	info, err := files.Stat(ctx, path)
