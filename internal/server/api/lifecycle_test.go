@@ -20,6 +20,7 @@ import (
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/server/api"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -149,6 +150,7 @@ func TestOnlyRetentionOrADeletionRemovesADisk(t *testing.T) {
 		must(t, os.Rename(filepath.Join(o.Home, "disks", kept.id), filepath.Join(o.Home, "aside")))
 		_, kept = kept.restart(t, s, o)
 		kept.want(503, "POST /runs", apitest.Code("1"), "is missing")
+		kept.want(503, "POST /snapshots", "", "is missing")
 		kept.Call(204, "DELETE ", "")
 	})
 }
@@ -292,6 +294,20 @@ func TestASnapshotBelongsToItsToken(t *testing.T) {
 		must(t, st.Write(t.Context(), func(tx *store.Tx) error { return tx.DropBlobs(t.Context(), damaged) }))
 		root.want(200, "POST /v1/audit/verify", "", "the snapshot "+damaged+" was changed")
 	})
+}
+
+func TestASnapshotThatStartsItsSandboxNeedsOnePlace(t *testing.T) {
+	t.Parallel()
+	o := diskOptions(t)
+	o.Capacity = admission.Capacity{Sandboxes: 1, Queue: 4, Wait: 5 * time.Second}
+	s := serve(t, o)
+	b := keep(s.Client, persistent)
+	s, b = b.restart(t, s, o)
+	row, err := s.store.Sandbox(t.Context(), b.id)
+	must(t, err)
+	row.Stored.Ready = false // as after a restore
+	must(t, s.store.Write(t.Context(), func(tx *store.Tx) error { return tx.SaveSandbox(t.Context(), row) }))
+	b.snapshot()
 }
 
 func TestAFullQuotaNamesItsSetting(t *testing.T) {

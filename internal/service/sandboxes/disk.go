@@ -141,8 +141,8 @@ func (s *Service) bootOnDisk(k *instance, req sandbox.Request) (*sandbox.Kept, e
 	limit := s.diskLimit(total, k.saved)
 	req.Disk = &sandbox.Disk{Path: s.diskPath(id), MaxBytes: limit.Bytes, MaxFiles: limit.Files, Reserve: int64(s.bounds.Reserve)}
 	if disk.Ready {
-		if _, err := os.Stat(req.Disk.Path); err != nil { // an empty one would pass for the sandbox
-			return nil, &sandbox.RefusedError{Cause: "the folder of sandbox " + id + " is missing from " + disksFolder + " in GLOVEBOX_HOME", Fix: "put it back, or delete the sandbox"}
+		if err := s.checkFolder(id); err != nil { // an empty one would pass for the sandbox
+			return nil, err
 		}
 		return s.runner.Keep(ctx, req)
 	}
@@ -166,6 +166,14 @@ func (s *Service) bootOnDisk(k *instance, req sandbox.Request) (*sandbox.Kept, e
 		return nil, errors.Join(err, box.Close())
 	}
 	return box, nil
+}
+
+// checkFolder refuses a sandbox whose folder has been filled, and has since gone.
+func (s *Service) checkFolder(id string) error {
+	if _, err := os.Stat(s.diskPath(id)); err != nil {
+		return &sandbox.RefusedError{Cause: "the folder of sandbox " + id + " is missing from " + disksFolder + " in GLOVEBOX_HOME", Fix: "put it back, or delete the sandbox"}
+	}
+	return nil
 }
 
 // discard ends a persistent sandbox, and removes its files if they are here. The end is on

@@ -17,10 +17,11 @@ import (
 
 // Snapshot keeps a sandbox's workspace and home in the store. A persistent one that is paused or stopped stays so.
 func (s *Service) Snapshot(ctx context.Context, caller store.Caller, id string) (*store.Snapshot, error) {
-	write, err := s.archiver(ctx, caller, id)
+	write, release, err := s.archiver(ctx, caller, id)
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	s.balance(ctx, caller.ID)
 	total, err := s.store.Usage(ctx, caller.ID)
 	if err != nil {
@@ -70,24 +71,20 @@ func (s *Service) Snapshot(ctx context.Context, caller store.Caller, id string) 
 }
 
 // archiver returns what writes a sandbox's files as one archive: the host if the sandbox is at rest on a disk, or else the sandbox.
-func (s *Service) archiver(ctx context.Context, caller store.Caller, id string) (func(io.Writer) error, error) {
+// That one is started now, since a start takes a place of its own, and could wait in vain for the snapshot's.
+func (s *Service) archiver(ctx context.Context, caller store.Caller, id string) (write func(io.Writer) error, release func(), _ error) {
 	k, b, err := s.find(ctx, caller, id, false)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if b.Persistent && (k == nil && b.Stored.Ready || k != nil && k.isPaused()) {
-		return s.packer(id), nil
+		return s.packer(id), func() {}, s.checkFolder(id)
 	}
-	return func(w io.Writer) error { return s.export(ctx, caller, id, w) }, nil
-}
-
-func (s *Service) export(ctx context.Context, caller store.Caller, id string, w io.Writer) error {
 	lease, err := s.acquire(ctx, caller, id)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	defer lease.Release()
-	return lease.Explain(lease.Kept.Sandbox().Export(ctx, w))
+	return func(w io.Writer) error { return lease.Explain(lease.Kept.Sandbox().Export(ctx, w)) }, lease.Release, nil
 }
 
 // packer returns what writes a disk of this home as one archive.
