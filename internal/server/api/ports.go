@@ -50,6 +50,8 @@ func (s *Server) portHandler(r *http.Request) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Header.Del("Cookie") // so only a bearer token counts, which no browser adds by itself
 		s.Require(store.RoleRun, "http", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r, stop := s.untilRevoked(r)
+			defer stop()
 			port, err := parsePort(parts[2])
 			if err == nil {
 				err = s.proxyPort(w, r, id, port, path, ingress.API{Prefix: fmt.Sprintf("/v1/sandboxes/%s/ports/%d", id, port), Port: port})

@@ -13,10 +13,12 @@ import (
 	"net/textproto"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/record/token"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
 )
 
@@ -156,4 +158,25 @@ func TestPorts(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestRevokingATokenEndsItsConnections(t *testing.T) {
+	t.Parallel()
+	s := serve(t, options{Kept: keeping()})
+	b := keepSite(s.as("owner", store.RoleRun))
+	var sockets []*websocket.Conn
+	for _, route := range []string{"/ports/8000/", "/tunnels/8000"} {
+		socket, _, err := websocket.Dial(t.Context(), b.URL+route, bearer(b.Token)) //nolint:bodyclose // it is the socket
+		must(t, err)
+		defer socket.CloseNow() //nolint:errcheck // it may be closed already
+		sockets = append(sockets, socket)
+	}
+	must(t, token.Revoke(t.Context(), s.store, store.System(), "owner"))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	for _, socket := range sockets {
+		if _, err := io.Copy(io.Discard, websocket.NetConn(ctx, socket, websocket.MessageBinary)); ctx.Err() != nil {
+			t.Fatalf("the connection stayed open: %v", err)
+		}
+	}
 }

@@ -23,8 +23,6 @@ const (
 	// previewEntry is the one path of a preview's host that is ours.
 	previewEntry       = "/.glovebox/open"
 	defaultPreviewLife = time.Hour
-	// previewRecheck is how long a stream can outlast the token that made its link.
-	previewRecheck = 10 * time.Second
 	// maxPreviewCookies bounds the look-ups of one request. A script can add cookies of our name.
 	maxPreviewCookies = 4
 )
@@ -182,22 +180,11 @@ func (s *Server) authenticatePreview(r *http.Request, preview token.Preview) (_ 
 			return nil, nil, err
 		}
 		ctx, stop := context.WithDeadline(runs.WithCaller(r.Context(), maker.Caller("preview")), expires)
-		go s.watchPreview(ctx, stop, preview, cookie.Value)
+		go stopIfRevoked(ctx, stop, func() bool {
+			_, _, err := preview.Check(ctx, s.Store, cookie.Value)
+			return errors.Is(err, token.ErrNoPreview)
+		})
 		return ctx, stop, nil
 	}
 	return nil, nil, token.ErrNoPreview
-}
-
-// watchPreview calls stop if the link ceases to work before the context ends.
-func (s *Server) watchPreview(ctx context.Context, stop func(), preview token.Preview, secret string) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(previewRecheck):
-			if _, _, err := preview.Check(ctx, s.Store, secret); errors.Is(err, token.ErrNoPreview) {
-				stop()
-			}
-		}
-	}
 }

@@ -27,6 +27,8 @@ func (s *Server) openTunnel(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	r, stop := s.untilRevoked(r)
+	defer stop()
 	conn, err := s.dialPort(w, r, r.PathValue("id"), port)
 	if err != nil {
 		return err
