@@ -26,6 +26,9 @@ func TestTheManualsCodingProfileLoads(t *testing.T) {
 	if err != nil || profile.Policy.Limits.Timeout != 30*time.Minute || !slices.Contains(allow, "codeload.github.com:443") || strings.Contains(strings.Join(allow, ""), "@") {
 		t.Errorf("got %+v, %v", profile, err)
 	}
+	if room := int64(c.Server.MemoryBudget) / 4 * 3; room < profile.Policy.Limits.Memory {
+		t.Errorf("kept sandboxes may take %d bytes, which is too little for one of this profile", room)
+	}
 	if narrowed, err := egress.Narrow(allow, egress.Expand([]string{"@npm", "@npm"})); err != nil || len(narrowed) != 2 {
 		t.Errorf("asking for one of its presets gave %q, %v", narrowed, err)
 	}
