@@ -310,6 +310,22 @@ func TestASnapshotThatStartsItsSandboxNeedsOnePlace(t *testing.T) {
 	b.snapshot()
 }
 
+func TestACallLearnsThatADeletionCutItsStartOff(t *testing.T) {
+	t.Parallel()
+	o := diskOptions(t)
+	o.Capacity = admission.Capacity{Sandboxes: 1, Queue: 4, Wait: time.Minute}
+	s := serve(t, o)
+	b := keep(s.Client, persistent)
+	b.run("import os; os._exit(0)", "has stopped")
+	b.awaitStop()
+	defer keep(s.Client, "").occupy()()
+	var call sync.WaitGroup
+	defer call.Wait()
+	call.Go(func() { b.want(409, "POST /commands", `{"command": "true"}`, "it was deleted by") })
+	s.AwaitMetric("glovebox_queue_length 1")
+	b.Call(204, "DELETE ", "")
+}
+
 func TestAFullQuotaNamesItsSetting(t *testing.T) {
 	t.Parallel()
 	o := diskOptions(t)

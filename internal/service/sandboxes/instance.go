@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,7 +73,8 @@ func (s *Service) live(k *instance, req sandbox.Request, begin func(context.Cont
 		})
 	}
 	var network []sandbox.Connection
-	if k.startErr = s.explainQuota(err); err != nil {
+	if err != nil {
+		k.startErr = cmp.Or(k.ended(), s.explainQuota(err)) // a start that was cut off fails only as canceled
 		k.end(errNotStarted)
 		close(k.started)
 	} else {
