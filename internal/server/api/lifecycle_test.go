@@ -340,6 +340,7 @@ func TestAFullQuotaNamesItsSetting(t *testing.T) {
 	second.want(507, "PUT /files/b", strings.Repeat("x", 2<<20), "kept.token_size")
 	s.Call(204, "DELETE /v1/snapshots/"+id, "")
 	second.Call(204, "PUT /files/b", strings.Repeat("x", 2<<20))
+	apitest.Until(t, "the write to be measured", func() bool { return second.record().Disk.Bytes >= 2<<20 })
 	b.want(507, "POST /snapshots", "", "kept.token_size")
 
 	b.want(200, "POST /commands", `{"command": "mkdir d; touch d/{1..60}; sleep 50"}`, "kept.disk_files")
