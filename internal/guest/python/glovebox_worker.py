@@ -99,7 +99,7 @@ def serve() -> NoReturn:
     for fd in (JOBS, REPORTS, DONE):
         os.set_inheritable(fd, False)
     jobs = open(JOBS, "rb")
-    pid, known = os.getpid(), set(sys.modules)
+    pid, last_known = os.getpid(), next(reversed(sys.modules))
     module = type(sys)("__main__")
     harness = sys.modules["__main__"]  # kept alive: older Pythons clear a module's names with it
     sys.path.insert(0, "/workspace")
@@ -110,7 +110,7 @@ def serve() -> NoReturn:
             jobs.close()
         status = _run(module, os.fsdecode(path), code, params, bool(keep))
         if not keep or os.getpid() != pid:  # a forked child that ran off the end
-            _leave(module, status, known)
+            _leave(module, status, last_known)
             if os.getpid() == pid:  # sooner than the kernel could say, which first frees all our memory
                 say_done(status)
             os._exit(status)
@@ -202,7 +202,7 @@ def _flush(*streams: Any) -> None:
             pass  # closed, or replaced by something that is no stream
 
 
-def _leave(main: ModuleType, status: int, known: set[str]) -> None:
+def _leave(main: ModuleType, status: int, last_known: str) -> None:
     """Does what a script can observe of Python's exit.
 
     The rest, taking every imported module apart, is most of a pooled run's time.
@@ -216,7 +216,7 @@ def _leave(main: ModuleType, status: int, known: set[str]) -> None:
     _flush(sys.stdout, sys.stderr)
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     # Data goes first, and newest first, so that destructors still find the modules and functions they use.
-    for module in (main, *_own_modules(known)):
+    for module in (main, *_own_modules(last_known)):
         names = vars(module)
         for name in reversed(list(names)):
             if not (name.startswith("__") or callable(names[name]) or isinstance(names[name], type(sys))):
@@ -225,10 +225,15 @@ def _leave(main: ModuleType, status: int, known: set[str]) -> None:
     gc.collect()
 
 
-def _own_modules(known: set[str]) -> list[ModuleType]:
-    # Only plain modules: asking a lazy one for its names would load it.
-    modules = [module for name, module in list(sys.modules.items()) if name not in known and type(module) is type(sys)]
-    return [module for module in modules if str(vars(module).get("__file__")).startswith("/workspace/")]
+def _own_modules(last_known: str) -> list[ModuleType]:
+    """Looks only at those imported after that one: touching the others would copy the pages that they share with the init."""
+    modules = []
+    for name, module in reversed(sys.modules.items()):
+        if name == last_known:
+            break
+        if type(module) is type(sys):  # only plain modules: asking a lazy one for its names would load it
+            modules.append(module)
+    return [module for module in reversed(modules) if str(vars(module).get("__file__")).startswith("/workspace/")]
 
 
 if __name__ == "__main__":  # a fresh interpreter, for variables that Python reads only as it starts
