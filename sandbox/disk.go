@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -77,6 +78,10 @@ func (s *Sandbox) DiskErr() error {
 	return s.disk.checkRoom(0)
 }
 
+// CheckDiskRoom returns a *DiskFullError unless the Disk, if there is one, can take so many more bytes.
+// Every write checks that by itself; this is for a caller who has something to do first.
+func (s *Sandbox) CheckDiskRoom(bytes int64) error { return s.disk.admit(bytes) }
+
 // SetDiskLimit changes the bounds of the Disk, if there is one. Under a bound
 // that is already passed, processes go on until they take more.
 func (s *Sandbox) SetDiskLimit(maxBytes, maxFiles int64) {
@@ -125,5 +130,5 @@ func (s *Sandbox) admitCell(ctx context.Context, allowed time.Duration, result *
 		result.Warnings = append(result.Warnings, "the disk was full, so the sandbox's processes were killed and its variables lost")
 		s.startHarness(guest.Python(s.launch.packages.path, nil), s.environment(nil))
 	}
-	return s.awaitPython(ctx, allowed) // also for one that a canceled call has started
+	return cmp.Or(s.awaitPython(ctx, allowed), s.DiskErr()) // also for one that a canceled call has started
 }

@@ -238,6 +238,32 @@ func TestSandboxCannotTakeTheReserve(t *testing.T) {
 	})
 }
 
+func TestFilesStayWithinReachWhileOthersFillTheFilesystem(t *testing.T) {
+	eachWithDisk(t, func(t *testing.T, runner *sandbox.Runner, req sandbox.Request) {
+		small := mountForTest(t, "tmpfs", "size=320m")
+		req.Disk.Path, req.Disk.Reserve = small+"/disk", 1<<30
+		other, err := os.Create(small + "/other")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer other.Close()
+		go func() { // each drop in free space kills what runs, even a Python that is still starting
+			for ; ; time.Sleep(time.Millisecond) {
+				if _, err := other.Write(make([]byte, 4096)); err != nil {
+					return
+				}
+			}
+		}()
+		for range 3 {
+			_, s := keepOnDisk(t, runner, req)
+			if _, err := s.ReadDir(t.Context(), "/workspace"); err != nil {
+				t.Error(err)
+			}
+			s.Close()
+		}
+	})
+}
+
 func TestRootIsRefusedADiskWithoutIDMappedMounts(t *testing.T) {
 	disk := &sandbox.Disk{Path: mountForTest(t, "ramfs", "") + "/disk", MaxBytes: 1 << 20, MaxFiles: 10}
 	_, err := sandboxtest.Runner(t).Open(t.Context(), sandbox.Request{Policy: sandbox.Standard(), Disk: disk})

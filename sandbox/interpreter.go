@@ -98,6 +98,8 @@ func (s *Sandbox) awaitPython(ctx context.Context, allowed time.Duration) error 
 		return errNoMemory
 	} else if err != nil {
 		return s.explain(err)
+	} else if s.disk.killCount() != in.diskKills {
+		return nil // the files must stay within reach, and a cell starts Python again once there is room
 	}
 	lines := strings.Split(strings.TrimSpace(complaint.String()), "\n")
 	return &RefusedError{

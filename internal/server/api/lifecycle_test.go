@@ -334,7 +334,11 @@ func TestAFullQuotaNamesItsSetting(t *testing.T) {
 	root, b, second := box{Client: s.Client}, keep(s.Client, persistent), keep(s.Client, persistent)
 	root.want(507, "POST /v1/sandboxes", persistent, "kept.disks_per_token")
 	b.Call(204, "PUT /files/a", strings.Repeat("x", 3<<20))
+	before, _ := s.Call(200, "GET /v1/runs", "")
 	b.want(507, "PUT /files/b", strings.Repeat("x", 2<<20), "kept.disk_size")
+	if after, _ := s.Call(200, "GET /v1/runs", ""); after != before {
+		t.Errorf("a file that was refused is in the record: %s", after)
+	}
 	id := b.snapshot()
 	second.want(507, "POST /snapshots", "", "kept.snapshots_per_token")
 	second.want(507, "PUT /files/b", strings.Repeat("x", 2<<20), "kept.token_size")

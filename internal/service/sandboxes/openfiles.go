@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -195,6 +196,9 @@ const defaultMode fs.FileMode = 0o644
 // Put stores files in the workspace. It is a run of no code, so that the record holds them as it does any input.
 func (f *Files) Put(ctx context.Context, files []sandbox.File) error {
 	return f.do(ctx, "", func(ctx context.Context, _ string) error {
+		if err := f.checkRoom(files); err != nil {
+			return err
+		}
 		return f.service.runs.Upload(ctx, f.caller, files, f.lease.Shared, f.box.Provenance(), func(ctx context.Context) error {
 			for _, file := range files {
 				if err := f.store(ctx, file.Path, defaultMode, file); err != nil {
@@ -204,6 +208,18 @@ func (f *Files) Put(ctx context.Context, files []sandbox.File) error {
 			return nil
 		})
 	})
+}
+
+// checkRoom keeps files that a disk would refuse out of the record, which they could otherwise fill.
+func (f *Files) checkRoom(files []sandbox.File) error {
+	if !f.lease.instance.record.Persistent {
+		return nil
+	}
+	var size int64
+	for _, file := range files {
+		size += file.Len()
+	}
+	return cmp.Or(f.box.CheckDiskRoom(size), f.service.checkReserve(2*size)) // the record has a copy
 }
 
 func (f *Files) store(ctx context.Context, at string, mode fs.FileMode, file sandbox.File) error {
