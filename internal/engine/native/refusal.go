@@ -56,7 +56,7 @@ func explain(launch engine.Spec) func(string) error {
 		switch {
 		case step == child.NoProgram:
 			return engine.NoProgramError{RefusedError: &spec.RefusedError{
-				Cause: fmt.Sprintf("the image %s has no %s, which every sandbox needs", launch.Image.Name, launch.Argv[0]),
+				Cause: fmt.Sprintf("the image %s has no %s", launch.Image.Name, launch.Argv[0]),
 				Fix:   "install it with the system's package manager, or name an image that has it with --image",
 			}}
 		case denied && appArmorRestricts():
