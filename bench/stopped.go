@@ -3,7 +3,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -13,17 +12,6 @@ import (
 )
 
 func init() { suites["stopped"], suites["idle"] = stoppedSandbox, idleSandboxes }
-
-// createPersistent returns the path of a new persistent sandbox.
-func (s *server) createPersistent() (string, error) {
-	text, err := s.call("POST /v1/sandboxes", `{"persistent": true}`, "sbx_")
-	if err != nil {
-		return "", err
-	}
-	var created struct{ ID string }
-	err = json.Unmarshal([]byte(text), &created)
-	return "/v1/sandboxes/" + created.ID, err
-}
 
 // stopSandbox ends a persistent sandbox's interpreter, and returns once the sandbox has stopped.
 func (s *server) stopSandbox(path string) error {
@@ -40,7 +28,7 @@ func stoppedSandbox(b *bench) error {
 		return err
 	}
 	defer s.stop()
-	path, err := s.createPersistent()
+	path, err := s.persistentSandbox()
 	if err != nil {
 		return err
 	}
@@ -85,7 +73,7 @@ func idleSandboxes(b *bench) error {
 	report("none")
 	paths := make([]string, n)
 	for i := range paths {
-		if paths[i], err = s.createPersistent(); err != nil {
+		if paths[i], err = s.persistentSandbox(); err != nil {
 			return err
 		}
 		if _, err := s.call("POST "+paths[i]+"/commands", `{"command": "echo 42 | tee a"}`, `"stdout":"42\n"`); err != nil {
