@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 )
 
 // A frame is a kind (1 byte), the number of a stream (4), a length (4) and a
@@ -70,9 +71,26 @@ func readFrame(from io.Reader, limit uint32) (frame, error) {
 	if size > limit {
 		return frame{}, protocolError("a frame of %d bytes", size)
 	}
-	f := frame{header[0], binary.BigEndian.Uint32(header[1:]), make([]byte, size)}
+	f := frame{header[0], binary.BigEndian.Uint32(header[1:]), newPayload(size)}
 	_, err := io.ReadFull(from, f.payload)
 	return f, err
+}
+
+// fullPayloads has buffers that were read out. Without it a download spends much of its time collecting garbage.
+var fullPayloads = sync.Pool{New: func() any { return new([chunkSize]byte) }}
+
+func newPayload(size uint32) []byte {
+	if size == chunkSize {
+		return fullPayloads.Get().(*[chunkSize]byte)[:]
+	}
+	return make([]byte, size)
+}
+
+// recycle takes a payload that nothing refers to any more.
+func recycle(payload []byte) {
+	if len(payload) == chunkSize {
+		fullPayloads.Put((*[chunkSize]byte)(payload))
+	}
 }
 
 func appendField[T string | []byte](data []byte, field T) []byte {

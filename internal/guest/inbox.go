@@ -13,7 +13,8 @@ type Inbox struct {
 
 type chunk struct {
 	from *Stream
-	data []byte
+	// data is what is left of payload.
+	data, payload []byte
 }
 
 // NewInbox returns an inbox for outputs of this session.
@@ -30,6 +31,20 @@ func (in *Inbox) take() chunk {
 	in.chunks, in.taken = in.chunks[1:], in.taken+1
 	first.from.credit(len(first.data) + overhead)
 	return first
+}
+
+// read moves as much as fits to p, from an inbox that one stream has to itself.
+func (in *Inbox) read(p []byte) (n int) {
+	for n < len(p) && len(in.chunks) > 0 {
+		first := &in.chunks[0]
+		copied := copy(p[n:], first.data)
+		first.data, n = first.data[copied:], n+copied
+		first.from.credit(copied)
+		if len(first.data) == 0 {
+			recycle(in.take().payload)
+		}
+	}
+	return n
 }
 
 // Relay hands each chunk to deliver, from a goroutine of its own. Calling stop

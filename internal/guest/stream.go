@@ -44,7 +44,7 @@ func (c *Stream) receive(f frame) error {
 			return protocolError("data that was not asked for")
 		}
 		c.receiveWindow -= len(f.payload) + overhead
-		c.inbox.add(chunk{c, f.payload})
+		c.inbox.add(chunk{c, f.payload, f.payload})
 	case frameCredit:
 		if len(f.payload) != 4 || int64(binary.BigEndian.Uint32(f.payload)) > int64(window-c.sendWindow) {
 			return protocolError("credit for data that was not sent")
@@ -97,14 +97,7 @@ func (c *Stream) Read(p []byte) (int, error) {
 		case c.readDeadline.passed():
 			return 0, os.ErrDeadlineExceeded
 		case len(in.chunks) > 0:
-			first := &in.chunks[0]
-			n := copy(p, first.data)
-			first.data = first.data[n:]
-			c.credit(n)
-			if len(first.data) == 0 {
-				in.take()
-			}
-			return n, nil
+			return in.read(p), nil
 		case c.finishReceived:
 			return 0, io.EOF
 		case c.err != nil:

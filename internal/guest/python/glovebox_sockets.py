@@ -34,6 +34,13 @@ class Connection(Channel):
         finally:
             sock.detach()
 
+    def read(self) -> bool:
+        """Fills the window in one turn, so that a download takes fewer rounds of the loop and wakes the supervisor less."""
+        more = first = super().read()
+        while more and self.open and self.window > 0:
+            more = super().read()
+        return first
+
     def shut_down(self) -> None:
         self.with_socket(lambda sock, module: sock.shutdown(module.SHUT_WR))
 

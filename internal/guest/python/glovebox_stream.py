@@ -19,6 +19,7 @@ HEADER = 9
 CHUNK = 65536
 WINDOW = 4 * CHUNK
 OVERHEAD = 64
+MOST_BUFFERS = 1024  # what one writev takes
 
 streams: dict[int, Stream] = {}
 # What to call when a descriptor is ready. All of them are non-blocking, because
@@ -35,15 +36,17 @@ _outgoing: list[bytes] = []
 
 
 def send(kind: int, number: int, payload: bytes = b"") -> None:
-    _outgoing.append(bytes([kind]) + number.to_bytes(4, "big") + len(payload).to_bytes(4, "big") + payload)
+    _outgoing.extend((bytes([kind]) + number.to_bytes(4, "big") + len(payload).to_bytes(4, "big"), payload))
 
 
 def flush() -> None:
     """Blocks only briefly: the supervisor always reads."""
-    data = b"".join(_outgoing)
-    _outgoing.clear()
-    while data:
-        data = data[os.write(1, data) :]
+    while _outgoing:
+        batch = _outgoing[:MOST_BUFFERS]
+        del _outgoing[:MOST_BUFFERS]
+        written = os.writev(1, batch)
+        if written < sum(map(len, batch)):  # a signal came
+            _outgoing.insert(0, b"".join(batch)[written:])
 
 
 def refuse(number: int, error: OSError) -> None:
