@@ -239,6 +239,7 @@ func (d *diskWatch) admit(size int64) error {
 	if d.overLimit(size) != nil { // files may have been removed since
 		d.mu.Unlock()
 		d.walk(false)
+		d.walk(true) // which does nothing, unless an alarm has cut that one short
 		d.mu.Lock()
 	}
 	if err := d.checkRoom(size); err != nil {
