@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -33,7 +34,7 @@ func holdings(folders ...string) map[string][]string {
 		held["processes"] = append(held["processes"], strings.Fields(string(children))...)
 	}
 	descriptors, _ := os.ReadDir("/proc/self/fd")
-	held["descriptors"] = []string{fmt.Sprint(len(descriptors))}
+	held["descriptors"] = slices.Repeat([]string{"one"}, len(descriptors))
 	mounts, _ := os.ReadFile("/proc/self/mounts")
 	for line := range strings.Lines(string(mounts)) {
 		if strings.HasPrefix(line, "root ") || strings.HasPrefix(line, "scratch ") {
@@ -49,6 +50,14 @@ func holdings(folders ...string) map[string][]string {
 		})
 	}
 	return held
+}
+
+// leftBehind compares two holdings. Descriptors may be fewer, since the garbage collector closes those of earlier tests.
+func leftBehind(before, now map[string][]string) string {
+	if len(now["descriptors"]) < len(before["descriptors"]) {
+		now["descriptors"] = before["descriptors"]
+	}
+	return cmp.Diff(before, now)
 }
 
 func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
@@ -85,7 +94,7 @@ func TestAThousandRunsLeaveNothingBehind(t *testing.T) {
 	if err := errors.Join(runs.Wait(), runner.Close()); err != nil {
 		t.Error(err)
 	}
-	if diff := cmp.Diff(before, holdings(home, temp)); diff != "" {
+	if diff := leftBehind(before, holdings(home, temp)); diff != "" {
 		t.Errorf("left behind:\n%s", diff)
 	}
 	if now := runtime.NumGoroutine(); now > goroutines+20 { // the last few may be on their way out
@@ -141,7 +150,7 @@ func TestAbandonedStreamsLeaveNothingOnTheHost(t *testing.T) {
 		before, goroutines := holdings(), runtime.NumGoroutine()
 		round(2)
 		for deadline := time.Now().Add(hangAfter); ; time.Sleep(10 * time.Millisecond) {
-			diff, now := cmp.Diff(before, holdings()), runtime.NumGoroutine()
+			diff, now := leftBehind(before, holdings()), runtime.NumGoroutine()
 			if diff == "" && now <= goroutines {
 				break
 			} else if time.Now().After(deadline) {

@@ -63,6 +63,8 @@ signal.sigwait([signal.SIGWINCH]); print(*os.get_terminal_size())`)))
 		}
 		d.say("sh -c 'echo up$0; exec sed -u s/^/got-/' 1\r")
 		d.expect("up1")
+		d.say("first\r")
+		d.expect("got-first") // so that the key does not come during the exec
 		d.say("\x1a")
 		d.expect("Stopped")
 		d.expect("ready> ")

@@ -204,6 +204,12 @@ func (s *site) got() []string {
 	return slices.Clone(s.bodies)
 }
 
+func (s *site) gotKeys() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.keys)
+}
+
 func (s *site) want(t testing.TB, bodies ...string) {
 	t.Helper()
 	if got := s.got(); !slices.Equal(got, bodies) {

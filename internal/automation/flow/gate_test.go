@@ -27,8 +27,8 @@ func TestAGatedRequestIsSentAsShownAndOnlyAfterApproval(t *testing.T) {
 	r.must(json.Unmarshal(a.Action, &shown))
 	s.want(t)
 	r.want(r.decide(result, approval.Approve, ""), StatusSuccess, `"decision":"accepted"`, `"status":200`)
-	if s.want(t, shown.Body); s.keys[0] == "" || !strings.Contains(string(a.Action), s.keys[0]) {
-		t.Errorf("the key %q is not the one in %s", s.keys[0], a.Action)
+	if s.want(t, shown.Body); s.gotKeys()[0] == "" || !strings.Contains(string(a.Action), s.gotKeys()[0]) {
+		t.Errorf("the key %q is not the one in %s", s.gotKeys()[0], a.Action)
 	}
 }
 
@@ -95,8 +95,8 @@ func TestOneApprovalCoversAList(t *testing.T) {
 			}
 			s.want(t)
 			r.want(r.decide(result, approval.Approve, ""), StatusSuccess)
-			if keys := slices.Compact(s.keys); len(s.got()) != 3 || len(keys) != 3 || keys[0] == "" {
-				t.Errorf("sent %q with the keys %q", s.got(), s.keys)
+			if keys := slices.Compact(s.gotKeys()); len(s.got()) != 3 || len(keys) != 3 || keys[0] == "" {
+				t.Errorf("sent %q with the keys %q", s.got(), s.gotKeys())
 			}
 		})
 	}
@@ -134,7 +134,7 @@ func TestAGatedRequestIsRetriedOnlyWhenItsOutcomeIsKnown(t *testing.T) {
 		r, s := newRig(t), newSite(t, c.answer)
 		result := r.run("", "ok approval", request("read", "curl "+s.URL, ""), request("pay", "curl -L "+s.URL+" -d x", retrying), "ok > read > pay")
 		r.want(r.decide(result, approval.Approve, ""), StatusError, name)
-		if keys := s.keys[1:]; len(keys) != c.sent || keys[0] == "" || keys[0] != keys[len(keys)-1] {
+		if keys := s.gotKeys()[1:]; len(keys) != c.sent || keys[0] == "" || keys[0] != keys[len(keys)-1] {
 			t.Errorf("%s: sent with the keys %q", name, keys)
 		}
 	}
@@ -243,7 +243,7 @@ func TestAChildBehindAGateDoesNotSendTwice(t *testing.T) {
 	r.save("child", request("pay", "curl "+s.URL+" -d x", `, "retryEnabled": true, "retryWaitSeconds": 0`))
 	result := r.run("", "ok approval", `e execute {"executeWorkflowId": "child"}`, "ok > e")
 	r.want(r.decide(result, approval.Approve, ""), StatusSuccess, "may have arrived")
-	if s.want(t, "x"); s.keys[0] == "" {
+	if s.want(t, "x"); s.gotKeys()[0] == "" {
 		t.Error("the request had no Idempotency-Key")
 	}
 }

@@ -24,5 +24,6 @@ func main() {
 	if err != nil {
 		panic(err)
 	}
-	io.Copy(conn, conn)
+	// Hiding the types keeps Go from splice(2), with which Debian 12's runsc garbles the bytes.
+	io.Copy(struct{ io.Writer }{conn}, struct{ io.Reader }{conn})
 }
