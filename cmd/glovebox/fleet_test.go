@@ -91,11 +91,18 @@ func TestThreeServersLoseNoRunAndRepeatNoActionWhenOneIsKilled(t *testing.T) {
 		approval := apitest.JSON[store.Run](app(i+1), 200, "GET /v1/runs/"+id, "").Approval
 		servers[(i+2)%3].Call(200, "POST /v1/approvals/"+approval+"/approve", "")
 	}
+	// A plain run that got a place could end before the kill.
+	apitest.Until(t, "every place to wait for the outside", func() bool {
+		waiting := 0
+		for i := range gated {
+			waiting += world.count(fmt.Sprint("/", i))
+		}
+		return waiting == 6
+	})
 	for i := range 30 {
 		plain = append(plain, app(i).Start("open('out.txt', 'w').write('42')"))
 	}
 	doomed.AwaitMetric("glovebox_sandboxes_running 2")
-	doomed.awaitRunning(6)
 	_ = doomed.stop(syscall.SIGKILL)
 	world.open()
 
