@@ -156,7 +156,7 @@ func (a *Agent) save() error {
 
 func (s *State) size() (n int) {
 	for _, m := range s.Messages {
-		n += len(m.Content) + len(m.Reasoning) + len(m.ReasoningContent)
+		n += len(m.Content) + len(m.Reasoning) + len(m.ReasoningContent) + len(m.ReasoningDetails)
 		for _, c := range m.ToolCalls {
 			n += len(c.ID) + len(c.Function.Name) + len(c.Function.Arguments) + len(c.Extra)
 		}

@@ -54,17 +54,22 @@ func TestALoopGoesOnFromItsSavedState(t *testing.T) {
 
 func TestABadModelFailsCleanly(t *testing.T) {
 	loop, busy := modeltest.Call("run_code", "{}"), modeltest.Fail(503, "busy")
+	half := modeltest.Raw(`{"choices": [{"finish_reason": "error", "message": {"content": "half"}}]}`)
 	for want, script := range map[string][]modeltest.Reply{
-		"not a chat completion":   {modeltest.Raw("<html>")},
-		`completion: "{\"choices`: {modeltest.Raw(`{"choices": []}`)},
-		"the reply is empty":      {modeltest.Say(" ")},
-		`refused: "I cannot"`:     {modeltest.Raw(`{"choices": [{"message": {"content": null, "refusal": "I cannot"}}]}`)},
-		"larger than 4 MiB":       {modeltest.Say(strings.Repeat("x", 5<<20))},
-		"more than 32 tool calls": {modeltest.Call(slices.Repeat([]any{"run_code", "{}"}, 33)...)},
-		"after 3 turns":           {loop, loop, loop},
-		`"busy" (3 attempts)`:     {busy, busy, busy},
-		`"bad [key]"; check GLOV`: {modeltest.Fail(401, "bad "+modeltest.Key)},
-		"does not support tools":  {modeltest.Fail(400, "small does not support tools")},
+		"not a chat completion":         {modeltest.Raw("<html>")},
+		`completion: "{\"choices`:       {modeltest.Raw(`{"choices": []}`)},
+		"the reply is empty":            {modeltest.Say(" ")},
+		`refused: "I cannot"`:           {modeltest.Raw(`{"choices": [{"message": {"content": null, "refusal": "I cannot"}}]}`)},
+		"larger than 4 MiB":             {modeltest.Say(strings.Repeat("x", 5<<20))},
+		"more than 32 tool calls":       {modeltest.Call(slices.Repeat([]any{"run_code", "{}"}, 33)...)},
+		"after 3 turns":                 {loop, loop, loop},
+		`"busy" (3 attempts)`:           {busy, busy, busy},
+		`"bad [key]"; check GLOV`:       {modeltest.Fail(401, "bad "+modeltest.Key)},
+		"does not support tools":        {modeltest.Fail(400, "small does not support tools")},
+		`error: too long"`:              {answering(400, `{"error": {"message": "Provider returned error", "metadata": {"raw": "{\"error\": {\"message\": \"too long\"}}"}}}`)},
+		`402: "no credit"`:              {modeltest.Raw(`{"error": {"code": 402, "message": "no credit"}, "choices": [{"message": {"content": "half"}}]}`)},
+		"before it had finished":        {half, half, half},
+		`"quota"; it asks to wait 2m0s`: {answering(429, `[{"error": {"code": 429, "message": "quota", "details": [{}, {"retryDelay": "120s"}]}}]`)},
 		"answered 307": {func(w http.ResponseWriter, _ *modeltest.Request) {
 			w.Header().Set("Location", "/v1/chat/completions")
 			w.WriteHeader(http.StatusTemporaryRedirect)
@@ -127,10 +132,20 @@ func TestReasoningGivesWayToTools(t *testing.T) {
 }
 
 func TestReasoningGoesBackWithItsCalls(t *testing.T) {
-	a, model := scripted(t, modeltest.Raw(`{"choices": [{"message": {"reasoning": "so", "refusal": null,
+	a, model := scripted(t, modeltest.Raw(`{"choices": [{"message": {"reasoning": "so", "reasoning_details": [{"signature":"s"}], "refusal": null,
 		"tool_calls": [{"id": "a", "function": {"name": "run_code", "arguments": "{}"}}]}}]}`), modeltest.Fail(408, "timeout"), modeltest.Say("done"))
 	if _, err := a.Run(t.Context(), a.Start("", "q")); err != nil || model.Requests()[2].Messages[1].Reasoning != "so" {
 		t.Fatal(err, model.Requests())
+	}
+	if details := model.Requests()[2].Messages[1].ReasoningDetails; string(details) != `[{"signature":"s"}]` {
+		t.Errorf("the details went back as %s", details)
+	}
+}
+
+func answering(status int, body string) modeltest.Reply {
+	return func(w http.ResponseWriter, _ *modeltest.Request) {
+		w.WriteHeader(status)
+		_, _ = w.Write([]byte(body))
 	}
 }
 

@@ -53,7 +53,7 @@ func (e *Endpoint) address() (*url.URL, error) {
 	return u, nil
 }
 
-// statusError is an answer other than 200.
+// statusError is an answer other than 200, or a failure that came with one.
 type statusError struct {
 	status     int
 	message    string
@@ -136,16 +136,17 @@ func (e *Endpoint) postOnce(ctx context.Context, data []byte) ([]byte, error) {
 	case len(e.Key) >= 16: // shorter ones are stand-ins such as "ollama", and ordinary words
 		body = bytes.ReplaceAll(body, []byte(e.Key), []byte("[key]"))
 	}
-	if response.StatusCode != http.StatusOK {
-		return nil, e.refusal(response, body)
+	if fault := readFault(body); fault != nil || response.StatusCode != http.StatusOK {
+		return nil, e.refusal(response, body, cmp.Or(fault, &serverFault{}))
 	}
 	return body, nil
 }
 
-func (e *Endpoint) refusal(response *http.Response, body []byte) error {
-	var parsed struct{ Error struct{ Message string } }
-	_ = json.Unmarshal(body, &parsed) // any other shape is shown as it is
-	err := &statusError{response.StatusCode, cmp.Or(parsed.Error.Message, strings.TrimSpace(string(body))), -1}
+func (e *Endpoint) refusal(response *http.Response, body []byte, fault *serverFault) error {
+	err := &statusError{response.StatusCode, cmp.Or(fault.text(), strings.TrimSpace(string(body))), fault.retryDelay()}
+	if err.status == http.StatusOK {
+		err.status = fault.status()
+	}
 	if len(e.Key) >= 8 {
 		err.message = strings.ReplaceAll(err.message, e.Key, "[key]")
 	}

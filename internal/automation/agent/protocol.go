@@ -37,6 +37,8 @@ type message struct {
 	// name that they gave it. Ollama and vLLM use the first, and an older vLLM the second.
 	Reasoning        content `json:"reasoning,omitempty"`
 	ReasoningContent content `json:"reasoning_content,omitempty"`
+	// OpenRouter wants these back exactly as they came, signatures and all.
+	ReasoningDetails json.RawMessage `json:"reasoning_details,omitempty"`
 }
 
 type toolCall struct {

@@ -32,10 +32,11 @@ type Request struct {
 
 // Message is one message of a request.
 type Message struct {
-	Role, Content string
-	Reasoning     string
-	ToolCallID    string `json:"tool_call_id"`
-	ToolCalls     []struct {
+	Role, Content    string
+	Reasoning        string
+	ReasoningDetails json.RawMessage `json:"reasoning_details"`
+	ToolCallID       string          `json:"tool_call_id"`
+	ToolCalls        []struct {
 		ID, Type string
 		Function struct{ Name, Arguments string }
 	} `json:"tool_calls"`
