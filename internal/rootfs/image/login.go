@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -39,8 +41,11 @@ func findLogin(repository name.Repository) (login authn.AuthConfig, helper strin
 			return login, "", err
 		}
 		logins := map[string]authn.AuthConfig{}
-		for key, login := range config.Auths {
-			logins[loginScope(key)] = login
+		for _, key := range slices.Sorted(maps.Keys(config.Auths)) { // so that of two for one place, the same always wins
+			// A login by browser also stores these two, which are for Docker's own services and no registry.
+			if !strings.HasSuffix(key, "/v1/access-token") && !strings.HasSuffix(key, "/v1/refresh-token") {
+				logins[loginScope(key)] = config.Auths[key]
+			}
 		}
 		// Podman also keeps logins for a part of a registry. The narrowest wins.
 		for scope := repository.Name(); scope != "."; scope = path.Dir(scope) {

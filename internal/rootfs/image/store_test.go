@@ -277,10 +277,12 @@ func TestLoginsComeFromFilesAndNoHelperRuns(t *testing.T) {
 	for name, c := range map[string]struct{ variable, file, content, refusal string }{
 		"docker":           {"DOCKER_CONFIG", "config.json", login(registry.Host), ""},
 		"saved by notepad": {"DOCKER_CONFIG", "config.json", "\xef\xbb\xbf" + login("https://"+registry.Host+"/v1/") + "\r\n", ""},
-		"podman":           {"XDG_RUNTIME_DIR", "containers/auth.json", login(registry.Host + "/team"), ""},
-		"another's scope":  {"XDG_RUNTIME_DIR", "containers/auth.json", login(registry.Host + "/other"), "docker login"},
-		"helper":           {"DOCKER_CONFIG", "config.json", `{"credsStore": "desktop", "auths": {"` + registry.Host + `": {}}}`, "does not run docker-credential-desktop"},
-		"broken":           {"DOCKER_CONFIG", "config.json", `{"auths": `, "config.json is not"},
+		"by browser": {"DOCKER_CONFIG", "config.json", strings.Replace(login("https://"+registry.Host+"/v1/"), `{"auths": {`, fmt.Sprintf(
+			`{"auths": {"https://%s/v1/access-token": {"auth": "YTpi"}, "https://%[1]s/v1/refresh-token": {"auth": "YTpi"}, `, registry.Host), 1), ""},
+		"podman":          {"XDG_RUNTIME_DIR", "containers/auth.json", login(registry.Host + "/team"), ""},
+		"another's scope": {"XDG_RUNTIME_DIR", "containers/auth.json", login(registry.Host + "/other"), "docker login"},
+		"helper":          {"DOCKER_CONFIG", "config.json", `{"credsStore": "desktop", "auths": {"` + registry.Host + `": {}}}`, "does not run docker-credential-desktop"},
+		"broken":          {"DOCKER_CONFIG", "config.json", `{"auths": `, "config.json is not"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
