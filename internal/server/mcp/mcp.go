@@ -84,6 +84,7 @@ func (t *tools) server() *sdk.Server {
 			if err != nil {
 				result = t.failure(err)
 			}
+			fitImages(result)
 			for _, warning := range in.warnings {
 				result.Content = append(result.Content, text("Warning: "+warning)...)
 			}
