@@ -67,6 +67,8 @@ type diskWatch struct {
 	// full ends, with a *DiskFullError, at the next kill.
 	full    context.Context
 	endFull context.CancelCauseFunc
+	// admitted adds up the writes that admit has let pass since it last walked, which no walk may have seen yet.
+	admitted int64
 }
 
 func (s *Sandbox) watchDisk(disk *Disk) {
@@ -236,7 +238,8 @@ func (d *diskWatch) admit(size int64) error {
 	d.catchUp()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.overLimit(size) != nil { // files may have been removed since
+	if d.overLimit(d.admitted+size) != nil { // files may have been written or removed since
+		d.admitted = 0
 		d.mu.Unlock()
 		d.walk(false)
 		d.walk(true) // which does nothing, unless an alarm has cut that one short
@@ -245,7 +248,7 @@ func (d *diskWatch) admit(size int64) error {
 	if err := d.checkRoom(size); err != nil {
 		return err
 	}
-	d.killsInARow, d.fallenLow = 0, volume.Usage{}
+	d.killsInARow, d.fallenLow, d.admitted = 0, volume.Usage{}, d.admitted+size
 	return nil
 }
 
