@@ -3,8 +3,11 @@
 package jsonshape
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"iter"
+	"unicode/utf8"
 )
 
 const (
@@ -37,6 +40,23 @@ func Check(field string, text []byte, opaque string) error {
 		}
 	}
 	return nil
+}
+
+// CheckEncoding refuses text that is not UTF-8, in which a decoder would replace characters in silence.
+func CheckEncoding(text []byte) error {
+	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
+		return errors.New("the text is in UTF-16; save it as UTF-8")
+	} else if utf8.Valid(text) {
+		return nil
+	}
+	for at := 0; ; {
+		char, size := utf8.DecodeRune(text[at:])
+		if char == utf8.RuneError && size <= 1 {
+			return fmt.Errorf("the text is not UTF-8: line %d has the byte %#x, as Windows-1252 or Latin-1 would; save it as UTF-8",
+				1+bytes.Count(text[:at], []byte("\n")), text[at])
+		}
+		at += size
+	}
 }
 
 // Deeper reports whether text nests more than levels deep.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/automation/expr"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/credential"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
@@ -147,6 +148,9 @@ func decodeBody(data json.RawMessage) (expr.Value, error) {
 	}
 	if len(data) > MaxInput {
 		return nil, fmt.Errorf("is larger than %d MiB", MaxInput>>20)
+	}
+	if err := jsonshape.CheckEncoding(data); err != nil {
+		return nil, err
 	}
 	return expr.Decode(data)
 }

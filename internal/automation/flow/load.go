@@ -6,7 +6,6 @@
 package flow
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 )
 
@@ -101,6 +101,14 @@ func (v *vertex) bad(format string, args ...any) error {
 
 // Load reads a workflow file. Its errors are *LoadError.
 func Load(source []byte) (*Workflow, error) {
+	if err := jsonshape.CheckEncoding(source); err != nil {
+		return nil, badFile("%v", err)
+	}
+	return loadStored(source)
+}
+
+// loadStored takes any encoding, as earlier releases did when they saved the file.
+func loadStored(source []byte) (*Workflow, error) {
 	top, err := decodeFile(source)
 	if err != nil {
 		return nil, err
@@ -131,9 +139,6 @@ func Load(source []byte) (*Workflow, error) {
 func decodeFile(source []byte) (*node.Settings, error) {
 	if len(source) > MaxFileSize {
 		return nil, badFile("the file is larger than %d MiB", MaxFileSize>>20)
-	}
-	if bytes.HasPrefix(source, []byte("\xff\xfe")) || bytes.HasPrefix(source, []byte("\xfe\xff")) {
-		return nil, badFile("the file is saved as UTF-16; save it as UTF-8")
 	}
 	document, err := expr.Decode(source)
 	if broken, ok := errors.AsType[*expr.JSONError](err); ok {

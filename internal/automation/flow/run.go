@@ -119,7 +119,7 @@ func (e *Engine) workflow(ctx context.Context, digest string) (*Workflow, error)
 	if err != nil {
 		return nil, err
 	}
-	w, err := Load(source)
+	w, err := loadStored(source)
 	if err == nil {
 		e.recent.Store(w)
 	}

@@ -10,11 +10,13 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
@@ -102,7 +104,7 @@ func (s *Server) createFlowRun(w http.ResponseWriter, r *http.Request) error {
 	}
 	// Not decodeJSON, whose bound on items would count the input's.
 	document, err := expr.Decode(data)
-	if err != nil {
+	if err := cmp.Or(jsonshape.CheckEncoding(data), err); err != nil {
 		return huma.Error400BadRequest("body: " + err.Error())
 	}
 	object, _ := document.(*expr.Object)
@@ -124,7 +126,7 @@ func (s *Server) triggerFlow(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	document, _ := expr.Decode(data) // Start reports what is wrong with it
-	if object, ok := document.(*expr.Object); ok {
+	if object, ok := document.(*expr.Object); ok && utf8.Valid(data) {
 		if inputs, wrapped := object.Get("inputs"); wrapped {
 			data = expr.Encode(inputs)
 		}

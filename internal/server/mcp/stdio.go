@@ -144,6 +144,8 @@ func parse(text []byte) (_ jsonrpc.Message, refusal []byte) {
 	}
 	if len(text) > maxMessage {
 		return refuse(jsonrpc.CodeInvalidRequest, fmt.Sprintf("the message is over the limit of %s", bytesize.Format(maxMessage)))
+	} else if err := jsonshape.CheckEncoding(text); err != nil {
+		return refuse(jsonrpc.CodeParseError, err.Error())
 	} else if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
 		return refuse(jsonrpc.CodeParseError, "the message is not JSON: "+err.Error())
 	} else if err := jsonshape.Check("the message", text, ""); err != nil {
