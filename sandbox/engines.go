@@ -66,7 +66,7 @@ func (r *Runner) findEngine(ctx context.Context, policy Policy) (engine.Engine, 
 		}
 	}
 	if policy.Image == "" || policy.Image == spec.SystemImage {
-		return walls, image.System(), nil
+		return walls, image.WithPackagedSettings(image.System(), r.config.Home), nil
 	}
 	img, err := g.images.Get(ctx, policy.Image)
 	return walls, img, err

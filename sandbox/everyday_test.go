@@ -19,13 +19,17 @@ type program struct {
 	name, language, code, params, stdin string
 	env                                 map[string]string
 	files                               map[string]string
-	needs                               string
-	limits                              func(*sandbox.Limits)
+	// needs is a Python module, and uses a program. With onHost, only the system image is expected to have them.
+	needs, uses string
+	onHost      bool
+	limits      func(*sandbox.Limits)
 
 	status                       sandbox.Status // ok if empty
 	exit                         int
 	stdout, stderr, value, shown string
-	outputs                      map[string]string
+	// warning is a part of one. Without it, or a check, there must be none.
+	warning string
+	outputs map[string]string
 	// check replaces the comparison of the streams.
 	check func(*testing.T, *sandbox.Result)
 }
@@ -160,10 +164,20 @@ func (p program) test(t *testing.T, runner *sandbox.Runner, policy sandbox.Polic
 	if p.needs != "" {
 		sandboxtest.Need(t, policy, p.needs)
 	}
-	if p.language == sandbox.Node {
+	if p.uses != "" {
+		sandboxtest.NeedProgram(t, policy, p.uses)
+	}
+	if p.language == sandbox.Node || p.language == sandbox.TypeScript {
 		sandboxtest.NeedNode(t, policy)
 	}
-	r := sandboxtest.Run(t, runner, p.request(policy))
+	p.judge(t, sandboxtest.Run(t, runner, p.request(policy)))
+}
+
+func (p program) judge(t *testing.T, r *sandbox.Result) {
+	t.Helper()
+	if warned := strings.Join(r.Warnings, "\n"); !strings.Contains(warned, p.warning) || p.check == nil && p.warning == "" && warned != "" {
+		t.Errorf("the warnings are %q, want %q", r.Warnings, p.warning)
+	}
 	if p.status == "" {
 		p.status = sandbox.StatusOK
 	}
@@ -195,8 +209,10 @@ func (p program) test(t *testing.T, runner *sandbox.Runner, policy sandbox.Polic
 
 func TestOrdinaryProgramsWorkOnEveryEngine(t *testing.T) {
 	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
-		for _, p := range slices.Concat(everyday, languages) {
-			t.Run(p.name, func(t *testing.T) { p.test(t, runner, policy) })
+		for _, p := range slices.Concat(everyday, languages, exits, habits, shellsAndTypes, packaged) {
+			if !p.onHost || policy.Engine != sandbox.Docker {
+				t.Run(p.name, func(t *testing.T) { p.test(t, runner, policy) })
+			}
 		}
 	})
 }

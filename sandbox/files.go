@@ -78,13 +78,38 @@ func (s *Sandbox) putFiles(ctx context.Context, allowed time.Duration, files []F
 				return fmt.Errorf("read the input %q: %w", file.Path, err)
 			}
 			dog.extend(timePerFile)
-			err = up.Add(guest.Entry{Kind: guest.File, Name: file.Path, Mode: 0o644, Size: file.Len()}, io.TeeReader(content, dog))
+			err = up.Add(inputEntry(file), io.TeeReader(content, dog))
 			if content.Close(); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+func inputEntry(file File) guest.Entry {
+	e := guest.Entry{Kind: guest.File, Name: file.Path, Mode: file.Permissions(), Size: file.Len(), Target: file.Link}
+	if file.Folder {
+		e.Kind = guest.Folder
+	} else if file.Link != "" {
+		e.Kind = guest.Link
+	}
+	return e
+}
+
+// PutFiles stores files, links and folders in the workspace, as a Request's Files are, beside whatever is running.
+func (s *Sandbox) PutFiles(ctx context.Context, files []File) error {
+	if err := checkFiles(files, "", s.policy.Limits.Input); err != nil {
+		return err
+	}
+	var size int64
+	for _, file := range files {
+		size += file.Len()
+	}
+	if err := s.disk.admit(size); err != nil {
+		return err
+	}
+	return s.use(func() error { return s.putFiles(ctx, startTimeout, files) })
 }
 
 // ReadFile copies a regular file to w. It follows no link at the end of the

@@ -67,7 +67,7 @@ print(why(bomb))`},
 	}
 }
 
-func TestOnlyRegularFilesWithPlainNamesComeOut(t *testing.T) {
+func TestNoOutputHasAnOddNameOrLeadsOut(t *testing.T) {
 	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
 		policy.Limits.OutputFiles, policy.Limits.Output = 5, 100
 		r := sandboxtest.Run(t, runner, sandbox.Request{Policy: policy, Code: `import os
@@ -77,7 +77,7 @@ open("big", "w").truncate(1 << 40)`})
 		if len(r.Files) != 2 || r.Files[0].Path != "ok1" || !slices.Equal(r.LimitsReached, []string{"output", "output_files"}) {
 			t.Errorf("files %v, limits reached %v", r.Files, r.LimitsReached)
 		}
-		if warnings := strings.Join(r.Warnings, "\n"); len(r.Warnings) != 4 || strings.Contains(warnings, "\x1b") {
+		if warnings := strings.Join(r.Warnings, "\n"); len(r.Warnings) != 5 || len(r.Entries) > 0 || strings.Contains(warnings, "\x1b") {
 			t.Errorf("warnings:\n%s", warnings)
 		}
 	})

@@ -3,10 +3,16 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
+	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/rootfs/deps"
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -26,13 +32,25 @@ func (req *Request) checkPackages() error {
 	return err
 }
 
+// NamedPackages returns the requirements that the code itself names: in a PEP 723 header that is well formed, or with %pip install.
+func (req Request) NamedPackages() []string {
+	named, _ := req.namedPackages()
+	return named
+}
+
+func (req *Request) namedPackages() ([]string, error) {
+	if req.Language != "" && req.Language != Python { // a command has no code, and so names none
+		return nil, nil
+	}
+	inline, err := deps.Inline(req.Code)
+	return append(inline, req.pipRequirements()...), err
+}
+
 // requirements returns the request's own, and those that its policy adds.
 func (req *Request) requirements() (wanted, standing []deps.Requirement, err error) {
-	var inline []string
-	if req.Language == "" || req.Language == Python { // a command has no code, and so no header
-		if inline, err = deps.Inline(req.Code); err != nil {
-			return nil, nil, spec.Invalid("code", "%v", err)
-		}
+	inline, err := req.namedPackages()
+	if err != nil {
+		return nil, nil, spec.Invalid("code", "%v", err)
 	}
 	if wanted, err = deps.Parse(slices.Concat(req.Requirements, inline)); err != nil {
 		return nil, nil, spec.Invalid("requirements", "%v", err)
@@ -40,15 +58,61 @@ func (req *Request) requirements() (wanted, standing []deps.Requirement, err err
 	switch {
 	case len(wanted) > 0 && !req.Policy.Install:
 		return nil, nil, spec.Invalid("requirements", "this profile allows no installs; use one that does, such as standard, or add the packages to the profile")
-	case len(wanted) > 0 && req.Language == Node:
+	case len(wanted) > 0 && req.isNode():
 		return nil, nil, spec.Invalid("requirements", "they are Python packages, which Node cannot use; name an image that has the modules with --image")
-	case req.Language == Node:
+	case req.isNode():
 		return nil, nil, nil
 	}
 	if standing, err = deps.Parse(req.Policy.Packages); err != nil {
 		return nil, nil, spec.Invalid("packages", "%v", err)
 	}
 	return wanted, standing, nil
+}
+
+func (req *Request) pipRequirements() []string {
+	_, named := guest.RewriteMagics(strings.TrimPrefix(req.Code, "\uFEFF"), req.Policy.Install)
+	return named
+}
+
+// incoming is packages on their way into a sandbox that is already up, which can be given no new layer.
+type incoming struct {
+	files   []File
+	release func()
+}
+
+// cellPackages installs what a cell names with %pip, and puts the outcome in the result.
+func (r *Runner) cellPackages(ctx context.Context, cell *Request, img spec.Image, result *Result) (incoming, error) {
+	req := &Request{Policy: cell.Policy, OnPhase: cell.OnPhase}
+	if req.Policy.Packages = nil; cell.Language == Python {
+		req.Requirements = cell.pipRequirements()
+	}
+	packages, err := r.packages(ctx, req, img)
+	if packages.report != nil {
+		result.Install, result.Warnings = packages.report, packages.warnings
+	}
+	if packages.failed {
+		result.Status, err = StatusInstallFailed, ctx.Err()
+	}
+	if packages.layers == nil {
+		return incoming{release: func() {}}, err
+	}
+	in, tree := incoming{release: packages.release}, os.DirFS(packages.layers[0].Source)
+	err = fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		// The layer's bytecode names the layer's paths, and is never checked against a source that can now change.
+		if err != nil || !entry.Type().IsRegular() || path.Base(path.Dir(name)) == "__pycache__" {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			in.files = append(in.files, File{Path: guest.IncomingPackages + "/" + name, Size: info.Size(), Mode: Mode(info.Mode().Perm() | 0o200),
+				Open: func() (io.ReadCloser, error) { return tree.Open(name) }})
+		}
+		return err
+	})
+	if err != nil {
+		in.release()
+	}
+	return in, err
 }
 
 func (r *Runner) packages(ctx context.Context, req *Request, img spec.Image) (sealed, error) {
@@ -58,14 +122,13 @@ func (r *Runner) packages(ctx context.Context, req *Request, img spec.Image) (se
 	}
 	req.enter(PhaseInstall)
 	order := deps.Order{
-		Home: r.config.Home, Index: r.config.Index, Network: r.config.Network,
+		Home: r.config.Home, Index: r.config.Index, Pinned: r.config.Pinned, Network: r.config.Network,
 		Image: img, Wanted: wanted, Standing: standing, NoCache: req.NoCache,
-		Run: func(ctx context.Context, job deps.Job) (deps.Ending, error) { return r.install(ctx, req.Policy, job) },
 	}
 	if req.Expect != nil {
 		order.Expected = strings.TrimPrefix(req.Expect.Layer, "sha256:")
 	}
-	layer, err := deps.Get(ctx, order)
+	layer, err := r.getLayer(ctx, order, req.Policy)
 	if err != nil {
 		return sealed{}, err
 	}
@@ -80,6 +143,54 @@ func (r *Runner) packages(ctx context.Context, req *Request, img spec.Image) (se
 	}, nil
 }
 
+// maxAbandoned bounds what callers can keep running by asking and leaving.
+const maxAbandoned = 2
+
+// getLayer lets an install that has begun outlast a caller that gives up, as MCP hosts
+// do after a minute. The retry then waits for that install, or finds it in the cache.
+func (r *Runner) getLayer(caller context.Context, order deps.Order, policy Policy) (*deps.Sealed, error) {
+	ctx, done, err := r.begin(context.WithoutCancel(caller))
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var layer *deps.Sealed
+	var begun atomic.Bool
+	order.Run = func(ctx context.Context, job deps.Job) (deps.Ending, error) {
+		if err := caller.Err(); err != nil {
+			return deps.Ending{}, err
+		}
+		begun.Store(true)
+		return r.install(ctx, policy, job)
+	}
+	ended := make(chan error, 1)
+	go func() {
+		defer cancel()
+		var err error
+		layer, err = deps.Get(ctx, order)
+		ended <- err
+	}()
+	select {
+	case err = <-ended:
+	case <-caller.Done():
+		if r.abandoned.Add(1) <= maxAbandoned && begun.Load() && !order.NoCache && r.life.Err() == nil {
+			go func() {
+				defer done()
+				defer r.abandoned.Add(-1)
+				if <-ended == nil && !layer.Failed {
+					layer.Release()
+				}
+			}()
+			return nil, caller.Err()
+		}
+		r.abandoned.Add(-1)
+		cancel()
+		err = <-ended
+	}
+	done()
+	return layer, err
+}
+
 // install sends the installer through the door. Of the run that waits for it, it
 // shares the engine and the image: not the code, files, variables, hosts or secrets.
 func (r *Runner) install(ctx context.Context, waiting Policy, job deps.Job) (deps.Ending, error) {
@@ -92,7 +203,7 @@ func (r *Runner) install(ctx context.Context, waiting Policy, job deps.Job) (dep
 	}
 	result, err := r.run(ctx,
 		Request{Code: job.Code, Files: []File{{Path: "job.json", Content: job.Input}}, Policy: policy, Stdout: job.Archive, Cold: true},
-		installerRights{layers: job.Layers, proxy: &runProxy{Proxy: job.Proxy, install: true}})
+		ownRights{layers: job.Layers, proxy: &runProxy{Proxy: job.Proxy, install: true}})
 	if err != nil {
 		return deps.Ending{}, err
 	}
@@ -104,7 +215,8 @@ func (r *Runner) install(ctx context.Context, waiting Policy, job deps.Job) (dep
 	case result.Status == StatusTimeout:
 		log += fmt.Sprintf("glovebox: the install was stopped after %s; raise index.install_timeout in glovebox.toml\n", job.Timeout)
 	case result.Status == StatusOutOfMemory || slices.Contains(result.LimitsReached, "scratch"):
-		log += fmt.Sprintf("glovebox: the install needs more than %s; raise index.install_memory in glovebox.toml\n", bytesize.Format(job.Memory))
+		log += fmt.Sprintf("glovebox: the install needs more than %s; raise index.install_memory in glovebox.toml, "+
+			"or take a smaller build from another index with [[index.pinned]]\n", bytesize.Format(job.Memory))
 	}
 	return deps.Ending{OK: result.Status == StatusOK, Log: log}, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-var extensions = map[string]string{Python: ".py", Node: ".js", Shell: ".sh"}
+var extensions = map[string]string{Python: ".py", Node: ".js", TypeScript: ".ts", Bash: ".sh", Shell: ".sh"}
 
 // interpreters is what the pieces of code in one sandbox share, as the cells of
 // a notebook do: one set of standard streams, and a process for each language.
@@ -109,7 +109,7 @@ func (s *Sandbox) awaitPython(ctx context.Context, allowed time.Duration) error 
 }
 
 // startCode gives a request's code to its interpreter, which it starts if need be.
-func (s *Sandbox) startCode(req *Request) *task {
+func (s *Sandbox) startCode(req *Request, job guest.Job) *task {
 	in, which, limits := s.sharedStreams(), s.interpreterFor(req), req.Policy.Limits
 	env := s.environment(req.Env)
 	t := s.newTask(limits, newCapture(limits.Stdout, req.Stdout), newCapture(limits.Stderr, req.Stderr))
@@ -119,7 +119,7 @@ func (s *Sandbox) startCode(req *Request) *task {
 	if in.jobs == 0 {
 		feed(in.stdin, req.Stdin)
 	}
-	job := guest.Job{Path: s.codePath(req), Code: req.source(), Params: req.Params, Env: pairs(env), Keep: in.keep}
+	job.Path, job.Params, job.Env, job.Keep = s.codePath(req), req.Params, pairs(env), in.keep
 	in.jobs++
 	if !which.Harnessed {
 		t.process = s.startInterpreter(which, env, nil)
@@ -186,9 +186,9 @@ func (s *Sandbox) checkInterpreters() {
 
 func (s *Sandbox) interpreterFor(req *Request) guest.Interpreter {
 	switch {
-	case req.Language == Node:
+	case req.isNode():
 		return guest.Node()
-	case req.Language == Shell:
+	case req.isShell():
 		return guest.Shell(req.program(), s.codePath(req))
 	case !req.forksPython():
 		return guest.FreshPython(s.launch.packages.path)
@@ -225,17 +225,20 @@ func (s *Sandbox) codePath(req *Request) string {
 	switch {
 	case req.Name != "":
 		return spec.Workspace + "/" + req.Name
-	case s.interpreters.keep && req.Language != Shell:
+	case s.interpreters.keep && !req.isShell():
 		return fmt.Sprintf("%s/call_%d%s", spec.Home, s.interpreters.jobs+1, extensions[req.Language])
 	}
 	return spec.Home + "/main" + extensions[req.Language]
 }
 
-// source is the code without what an editor adds and its interpreter would trip on.
+// source is the code without what an editor or a notebook adds, and its interpreter would trip on.
 func (req *Request) source() string {
 	code := strings.TrimPrefix(req.Code, "\uFEFF")
 	switch {
-	case req.Language != Shell:
+	case req.Language == Python:
+		code, _ = guest.RewriteMagics(code, req.Policy.Install)
+		return code
+	case !req.isShell():
 		return code
 	case req.Name != "" && !strings.Contains(code, "\n"): // a shell would take the whole file for its first comment
 		return strings.ReplaceAll(code, "\r", "\n")
@@ -245,7 +248,7 @@ func (req *Request) source() string {
 
 // program is what the image must have: the command, the language's own, or bash for a shell script whose #! line names it.
 func (req *Request) program() string {
-	first, _, _ := strings.Cut(req.source(), "\n")
+	first, _, _ := strings.Cut(strings.TrimPrefix(req.Code, "\uFEFF"), "\n")
 	switch {
 	case req.Argv != nil:
 		return req.Argv[0]
@@ -253,6 +256,8 @@ func (req *Request) program() string {
 		return "bash"
 	case req.Language == Python:
 		return "python3"
+	case req.isNode():
+		return "node"
 	}
 	return req.Language
 }

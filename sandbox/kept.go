@@ -20,6 +20,7 @@ const maxListed = 10_000
 // to call. It takes one call at a time: another gets ErrBusy, and any after the
 // sandbox or one of its interpreters has died gets ErrGone.
 type Kept struct {
+	runner  *Runner
 	sandbox *Sandbox
 	busy    atomic.Bool
 	// turn keeps Check and a call apart, without Check making the sandbox busy.
@@ -33,7 +34,7 @@ func (r *Runner) Keep(ctx context.Context, req Request) (*Kept, error) {
 		return nil, err
 	}
 	s.interpreters.keep = true
-	return &Kept{sandbox: s}, nil
+	return &Kept{runner: r, sandbox: s}, nil
 }
 
 // Sandbox returns the live sandbox that the calls run in. Its commands,
@@ -95,7 +96,7 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 	case req.Stdin != nil:
 		return nil, spec.Invalid("stdin", "a kept sandbox has none; put a file instead")
 	case len(req.Requirements) > 0 || len(req.Env) > 0:
-		return nil, spec.Invalid("requirements", "packages and variables are fixed when a kept sandbox is created")
+		return nil, spec.Invalid("requirements", "packages and variables are fixed when a kept sandbox is created; a Python cell can add packages with %%pip install")
 	}
 	req.Env = k.sandbox.env
 	if err := req.Validate(); err != nil {
@@ -106,6 +107,15 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 	result := k.sandbox.launch.newResult()
 	result.Sandbox.Policy = req.Policy.Digest()
 	err = k.call(func(s *Sandbox) error {
+		job, err := k.runner.compile(ctx, &req, true)
+		if err != nil {
+			return err
+		}
+		packages, err := k.runner.cellPackages(ctx, &req, s.launch.box.Image, result)
+		if err != nil || result.Status == StatusInstallFailed {
+			return err
+		}
+		defer packages.release()
 		release, err := s.acquire()
 		if err != nil {
 			return err
@@ -114,10 +124,10 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 		if err := s.admitCell(ctx, k.transferTimeout(), result); err != nil {
 			return err
 		}
-		if err := s.putFiles(ctx, k.transferTimeout(), slices.Concat(s.codeFiles(&req), req.Files)); err != nil {
+		if err := s.putFiles(ctx, k.transferTimeout(), slices.Concat(s.codeFiles(&req), req.Files, packages.files)); err != nil {
 			return err
 		}
-		err = s.execute(ctx, &req, result, release)
+		err = s.execute(ctx, &req, job, result, release)
 		if s.checkInterpreters(); s.Err() != nil && s.disk != nil {
 			result.Warnings = append(result.Warnings, "the sandbox has stopped, with all of its processes and variables")
 		} else if s.Err() != nil {

@@ -57,6 +57,10 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 			Limits: engine.Limits{Memory: limits.Memory, CPUs: limits.CPUs, Processes: limits.Processes, Scratch: limits.Scratch},
 		},
 	}
+	if err := r.lendFolders(&launch.box, policy); err != nil {
+		launch.release()
+		return nil, result, err
+	}
 	if want := req.Expect; want != nil && (want.Image != img.Name || want.Layer != packages.digest) {
 		launch.release()
 		return nil, result, &RefusedError{Cause: "the image or the packages are not the ones that were expected", Fix: "ask for a new run"}
@@ -76,7 +80,7 @@ func (l *launchSpec) release() {
 
 // key is equal for those whose sandboxes cannot be told apart.
 func (l *launchSpec) key() string {
-	return fmt.Sprint(l.provenance.Engine, "/", l.runtime, "\x00", l.box.Image.Name, "\x00", l.box.Image.ID, l.box.Layers, l.box.Limits)
+	return fmt.Sprint(l.provenance.Engine, "/", l.runtime, "\x00", l.box.Image.Name, "\x00", l.box.Image.ID, l.box.Layers, l.box.Mounts, l.box.Limits)
 }
 
 // newResult starts the result of a process or a call in a sandbox that lasts.
@@ -111,12 +115,15 @@ var threadCounts = []string{
 	"NUMBA_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "LOKY_MAX_CPU_COUNT",
 }
 
+const leakOptions = "LSAN_OPTIONS"
+
 // imageEnvironment is the image's variables and ours, and nothing of this process's.
 func imageEnvironment(img spec.Image, cpus float64) []string {
 	env := []string{
 		"HOME=" + spec.Home, "USER=" + spec.User, "LANG=C.UTF-8", "MPLBACKEND=Agg",
-		"PYTHONUNBUFFERED=1",        // what was printed before a timeout is not lost
-		"PYTHONDONTWRITEBYTECODE=1", // __pycache__ is no output
+		"PYTHONUNBUFFERED=1",            // what was printed before a timeout is not lost
+		"PYTHONDONTWRITEBYTECODE=1",     // __pycache__ is no output
+		leakOptions + "=detect_leaks=0", // the search needs ptrace, without which a correct program fails
 	}
 	for _, name := range threadCounts {
 		env = append(env, fmt.Sprintf("%s=%.0f", name, math.Ceil(cpus)))

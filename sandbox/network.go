@@ -4,8 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
-	"strings"
+	"net"
 
 	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/network/egress"
@@ -13,24 +12,6 @@ import (
 )
 
 const bundlePath = spec.Tmp + "/.glovebox-ca.pem"
-
-// explainNetwork warns of what the policy leaves open, and says why a client that found no route failed.
-func explainNetwork(r *Result, req *Request) {
-	if rules, _ := egress.ParseRules(req.Policy.Allow); slices.ContainsFunc(rules, egress.Rule.AnyHost) {
-		r.Warnings = append(r.Warnings, `the rule "*" allows any public host, so the code can send its inputs anywhere; name the hosts that it needs`)
-	}
-	noRoute := []string{"name resolution", "Network is unreachable", "Could not resolve host", "Connection refused", "ENETUNREACH", "EAI_AGAIN", "ECONNREFUSED"}
-	if r.Status != StatusError || len(r.Network) > 0 || !slices.ContainsFunc(noRoute, func(words string) bool { return strings.Contains(r.Stderr, words) }) {
-		return
-	}
-	hint := "the sandbox's only way out is the proxy in HTTP_PROXY and HTTPS_PROXY, and this client did not use it"
-	if !hasNetwork(req.Policy) {
-		hint = "this run has no network; --allow HOST[:PORT], or allow in its profile, lets it reach a host"
-	} else if req.Language == Node {
-		hint += "; Node does from versions 22.21 and 24.5"
-	}
-	r.Warnings = append(r.Warnings, hint)
-}
 
 func hasNetwork(p Policy) bool { return len(p.Allow)+len(p.Secrets) > 0 }
 
@@ -48,7 +29,8 @@ type runProxy struct {
 func (s *Sandbox) prepareProxy(ctx context.Context, network Network, policy Policy) error {
 	proxy := s.proxy.Load()
 	if proxy == nil && hasNetwork(policy) {
-		made, err := egress.New(egress.Config{Network: network, Allow: policy.Allow, Secrets: policy.Secrets})
+		made, err := egress.New(egress.Config{Network: network, Allow: policy.Allow, Secrets: policy.Secrets,
+			Inside: func(port int) (net.Conn, error) { return s.dial(s.life, port) }})
 		if err != nil {
 			return fmt.Errorf("start the run's proxy: %w", err)
 		}

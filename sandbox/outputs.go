@@ -15,14 +15,15 @@ import (
 
 // Further reasons for an output to stay behind, beside those that the init gives.
 const (
-	badName guest.Kind = 'x'
-	shrunk  guest.Kind = 's'
+	badName  guest.Kind = 'x'
+	shrunk   guest.Kind = 's'
+	leadsOut guest.Kind = 'o'
 )
 
 // outputs is the files that came out of a run, and those that did not.
 type outputs struct {
-	files   []File
-	skipped []skipped
+	files, entries []File
+	skipped        []skipped
 }
 
 // skipped counts the files that share a reason, and names the first.
@@ -75,11 +76,14 @@ func (o *outputs) receiveAll(down *guest.Download, req *Request, dog *watchdog) 
 			return nil
 		case err != nil:
 			return err
-		case entry.Kind != guest.File:
+		case entry.Kind != guest.File && entry.Kind != guest.Link && entry.Kind != guest.Folder:
 			o.skip(entry.Kind, entry.Name)
 			continue
 		case !safeName(entry.Name):
 			o.skip(badName, entry.Name)
+			continue
+		case entry.Kind != guest.File:
+			o.addEntry(entry)
 			continue
 		}
 		dog.extend(timePerFile)
@@ -88,10 +92,27 @@ func (o *outputs) receiveAll(down *guest.Download, req *Request, dog *watchdog) 
 			o.skip(shrunk, entry.Name)
 		} else if err != nil {
 			return err
-		} else if !given || !sameContent(input, file) {
+		} else if !given || input.Permissions() != file.Permissions() || !sameContent(input, file) {
 			o.files = append(o.files, file)
 		}
 	}
+}
+
+func (o *outputs) addEntry(entry guest.Entry) {
+	file := File{Path: entry.Name, Folder: entry.Kind == guest.Folder}
+	switch {
+	case file.Folder:
+		file.SetPermissions(entry.Mode)
+	case !spec.LinkStaysInside(entry.Name, entry.Target):
+		o.skip(leadsOut, entry.Name)
+		return
+	case !safeText(entry.Target):
+		o.skip(badName, entry.Name)
+		return
+	default:
+		file.Link = entry.Target
+	}
+	o.entries = append(o.entries, file)
 }
 
 // saveError is a failure of a caller's SaveFile, as opposed to the sandbox's.
@@ -106,6 +127,7 @@ func (e *saveError) Unwrap() error { return e.err }
 // receiveFile reads a file into memory or, if there is a save, hands it to that.
 func receiveFile(entry guest.Entry, content io.Reader, save SaveFunc) (File, error) {
 	file, sum := File{Path: entry.Name, Size: entry.Size, MIME: spec.MIME(entry.Name)}, sha256.New()
+	file.SetPermissions(entry.Mode)
 	from := &stickyReader{from: io.TeeReader(content, sum)}
 	var err error
 	if save == nil {
@@ -156,7 +178,7 @@ func (o *outputs) skip(reason guest.Kind, name string) {
 }
 
 func (o *outputs) addTo(r *Result, complete bool) {
-	r.Files = append(r.Files, o.files...)
+	r.Files, r.Entries = append(r.Files, o.files...), o.entries
 	if !complete {
 		r.Warnings = append(r.Warnings, "the sandbox ended before it had returned its files, so outputs may be lost")
 	}
@@ -185,6 +207,8 @@ func skipText(reason guest.Kind) string {
 		return "past the limit on the size of outputs"
 	case badName:
 		return "the name has a backslash, a control character or invalid UTF-8, or is over 1024 bytes"
+	case leadsOut:
+		return "a link whose target is absolute, or may lead out of the workspace"
 	case shrunk:
 		return guest.ErrWrongSize.Error()
 	}

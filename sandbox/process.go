@@ -77,7 +77,7 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 		release()
 		delivered()
 		p.err = t.conclude(p.result, cmd.Argv[0])
-		explainNetwork(p.result, &Request{Policy: s.policy})
+		t.explain(p.result, &Request{Argv: cmd.Argv, Policy: s.policy})
 	}()
 	return p, nil
 }

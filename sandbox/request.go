@@ -9,7 +9,7 @@ import (
 // Request is one piece of code, or one command, and all that it is given.
 type Request struct {
 	Code string
-	// Language is Python (the default), Node or Shell.
+	// Language is Python (the default), Node, TypeScript, Bash or Shell.
 	Language string
 	// Name, when set, saves the code under that path in /workspace, beside the
 	// input files. Unnamed code is kept outside the workspace.
@@ -25,14 +25,14 @@ type Request struct {
 	// Terminal gives that command a terminal, whose size follows Resize.
 	Terminal *Terminal
 	Resize   <-chan WindowSize
-	// Files are placed in /workspace. Only Path and Content are read, or Path, Size and Open.
+	// Files are placed in /workspace. Their MIME and SHA256 are not read, and their Size only with Open.
 	Files []File
 	Env   map[string]string
 	// Stdin is read ahead of the code, in a goroutine that ends with the first
 	// read to return after the run. Nil is an empty input.
 	Stdin io.Reader
 	// Requirements are lines of a pip requirements file. Those in the code's
-	// PEP 723 header are added.
+	// PEP 723 header, or named by %pip install, are added.
 	Requirements []string
 	// NoCache installs afresh and keeps nothing.
 	NoCache bool
@@ -65,9 +65,12 @@ type SaveFunc = func(path string, content io.Reader) (open func() (io.ReadCloser
 
 // The languages.
 const (
-	Python = "python"
-	Node   = "node"
-	Shell  = "sh"
+	Python     = "python"
+	Node       = "node"
+	TypeScript = "typescript"
+	Bash       = "bash"
+	// Shell is the image's sh, which may know nothing of bash's syntax.
+	Shell = "sh"
 )
 
 // Phase is a step in the life of a run.
@@ -92,3 +95,6 @@ func (req *Request) defaultLanguage() {
 		req.Language = cmp.Or(req.Language, Python)
 	}
 }
+
+func (req *Request) isShell() bool { return req.Language == Shell || req.Language == Bash }
+func (req *Request) isNode() bool  { return req.Language == Node || req.Language == TypeScript }

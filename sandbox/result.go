@@ -93,7 +93,7 @@ func startFailure(exit guest.Exit, program string) *Exception {
 	case exit.Errno == guest.ErrFormat:
 		why = "cannot be executed: it is no program for this machine, and has no #! line"
 	case exit.Errno == guest.ErrNoEntry:
-		kind, why = "CommandNotFound", "command not found in the sandbox"
+		kind, why = "CommandNotFound", "command not found in the sandbox; "+lendAdvice
 	}
 	return &Exception{Type: kind, Message: fmt.Sprintf("%.200q: %s", program, why)}
 }

@@ -18,17 +18,17 @@ import (
 // daemon or a failed SaveFile, comes with a Result that has its output and its
 // network decisions.
 func (r *Runner) Run(ctx context.Context, req Request) (*Result, error) {
-	return r.run(ctx, req, installerRights{})
+	return r.run(ctx, req, ownRights{})
 }
 
-// installerRights are what the installer's run has, and no caller may ask for.
-type installerRights struct {
+// ownRights are what the runs of the installer and the compiler have, and no caller may ask for.
+type ownRights struct {
 	layers []spec.Layer
 	// proxy stands in for the policy's.
 	proxy *runProxy
 }
 
-func (r *Runner) run(ctx context.Context, req Request, rights installerRights) (*Result, error) {
+func (r *Runner) run(ctx context.Context, req Request, rights ownRights) (*Result, error) {
 	ctx, done, err := r.begin(ctx)
 	if err != nil {
 		return nil, err
@@ -42,6 +42,11 @@ func (r *Runner) run(ctx context.Context, req Request, rights installerRights) (
 		return settle(ctx, result, err)
 	}
 	launch.box.Layers = append(launch.box.Layers, rights.layers...)
+	job, err := r.compile(ctx, &req, false)
+	if err != nil {
+		launch.release()
+		return settle(ctx, result, err)
+	}
 
 	req.enter(PhaseStart)
 	s, pooled, err := r.obtain(ctx, launch, &req, rights.proxy)
@@ -49,7 +54,7 @@ func (r *Runner) run(ctx context.Context, req Request, rights installerRights) (
 		return settle(ctx, result, err)
 	}
 	result.Sandbox.Pooled = pooled
-	err = s.execute(ctx, &req, result, func() { s.end(nil) })
+	err = s.execute(ctx, &req, job, result, func() { s.end(nil) })
 	if s.end(nil); result.Status != StatusOK { // a good answer need not wait for the kernel's clean-up
 		<-s.Done()
 	}
@@ -89,7 +94,7 @@ func (r *Runner) obtain(ctx context.Context, launch *launchSpec, req *Request, p
 
 // execute runs a request whose files are in place, and fills the result. It calls
 // stop, which must keep the sandbox from running on, as soon as it has no more to ask.
-func (s *Sandbox) execute(ctx context.Context, req *Request, result *Result, stop func()) error {
+func (s *Sandbox) execute(ctx context.Context, req *Request, job guest.Job, result *Result, stop func()) error {
 	s.session.Snapshot()
 	if s.interpreters.keep {
 		s.session.NoteProcesses()
@@ -102,7 +107,7 @@ func (s *Sandbox) execute(ctx context.Context, req *Request, result *Result, sto
 		proxy.ExpectDrain()
 	}
 	ended := s.commandsEnded.Load()
-	t := s.startRequest(req)
+	t := s.startRequest(req, job)
 	if s.interpreters.keep {
 		// Beside a command, the kernel's count does not say whose process it killed. Only the cell's own exit can.
 		t.ownsMemoryKill = func() bool { return s.commandsStarted.Load() == ended && s.earlierProcessesLive() }
@@ -125,7 +130,7 @@ func (s *Sandbox) execute(ctx context.Context, req *Request, result *Result, sto
 		s.closeProxy() // or a decision could come too late for this result
 	}
 	result.Network = append(result.Network, s.Network()...)
-	if t.lacksInterpreter(req) && len(result.Network)+len(outputs.files)+len(outputs.skipped) == 0 && saveErr == nil {
+	if t.lacksInterpreter(req) && len(result.Network)+len(outputs.files)+len(outputs.entries)+len(outputs.skipped) == 0 && saveErr == nil {
 		return &RefusedError{Cause: fmt.Sprintf("the image %s has no %s", result.Sandbox.Image, req.program()),
 			Fix: "install it with the system's package manager, or name an image that has it with --image"}
 	}
@@ -135,7 +140,7 @@ func (s *Sandbox) execute(ctx context.Context, req *Request, result *Result, sto
 	}
 	addValue(result, req, t.reports.Result)
 	outputs.addTo(result, t.lost == nil)
-	explainNetwork(result, req)
+	t.explain(result, req)
 	return nil
 }
 
@@ -146,9 +151,9 @@ func (t *task) lacksInterpreter(req *Request) bool {
 	return claimed && t.verdict == "" && t.lost == nil && t.stdout.total+t.stderr.total == 0 && t.reports.Empty()
 }
 
-func (s *Sandbox) startRequest(req *Request) *task {
+func (s *Sandbox) startRequest(req *Request, job guest.Job) *task {
 	if req.Argv == nil {
-		return s.startCode(req)
+		return s.startCode(req, job)
 	}
 	cmd := Command{Argv: req.Argv, Dir: req.Dir, Env: req.Env, Stdin: req.Stdin, Stdout: req.Stdout, Stderr: req.Stderr, Terminal: req.Terminal}
 	t, terminal := s.startCommand(cmd, req.Policy.Limits)

@@ -18,6 +18,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/glovebox/glovebox/internal/rootfs/image"
 )
@@ -29,6 +30,7 @@ type Config struct {
 	Home    string
 	Network Network
 	Index   Index
+	Pinned  []PinnedIndex
 	// Progress, if set, is a terminal that is shown how far an image's pull has come.
 	Progress io.Writer
 }
@@ -39,6 +41,8 @@ type Runner struct {
 	engines  engines
 	bytecode sync.Map // file name → the init's bytecode
 	pool     pool
+	// abandoned counts the installs that go on without the run that began them.
+	abandoned atomic.Int64
 
 	// life ends with Close, which then waits for all that is in work.
 	life  context.Context

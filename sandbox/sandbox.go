@@ -284,14 +284,24 @@ func (s *Sandbox) Dial(ctx context.Context, port int) (Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, connected := s.session.Dial(port)
+	conn, err := s.dial(ctx, port)
+	if err != nil {
+		defer release()
+		return nil, fmt.Errorf("connect to port %d in the sandbox: %w", port, s.explain(err))
+	}
 	go func() {
 		<-conn.Done()
 		release()
 	}()
+	return conn, nil
+}
+
+// dial does not keep the sandbox thawed.
+func (s *Sandbox) dial(ctx context.Context, port int) (*guest.Stream, error) {
+	conn, connected := s.session.Dial(port)
 	if err := closeOnCancel(ctx, conn, connected); err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("connect to port %d in the sandbox: %w", port, s.explain(err))
+		return nil, err
 	}
 	return conn, nil
 }

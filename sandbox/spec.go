@@ -18,6 +18,8 @@ type (
 	Network = spec.Network
 	// Index says where packages come from, and what installs may use.
 	Index = spec.Index
+	// PinnedIndex is the only source of some packages.
+	PinnedIndex = spec.PinnedIndex
 
 	// Terminal asks for a pseudo-terminal.
 	Terminal = spec.Terminal
@@ -26,6 +28,10 @@ type (
 
 	// File is an input or an output.
 	File = spec.File
+	// Mode is a file's permissions.
+	Mode = spec.Mode
+	// Mount lends a sandbox a file or a folder of the host, read-only.
+	Mount = spec.Mount
 	// Result is how a run ended. All that came from the code is untrusted text.
 	Result = spec.Result
 	// Status is the state of a run.

@@ -30,6 +30,8 @@ func toolVariables(searchPath string, policy Policy) map[string]string {
 	return env
 }
 
+const allLoopback = "localhost,127.0.0.1,0.0.0.0"
+
 // ownLoopback lists the names of loopback that no rule gives to the host's, so that a command reaches a server beside it.
 func ownLoopback(policy Policy) string {
 	texts := slices.Clone(policy.Allow)
@@ -37,5 +39,5 @@ func ownLoopback(policy Policy) string {
 		texts = append(texts, secret.Host)
 	}
 	rules, _ := egress.ParseRules(texts) // the request has been checked
-	return strings.Join(slices.DeleteFunc([]string{"localhost", "127.0.0.1", "0.0.0.0"}, rules.HasExact), ",")
+	return strings.Join(slices.DeleteFunc(strings.Split(allLoopback, ","), rules.HasExact), ",")
 }

@@ -65,7 +65,7 @@ func checkArgv(argv []string) error {
 func (req *Request) checkCode() error {
 	switch {
 	case req.Language != "" && extensions[req.Language] == "":
-		return spec.Invalid("language", "%.40q is none of python, node and sh", req.Language)
+		return spec.Invalid("language", "%.40q is none of python, node, typescript, bash and sh", req.Language)
 	case len(req.Code) > maxCode:
 		return spec.Invalid("code", "is over the limit of %s; pass data as files", bytesize.Format(maxCode))
 	case strings.ContainsRune(req.Code, 0):
@@ -78,10 +78,13 @@ func (req *Request) checkParams() error {
 	switch {
 	case req.Params == nil:
 		return nil
-	case req.Language == Shell:
+	case req.isShell():
 		return spec.Invalid("params", "need a main(params) in Python or Node; give a shell script variables or files")
 	case len(req.Params) > maxParams:
 		return spec.Invalid("params", "are over the limit of %s; pass data as files", bytesize.Format(maxParams))
+	}
+	if err := jsonshape.CheckEncoding(req.Params); err != nil {
+		return spec.Invalid("params", "%v", err)
 	}
 	var syntax *json.SyntaxError
 	if err := json.Unmarshal(req.Params, new(struct{})); errors.As(err, &syntax) {
@@ -123,10 +126,12 @@ func checkFiles(files []File, code string, limit int64) error {
 		if !safeName(file.Path) {
 			return spec.Invalid("files", "%.100q must be a relative path with forward slashes, and no '..' or control characters", file.Path)
 		}
-		if _, taken := isFolder[file.Path]; taken {
+		if folder, taken := isFolder[file.Path]; taken && (!folder || !file.Folder) {
 			return spec.Invalid("files", "%q is given twice", file.Path)
+		} else if err := checkKind(file); err != nil {
+			return err
 		}
-		isFolder[file.Path] = false
+		isFolder[file.Path] = file.Folder
 		for folder := path.Dir(file.Path); folder != "." && !isFolder[folder]; folder = path.Dir(folder) {
 			if _, taken := isFolder[folder]; taken {
 				return spec.Invalid("files", "%q is given as a file and as a folder", folder)
@@ -138,6 +143,18 @@ func checkFiles(files []File, code string, limit int64) error {
 	return checkInputSize(total, limit)
 }
 
+func checkKind(file File) error {
+	switch {
+	case fs.FileMode(file.Mode) > fs.ModePerm:
+		return spec.Invalid("files", "%q: a mode is permissions, from 0000 to 0777", file.Path)
+	case file.Link != "" && file.Folder, (file.Link != "" || file.Folder) && file.Len() > 0:
+		return spec.Invalid("files", "%q can be only one of a file with content, a link and a folder", file.Path)
+	case !utf8.ValidString(file.Link):
+		return spec.Invalid("files", "%q is a link whose target is not UTF-8", file.Path)
+	}
+	return checkPath("files", file.Link)
+}
+
 func checkInputSize(total, limit int64) error {
 	if total > limit || total < 0 {
 		return spec.Invalid("limits.input_bytes", "the input files hold %s, and the limit is %s", bytesize.Format(total), bytesize.Format(limit))
@@ -147,7 +164,11 @@ func checkInputSize(total, limit int64) error {
 
 // safeName reports whether a path stays below its folder and prints as it is, on any system.
 func safeName(name string) bool {
-	return fs.ValidPath(name) && name != "." && len(name) <= maxName && utf8.ValidString(name) &&
+	return fs.ValidPath(name) && name != "." && safeText(name)
+}
+
+func safeText(name string) bool {
+	return len(name) <= maxName && utf8.ValidString(name) &&
 		!strings.ContainsFunc(name, func(r rune) bool {
 			return r == '\\' || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 		})

@@ -28,6 +28,8 @@ func TestRepositoryToolsOverStdio(t *testing.T) {
 	for _, part := range []func(assistant){modelRunsCommands, modelCancelsACommand, modelReadsFiles, modelChangesFiles, modelManagesASandbox} {
 		part(m)
 	}
+	outside.works("^yes\n", "run_code", "language", "bash", "code", "read x; [[ $x == a ]] && echo yes", "stdin", "a\n")
+	m.works(`displayed\] 3`, "run_code", "language", "typescript", "code", "const n: number = await 2; n + 1")
 	m.fails("glovebox serve", "call_port", "port", 80, "preview", true)
 	m.fails("between 1 and 65535", "call_port", "port", 0)
 	outside.fails("not NAME=VALUE", "create_sandbox", "env", []string{"A"})

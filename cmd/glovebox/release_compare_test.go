@@ -67,6 +67,8 @@ func (c *comparison) keyword(path, key string, old, now any, input bool) bool {
 	switch key {
 	case "description", "summary", "title", "examples", "tags": // prose is free to change
 		return true
+	case "text/event-stream": // a schema cannot describe a stream, so only that there is one counts
+		return now != nil
 	case "schemas": // each is compared where it is used, which tells a request from an answer
 		return true
 	case "required": // a request may need less, but an answer must keep what it always had

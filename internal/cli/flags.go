@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"path"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,7 +29,7 @@ type policyFlags struct {
 	with, requirementFiles []string
 	indexURL               string
 	noCache                bool
-	allow, secrets         []string
+	allow, secrets, mounts []string
 }
 
 // registerEngineFlags adds only the flags that choose the profile, the engine and the image.
@@ -51,6 +53,7 @@ func (f *policyFlags) register(cmd *cobra.Command) {
 	f.set.StringArrayVarP(&f.requirementFiles, "requirements", "r", nil, "install what a requirements `file` lists")
 	f.set.StringVar(&f.indexURL, "index-url", "", "the package index's `URL`")
 	f.set.BoolVar(&f.noCache, "no-cache", false, "install afresh and keep nothing")
+	f.set.StringArrayVar(&f.mounts, "mount", nil, "`PATH[:INSIDE]`: show a toolchain or data of this machine, read-only")
 	f.set.StringArrayVar(&f.allow, "allow", nil, "let the code reach `host[:port]` or *.domain, through a proxy")
 	f.set.StringArrayVar(&f.secrets, "secret", nil, "`NAME@host[:port]`: send the variable NAME to that host, unseen by the code")
 }
@@ -78,6 +81,15 @@ func (f *policyFlags) resolve(a *app) (config.Profile, error) {
 		override(f, "scratch", limit, int64(f.scratch))
 	}
 
+	for _, text := range f.mounts {
+		mount := config.ParseMount(text)
+		if mount.Source, err = filepath.Abs(mount.Source); err != nil {
+			return profile, fmt.Errorf("--mount: %w", err)
+		} else if !path.IsAbs(mount.Path) {
+			mount.Path = filepath.ToSlash(mount.Source)
+		}
+		policy.Mounts = append(policy.Mounts, mount)
+	}
 	if f.set.Changed("index-url") {
 		if err := cfg.UseIndex(f.indexURL); err != nil {
 			return profile, fmt.Errorf("--index-url: %w", err)
@@ -132,7 +144,7 @@ func flagOf(field string) string {
 	return map[string]string{
 		"limits.memory_bytes": "--memory", "limits.cpus": "--cpus", "limits.processes": "--pids", "limits.timeout": "--timeout",
 		"limits.scratch_bytes": "--scratch", "limits.input_bytes": "--scratch", "limits.output_files": "--max-files",
-		"argv": "COMMAND", "input": "--input", "language": "--lang", "params": "--params", "files": "--file", "env": "--env",
+		"argv": "COMMAND", "input": "--input", "language": "--lang", "params": "--params", "files": "--file", "env": "--env", "mounts": "--mount",
 		"engine": "--engine", "runtime": "--runtime", "image": "--image", "allow": "--allow", "secrets": "--secret", "profile": "--profile",
 	}[field]
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
@@ -42,7 +43,7 @@ func readFile(name string, limit int64) ([]byte, error) {
 }
 
 // readInputs copies what --file names into a spool. Each lands in the workspace
-// under its base name; a folder brings the regular files below it.
+// under its base name; a folder brings its files, links and empty folders.
 func readInputs(into *spool.Spool, names []string, limit int64) ([]sandbox.File, error) {
 	var files []sandbox.File
 	room := limit
@@ -64,6 +65,9 @@ func readInputs(into *spool.Spool, names []string, limit int64) ([]sandbox.File,
 			return fmt.Errorf("%s takes the input files past their limit of %s; raise it with --scratch, and --memory with it", name, bytesize.Format(limit))
 		}
 		room -= file.Size
+		if info.Mode().IsRegular() && runtime.GOOS != "windows" {
+			file.SetPermissions(info.Mode() | 0o400)
+		}
 		files = append(files, file)
 		return err
 	}
@@ -78,14 +82,23 @@ func readInputs(into *spool.Spool, names []string, limit int64) ([]sandbox.File,
 				base = "." // a folder with no name of its own
 			}
 			err = fs.WalkDir(os.DirFS(name), ".", func(below string, entry fs.DirEntry, err error) error {
-				if err != nil || entry.IsDir() {
-					return err
+				source, inside := filepath.Join(name, below), path.Join(base, below)
+				switch {
+				case err != nil || inside == ".":
+				case entry.Type().IsRegular():
+					err = add(source, inside)
+				case entry.IsDir():
+					if held, _ := os.ReadDir(source); len(held) == 0 { // the walk reports a failure
+						files = append(files, sandbox.File{Path: inside, Folder: true})
+					}
+				case entry.Type() == fs.ModeSymlink: // never followed, or it could bring in what the user never saw
+					var target string
+					target, err = os.Readlink(source)
+					files = append(files, sandbox.File{Path: inside, Link: filepath.ToSlash(target)})
+				default:
+					note("left out %s: not a file, a folder or a link", source)
 				}
-				if !entry.Type().IsRegular() { // a link could bring in what the user never saw
-					note("left out %s: not a regular file", filepath.Join(name, below))
-					return nil
-				}
-				return add(filepath.Join(name, below), path.Join(base, below))
+				return err
 			})
 		}
 		if err != nil {

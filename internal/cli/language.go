@@ -16,7 +16,11 @@ func languageOf(name, code string) (string, error) {
 		return sandbox.Python, nil
 	case ".js", ".mjs", ".cjs":
 		return sandbox.Node, nil
-	case ".sh", ".bash":
+	case ".ts", ".mts", ".cts":
+		return sandbox.TypeScript, nil
+	case ".bash":
+		return sandbox.Bash, nil
+	case ".sh":
 		return sandbox.Shell, nil
 	case ".ipynb": // its JSON can be a valid Python expression, which would succeed and do nothing
 		return "", fmt.Errorf("%s is a notebook; make a script of it with `jupyter nbconvert --to script`", name)
@@ -28,10 +32,14 @@ func languageOf(name, code string) (string, error) {
 		return sandbox.Python, nil
 	case "node", "nodejs":
 		return sandbox.Node, nil
-	case "sh", "bash", "dash":
+	case "tsx", "ts-node":
+		return sandbox.TypeScript, nil
+	case "bash":
+		return sandbox.Bash, nil
+	case "sh", "dash":
 		return sandbox.Shell, nil
 	default:
-		return "", fmt.Errorf("the script's #! line names %.40q, which is none of python, node and sh; choose one with --lang", program)
+		return "", fmt.Errorf("the script's #! line names %.40q, which is none of python, node, bash and sh; choose one with --lang", program)
 	}
 }
 

@@ -12,12 +12,13 @@ import (
 	"slices"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
+	"github.com/glovebox/glovebox/internal/cli/filecopy"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// outputs returns a result's files and its raster displays, as figure-N.png or .jpg.
+// outputs returns a result's files, links and empty folders, and its raster displays, as figure-N.png or .jpg.
 func outputs(result *sandbox.Result) []sandbox.File {
-	files, number := slices.Clone(result.Files), 0
+	files, number := slices.Concat(result.Files, result.Entries), 0
 	for _, display := range result.Displays {
 		encoded, extension := display["image/png"], "png"
 		if encoded == "" {
@@ -47,7 +48,12 @@ func openOut(dir string) (*os.Root, error) {
 
 // save writes files below out and nowhere else, whatever links it holds.
 func save(out *os.Root, files []sandbox.File) (failures error) {
+	var entries []sandbox.File
 	for _, file := range files {
+		if file.Folder || file.Link != "" {
+			entries = append(entries, file)
+			continue
+		}
 		err := out.MkdirAll(path.Dir(file.Path), 0o755)
 		if info, missing := out.Lstat(file.Path); missing == nil && !info.IsDir() {
 			err = out.Remove(file.Path) // a link or a pipe is replaced, not written through
@@ -61,6 +67,9 @@ func save(out *os.Root, files []sandbox.File) (failures error) {
 			failures = errors.Join(failures, fmt.Errorf("--out: %w", err))
 		}
 	}
+	if err := filecopy.Place(out, entries, func(name, why string) { note("left out %s: %s", name, why) }); err != nil {
+		failures = errors.Join(failures, fmt.Errorf("--out: %w", err))
+	}
 	return failures
 }
 
@@ -71,7 +80,7 @@ func writeOutput(out *os.Root, file sandbox.File) error {
 		return fmt.Errorf("%s: %w", file.Path, err)
 	}
 	defer content.Close()
-	target, err := out.OpenFile(file.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	target, err := out.OpenFile(file.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, file.Permissions())
 	if err != nil {
 		return err
 	}

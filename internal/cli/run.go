@@ -55,7 +55,7 @@ memory, and 125 when Glovebox refused or failed.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&f.code, "code", "c", "", "the `code` itself")
-	flags.StringVar(&f.language, "lang", "", "the `language`: python, node or sh (default: by the file's name, else python)")
+	flags.StringVar(&f.language, "lang", "", "the `language`: python, node, typescript, bash or sh (default: by the file's name, else python)")
 	flags.StringVar(&f.params, "params", "", "call main(params) with this `JSON` object, and print what it returns")
 	f.registerShared(cmd)
 	return cmd

@@ -31,6 +31,11 @@ type indexSection struct {
 	CacheSize      Size     `toml:"cache_size"`
 	InstallTimeout Duration `toml:"install_timeout"`
 	InstallMemory  Size     `toml:"install_memory"`
+	Pinned         []struct {
+		URL         string   `toml:"url"`
+		PasswordEnv string   `toml:"password_env"`
+		Packages    []string `toml:"packages"`
+	} `toml:"pinned"`
 }
 
 // NetworkSettings returns [network].
@@ -49,14 +54,27 @@ func (c *Config) NetworkSettings() spec.Network {
 // IndexSettings returns [index], with its password from the environment.
 func (c *Config) IndexSettings() spec.Index {
 	s := c.Index
-	if address, err := url.Parse(s.URL); err == nil && s.URL != "" && os.Getenv(s.PasswordEnv) != "" {
-		address.User = url.UserPassword(address.User.Username(), os.Getenv(s.PasswordEnv))
-		s.URL = address.String()
-	}
 	return spec.Index{
-		URL: s.URL, Installer: s.Installer, MaxAge: s.MaxAge.Duration, CacheSize: int64(s.CacheSize),
+		URL: withPassword(s.URL, s.PasswordEnv), Installer: s.Installer, MaxAge: s.MaxAge.Duration, CacheSize: int64(s.CacheSize),
 		Timeout: s.InstallTimeout.Duration, Memory: int64(s.InstallMemory),
 	}
+}
+
+// PinnedIndexes returns each [[index.pinned]].
+func (c *Config) PinnedIndexes() (all []spec.PinnedIndex) {
+	for _, s := range c.Index.Pinned {
+		all = append(all, spec.PinnedIndex{URL: withPassword(s.URL, s.PasswordEnv), Packages: s.Packages})
+	}
+	return all
+}
+
+func withPassword(index, variable string) string {
+	address, err := url.Parse(index)
+	if err != nil || index == "" || os.Getenv(variable) == "" {
+		return index
+	}
+	address.User = url.UserPassword(address.User.Username(), os.Getenv(variable))
+	return address.String()
 }
 
 // UseIndex replaces the configured index, whose password the other does not get.
@@ -69,7 +87,7 @@ func (c *Config) checkNetwork() error {
 	if err := egress.CheckNetwork(c.NetworkSettings()); err != nil {
 		return fmt.Errorf("network: %w", err)
 	}
-	if err := deps.CheckIndex(c.IndexSettings()); err != nil {
+	if err := deps.CheckIndex(c.IndexSettings(), c.PinnedIndexes()...); err != nil {
 		return fmt.Errorf("index: %w", err)
 	}
 	return nil

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -47,6 +49,7 @@ type profileSection struct {
 	Secrets         *[]string `toml:"secrets"`
 	Install         *bool     `toml:"install"`
 	Packages        *[]string `toml:"packages"`
+	Mounts          *[]string `toml:"mounts"`
 	RequireApproval *bool     `toml:"require_approval"`
 }
 
@@ -129,6 +132,12 @@ func (s profileSection) apply(profile *Profile) (err error) {
 	if s.Timeout != nil {
 		limits.Timeout = s.Timeout.Duration
 	}
+	if s.Mounts != nil {
+		policy.Mounts = nil
+		for _, text := range *s.Mounts {
+			policy.Mounts = append(policy.Mounts, ParseMount(text))
+		}
+	}
 	if s.Secrets != nil {
 		policy.Secrets, err = ParseSecrets(*s.Secrets)
 	}
@@ -167,6 +176,14 @@ func checkPackages(policy spec.Policy) error {
 		return spec.Invalid("packages", "%v", err)
 	}
 	return nil
+}
+
+// ParseMount parses PATH[:INSIDE]. A colon is part of the path unless a slash follows it.
+func ParseMount(text string) spec.Mount {
+	if at := strings.LastIndex(text, ":/"); at >= max(1, len(filepath.VolumeName(text))) {
+		return spec.Mount{Source: filepath.Clean(text[:at]), Path: path.Clean(text[at+1:])}
+	}
+	return spec.Mount{Source: filepath.Clean(text), Path: path.Clean(text)}
 }
 
 // ParseSecrets parses NAME@HOST[:PORT]. Writing the host as http://HOST opts in to plain HTTP.

@@ -101,8 +101,3 @@ type Telemetry struct {
 	// Endpoint is the base URL of an OTLP/HTTP collector. Empty means no traces.
 	Endpoint string `toml:"otlp_endpoint"`
 }
-
-// OTLP returns the collector and its headers, which OpenTelemetry's own variables can also give.
-func (t Telemetry) OTLP() (endpoint, headers string) {
-	return cmp.Or(t.Endpoint, os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")), os.Getenv("OTEL_EXPORTER_OTLP_HEADERS")
-}

@@ -57,8 +57,11 @@ type Spec struct {
 	// sandbox, or a name to look up in the PATH of Env. The command starts in "/".
 	Argv []string
 	// Env is the init's whole environment.
-	Env       []string
-	Layers    []spec.Layer
+	Env    []string
+	Layers []spec.Layer
+	// Mounts have sources without links, and the Image has nothing at their paths.
+	// No socket or pipe in one may lead to a process of the host.
+	Mounts    []spec.Mount
 	Limits    Limits
 	Freezable bool
 	// Disk, when set, needs Freezable. The Box is then a DiskBox, or the engine refuses.

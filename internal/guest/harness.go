@@ -1,6 +1,10 @@
 package guest
 
-import "github.com/glovebox/glovebox/internal/spec"
+import (
+	"slices"
+
+	"github.com/glovebox/glovebox/internal/spec"
+)
 
 // A harness is an interpreter that takes jobs. Beside its standard streams it has these two descriptors.
 const (
@@ -9,6 +13,9 @@ const (
 	// ReportsFD is an Output, on which it writes Reports.
 	ReportsFD = 61
 )
+
+// IncomingPackages is where a kept Python looks for what %pip has had installed.
+const IncomingPackages = ownFolder + "incoming"
 
 // Interpreter says how the code of a language is started.
 type Interpreter struct {
@@ -33,7 +40,7 @@ func Python(packages string, preload []string) Interpreter {
 // FreshPython starts anew, and so sees variables that Python reads only then.
 func FreshPython(packages string) Interpreter {
 	fresh := Interpreter{Name: "fresh", Argv: []string{"python3", ownFolder + "glovebox_worker.py", packages}, Harnessed: true}
-	for _, name := range append([]string{installsModule}, workerModules...) {
+	for _, name := range slices.Concat([]string{installsModule}, workerModules, lazyModules) {
 		fresh.Files = append(fresh.Files, spec.File{Path: ownFolder + name, Content: program("python/" + name)})
 	}
 	return fresh
@@ -42,7 +49,8 @@ func FreshPython(packages string) Interpreter {
 // Node is the image's node.
 func Node() Interpreter {
 	harness := spec.File{Path: ownFolder + "harness.js", Content: program("node/harness.js")}
-	return Interpreter{Name: "node", Argv: []string{"node", harness.Path}, Files: []spec.File{harness}, Harnessed: true}
+	cell := spec.File{Path: ownFolder + "cell.js", Content: program("node/cell.js")}
+	return Interpreter{Name: "node", Argv: []string{"node", harness.Path}, Files: []spec.File{harness, cell}, Harnessed: true}
 }
 
 // Shell has a shell run the script that has been put at path.
@@ -55,13 +63,24 @@ type Job struct {
 	// Path is where the code is, or would be, inside the sandbox.
 	Path   string
 	Code   string
+	Syntax Syntax
 	Params []byte
 	Env    []string
 	// Keep has the interpreter wait for another job afterwards.
 	Keep bool
 }
 
+// Syntax is empty for code in the harness's own language.
+type Syntax string
+
+// The forms in which Node's harness gets TypeScript.
+const (
+	TypeScript Syntax = "typescript"
+	// Compiled is JavaScript with a source map.
+	Compiled Syntax = "compiled"
+)
+
 // Encode returns what to write to JobsFD.
 func (j Job) Encode() []byte {
-	return appendField(nil, pack(append([]string{j.Path, flag(j.Keep), string(j.Params), j.Code}, j.Env...)...))
+	return appendField(nil, pack(append([]string{j.Path, flag(j.Keep), string(j.Syntax), string(j.Params), j.Code}, j.Env...)...))
 }

@@ -60,6 +60,9 @@ const (
 type Exit struct {
 	Status      int
 	ScratchFull bool
+	// NoRoute and Refused say that a connection or a lookup has failed in that way since the last Exit.
+	// They are looked for only in a sandbox that has a proxy.
+	NoRoute, Refused bool
 	// Failed and Errno are set if the program never started.
 	Failed Step
 	Errno  Errno
@@ -95,7 +98,8 @@ func (p *Process) receive(message []byte) error {
 	if len(message) != 5 || p.exit != nil || message[0] != messageIdle && message[0] != messageExited {
 		return protocolError("a message that no process has")
 	}
-	exit := Exit{Status: int(message[1]), ScratchFull: message[2] == 1, Failed: Step(message[3]), Errno: Errno(message[4])}
+	exit := Exit{Status: int(message[1]), ScratchFull: message[2]&1 != 0, NoRoute: message[2]&2 != 0, Refused: message[2]&4 != 0,
+		Failed: Step(message[3]), Errno: Errno(message[4])}
 	if message[0] == messageExited {
 		p.exit = &exit
 		return nil

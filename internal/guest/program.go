@@ -17,7 +17,7 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-//go:embed python/*.py node/harness.js
+//go:embed python/*.py node/*.js
 var programs embed.FS
 
 // ownFolder holds the harnesses when they must be files. Tracebacks drop the frames that name it.
@@ -27,12 +27,18 @@ const installsModule = "glovebox_installs.py"
 
 // The modules in the order of their imports. The last one's main is the init.
 var (
-	workerModules = []string{"glovebox_display.py", "glovebox_params.py", "glovebox_worker.py"}
+	workerModules = []string{"glovebox_exit.py", "glovebox_worker.py"}
 	initModules   = []string{
 		"glovebox_stream.py", "glovebox_channel.py", "glovebox_files.py", "glovebox_sockets.py",
 		"glovebox_terminal.py", "glovebox_process.py", "glovebox_init.py",
 	}
 )
+
+// lazyModules are compiled with the others, and run only once the code needs them.
+var lazyModules = []string{
+	"glovebox_display.py", "glovebox_params.py", "glovebox_libraries.py", "glovebox_fonts.py",
+	"glovebox_await.py", "glovebox_spawn.py", "glovebox_magics.py", "glovebox_packages.py",
+}
 
 func program(name string) []byte {
 	text, err := programs.ReadFile(name)
@@ -69,6 +75,9 @@ func Lender() string { return string(program("python/lend.py")) }
 // sources is what boot.py compiles.
 var sources = sync.OnceValue(func() string {
 	var modules []string
+	for _, name := range lazyModules {
+		modules = append(modules, ownFolder+"lazy/"+name+"\n"+string(program("python/"+name)))
+	}
 	for _, name := range slices.Concat(workerModules, initModules) {
 		modules = append(modules, ownFolder+name+"\n"+string(program("python/"+name)))
 	}

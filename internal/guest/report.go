@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"unicode/utf8"
 
@@ -21,6 +22,8 @@ type Reports struct {
 	Result   json.RawMessage
 	Error    *spec.Exception
 	Displays []spec.Display
+	// MissingGlyph is the first character of a figure's text that no font has.
+	MissingGlyph rune
 	// Dropped says that a display was past the limits of size or count.
 	Dropped bool
 	// OnDisplay, if set, is given each display that is kept.
@@ -63,6 +66,7 @@ func (r *Reports) parse(line []byte) {
 		Result  json.RawMessage
 		Error   *spec.Exception
 		Display spec.Display
+		Glyph   rune
 	}
 	if len(line) == 0 || !utf8.Valid(line) || json.Unmarshal(line, &report) != nil {
 		return
@@ -72,6 +76,8 @@ func (r *Reports) parse(line []byte) {
 		r.Result = report.Result
 	case report.Error != nil && len(line) < 256<<10:
 		r.Error = report.Error
+	case report.Glyph != 0:
+		r.MissingGlyph = cmp.Or(r.MissingGlyph, report.Glyph)
 	case len(report.Display) == 0 || len(report.Display) > 16:
 	case len(r.Displays) == maxDisplays || r.displayBytes+len(line) > maxDisplayBytes:
 		r.Dropped = true

@@ -129,7 +129,7 @@ const (
 	LinkedTree Selection = "linked tree"
 	// Names is the regular files below a folder, without their content.
 	Names Selection = "names"
-	// Changes is the files of the workspace that differ from the last Snapshot.
+	// Changes is the files, links and empty folders of the workspace that differ from the last Snapshot.
 	Changes Selection = "changes"
 
 	// These two hold entries of every kind, without content.
@@ -150,8 +150,9 @@ func (s *Session) Snapshot() { s.order("snapshot") }
 type Download struct {
 	stream    *Stream
 	selection Selection
-	filesLeft int
-	bytesLeft int64
+	// Of the Changes, links and folders together may be as many as the files.
+	filesLeft, othersLeft int
+	bytesLeft             int64
 
 	last string
 	// parents has the earlier entries whose names begin the last one's, by their lengths.
@@ -173,7 +174,7 @@ func (s *Session) Download(selection Selection, path string, maxFiles int, maxBy
 	fields := []string{"download", string(selection), path, strconv.Itoa(maxFiles), strconv.FormatInt(maxBytes, 10)}
 	return &Download{
 		stream:    s.open(nil, append(fields, arguments...)...),
-		selection: selection, filesLeft: maxFiles, bytesLeft: maxBytes, linkable: map[[sha256.Size]byte]bool{},
+		selection: selection, filesLeft: maxFiles, othersLeft: maxFiles, bytesLeft: maxBytes, linkable: map[[sha256.Size]byte]bool{},
 	}
 }
 
@@ -209,8 +210,10 @@ func (d *Download) admit(e Entry) error {
 			return nil // only ever shown as text
 		}
 	case Folder, Link:
-		if !d.selection.isTree() && !d.selection.isStatus() {
-			return protocolError("a folder or a link where files were asked for")
+		if d.selection == Changes && d.othersLeft > 0 {
+			d.othersLeft--
+		} else if !d.selection.isTree() && !d.selection.isStatus() {
+			return protocolError("a folder or a link where files were asked for, or past the limits")
 		}
 	case HardLink:
 		if !d.linkable[sha256.Sum256([]byte(e.Target))] {

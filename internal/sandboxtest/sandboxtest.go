@@ -98,5 +98,11 @@ func Run(t testing.TB, runner *sandbox.Runner, req sandbox.Request) *sandbox.Res
 // NeedNode ends a test if the policy's image has no Node.
 func NeedNode(t testing.TB, policy sandbox.Policy) {
 	t.Helper()
-	need(t, policy, "node", "import shutil; raise SystemExit(not shutil.which('node'))")
+	NeedProgram(t, policy, "node")
+}
+
+// NeedProgram ends a test if the policy's image lacks a program.
+func NeedProgram(t testing.TB, policy sandbox.Policy, name string) {
+	t.Helper()
+	need(t, policy, name, "import shutil; raise SystemExit(not shutil.which('"+name+"'))")
 }

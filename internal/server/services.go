@@ -153,8 +153,7 @@ func capacity(cfg *config.Config, mode Mode) (admission.Capacity, error) {
 // openRecord opens the store and what stands on it alone.
 func (s *Services) openRecord(ctx context.Context, o Options) (err error) {
 	cfg := s.Config
-	endpoint, headers := cfg.Telemetry.OTLP()
-	if stop, err := telemetry.StartTraces(endpoint, headers, s.Log); err != nil {
+	if stop, err := telemetry.StartTraces(cfg.Telemetry.Endpoint, s.Log); err != nil {
 		s.Log.Warn("no traces are sent", "error", err) // the variables may be meant for another program
 	} else {
 		s.onClose(stop)
@@ -179,7 +178,7 @@ func (s *Services) openRecord(ctx context.Context, o Options) (err error) {
 
 // RunnerConfig is what the configuration says of every sandbox.
 func RunnerConfig(cfg *config.Config) sandbox.Config {
-	return sandbox.Config{Home: cfg.Home, Network: cfg.NetworkSettings(), Index: cfg.IndexSettings()}
+	return sandbox.Config{Home: cfg.Home, Network: cfg.NetworkSettings(), Index: cfg.IndexSettings(), Pinned: cfg.PinnedIndexes()}
 }
 
 // publicIndex is an index's URL as the record may keep it.

@@ -35,6 +35,9 @@ type Image struct {
 	Binds map[string]string // path inside → file or folder of the host
 	Links map[string]string // path inside → target of a symbolic link
 	Files map[string]string // path inside → content
+
+	// Withheld lists the host's packaged files that are left out because they have been changed.
+	Withheld []string
 }
 
 // Layer is a host folder that never changes, shown read-only at Path.

@@ -8,7 +8,11 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"path"
+	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -35,6 +39,15 @@ type Policy struct {
 	Install bool `json:"install,omitempty"`
 	// Packages are requirements that every Python run gets, whatever Install says.
 	Packages []string `json:"packages,omitempty"`
+	// Mounts show more of the host than the image does. The bin folder of each joins the PATH.
+	Mounts []Mount `json:"mounts,omitempty"`
+}
+
+// Mount lends a sandbox a file or a folder of the host, read-only. Both paths are absolute.
+type Mount struct {
+	Source string `json:"source"`
+	// Path is where the sandbox sees it.
+	Path string `json:"path"`
 }
 
 // The engines.
@@ -105,7 +118,33 @@ func (p Policy) EngineName() string {
 
 // CheckPolicy returns a *RequestError if a limit, or the choice of engine and image, makes no sense.
 // The packages that act on the policy's hosts and packages check those.
-func CheckPolicy(p Policy) error { return cmp.Or(p.Limits.check(), p.checkEngine()) }
+func CheckPolicy(p Policy) error { return cmp.Or(p.Limits.check(), p.checkEngine(), p.checkMounts()) }
+
+const maxMounts = 32
+
+// Within says whether a clean path with forward slashes is a folder, or lies below it.
+func Within(name, folder string) bool {
+	return strings.HasPrefix(name+"/", strings.TrimSuffix(folder, "/")+"/")
+}
+
+func (p Policy) checkMounts() error {
+	if len(p.Mounts) > maxMounts {
+		return Invalid("mounts", "there are %d, and the limit is %d", len(p.Mounts), maxMounts)
+	}
+	for i, m := range p.Mounts {
+		covers := func(folder string) bool { return Within(folder, m.Path) }
+		overlaps := func(folder string) bool { return covers(folder) || Within(m.Path, folder) }
+		switch {
+		case !filepath.IsAbs(m.Source) || !path.IsAbs(m.Path) || path.Clean(m.Path) != m.Path || strings.ContainsRune(m.Source+m.Path, 0):
+			return Invalid("mounts", "%.200q and %.200q must both be absolute paths", m.Source, m.Path)
+		case slices.ContainsFunc([]string{Workspace, Home, Tmp}, covers) || slices.ContainsFunc([]string{"/proc", "/sys", "/dev", "/glovebox"}, overlaps):
+			return Invalid("mounts", "%.200q would cover a folder of the sandbox's own; name another place, as in PATH:/mnt/data", m.Path)
+		case slices.ContainsFunc(p.Mounts[:i], func(other Mount) bool { return overlaps(other.Path) }):
+			return Invalid("mounts", "%.200q is at, above or below another mount", m.Path)
+		}
+	}
+	return nil
+}
 
 func (p Policy) checkEngine() error {
 	switch name := p.EngineName(); {

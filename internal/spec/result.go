@@ -23,7 +23,9 @@ type Result struct {
 	// Error is the exception that ended the code.
 	Error *Exception `json:"error"`
 	// Files are the new and changed files of /workspace.
-	Files   []File       `json:"files"`
+	Files []File `json:"files"`
+	// Entries are its new and changed links, none of which leads out of it, and its new empty folders.
+	Entries []File       `json:"entries,omitempty"`
 	Install *Install     `json:"install"`
 	Network []Connection `json:"network"`
 	Usage   Usage        `json:"usage"`

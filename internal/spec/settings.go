@@ -16,7 +16,7 @@ type Network struct {
 	PlainHTTP []string
 	// MaxConnections caps the connections that one run makes. Zero means 10,000.
 	MaxConnections int
-	// MaxBytes caps what one run sends and receives. Zero means 1 GiB.
+	// MaxBytes caps what one run sends and receives. Zero means 1 GiB, and for an install twice Index.Memory.
 	MaxBytes int64
 }
 
@@ -36,4 +36,12 @@ type Index struct {
 	// means five minutes and 2 GiB.
 	Timeout time.Duration
 	Memory  int64
+}
+
+// PinnedIndex is the only source of some packages, in place of the Index.
+type PinnedIndex struct {
+	// URL is as an Index's.
+	URL string
+	// Packages are names. What they depend on still comes from the Index.
+	Packages []string
 }

@@ -58,14 +58,31 @@ func TestPrometheusReadsTheMetrics(t *testing.T) {
 
 func TestCollectorReadsTheTraces(t *testing.T) {
 	var got otlp.TracesData // on the wire it is the same as ExportTraceServiceRequest
-	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	tries := 0
+	collector := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if tries++; tries == 1 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
 		body, _ := io.ReadAll(r.Body)
-		if err := proto.Unmarshal(body, &got); err != nil || r.URL.Path != "/v1/traces" || r.Header.Get("Authorization") != "Basic a=" {
+		if err := proto.Unmarshal(body, &got); err != nil || r.URL.Path != "/own/path" || r.Header.Get("Authorization") != "Basic a=" {
 			t.Errorf("%s %v: %v", r.URL, r.Header, err)
 		}
 	}))
 	defer collector.Close()
-	stop, err := telemetry.StartTraces(collector.URL, "authorization=Basic%20a=", slog.Default())
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", collector.URL+"/own/path")
+	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Basic%20a=")
+	for name, value := range map[string]string{"OTEL_SDK_DISABLED": "TRUE", "OTEL_TRACES_EXPORTER": "none"} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv(name, value)
+			_, err := telemetry.StartTraces(collector.URL, slog.Default())
+			if _, span := otel.Tracer("").Start(t.Context(), "run"); err != nil || span.IsRecording() {
+				t.Errorf("spans are recorded, or %v", err)
+			}
+		})
+	}
+	stop, err := telemetry.StartTraces("", slog.Default())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -20,6 +20,9 @@ class Runs(unittest.TestCase):
         self.assertEqual((execution.text, execution.logs.stdout, execution.error), ("42", ["a\n", "b\n"], None))
         self.assertEqual(execution.read(execution.files[0].path), data)
         self.assertEqual(glovebox.run_code("main = p => p.n + 1", language="node", params={"n": 1}).value, 2)
+        self.assertEqual(
+            glovebox.run_code("read x; [[ $x == a ]] && echo yes", language="bash", stdin="a\n").stdout, "yes\n"
+        )
 
     def test_what_the_code_does_is_data(self):
         error = glovebox.run_code("\n1/0").error

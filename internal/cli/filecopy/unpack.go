@@ -12,10 +12,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 const leadsOut = "it is a link that leads out of the copied folder"
@@ -47,6 +47,20 @@ func Unpack(parent *os.Root, name string, mode fs.FileMode, archive io.Reader, s
 	}
 }
 
+// Place makes links and empty folders below a root, under Unpack's rules.
+func Place(root *os.Root, entries []spec.File, skip SkipFunc) (failures error) {
+	u := unpacker{root: root, skip: skip, folders: map[string]bool{".": true}}
+	defer u.checkLinks()
+	for _, entry := range entries {
+		header := &tar.Header{Name: entry.Path, Typeflag: tar.TypeSymlink, Linkname: entry.Link, Mode: int64(entry.Permissions())}
+		if entry.Folder {
+			header.Typeflag = tar.TypeDir
+		}
+		failures = errors.Join(failures, u.add(header, nil))
+	}
+	return failures
+}
+
 type unpacker struct {
 	root *os.Root
 	skip SkipFunc
@@ -71,7 +85,7 @@ func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	case tar.TypeReg:
 		return WriteFile(u.root, name, mode, header.ModTime, content)
 	case tar.TypeSymlink:
-		if !staysInside(name, header.Linkname) {
+		if !spec.LinkStaysInside(name, header.Linkname) {
 			u.skip(name, leadsOut)
 			return nil
 		}
@@ -90,8 +104,9 @@ func (u *unpacker) enter(name string, mode fs.FileMode) error {
 	if err := u.enter(path.Dir(name), 0o755); err != nil {
 		return err
 	}
-	u.folders[name] = true
-	return makeFolder(u.root, name, mode)
+	err := makeFolder(u.root, name, mode)
+	u.folders[name] = err == nil
+	return err
 }
 
 // makeFolder leaves a folder that exists as it is, and refuses anything else of that name, a link above all.
@@ -103,17 +118,6 @@ func makeFolder(root *os.Root, name string, mode fs.FileMode) error {
 		return fmt.Errorf("%s exists, and is not a folder", name)
 	}
 	return nil
-}
-
-// staysInside allows ".." only at the start of a target. After a name, which
-// may be a link now or later, it would go up from wherever that leads.
-func staysInside(name, target string) bool {
-	steps := slices.DeleteFunc(strings.Split(target, "/"), func(step string) bool { return step == "." || step == "" })
-	for len(steps) > 0 && steps[0] == ".." {
-		steps = steps[1:]
-	}
-	return target != "" && !path.IsAbs(target) && filepath.VolumeName(target) == "" && filepath.ToSlash(target) == target &&
-		!slices.Contains(steps, "..") && filepath.IsLocal(path.Join(path.Dir(name), target))
 }
 
 // checkLinks removes the links that lead out by way of one that the folder already had.

@@ -48,8 +48,12 @@ func (e runtimeEngine) Start(ctx context.Context, launch engine.Spec) (engine.Bo
 }
 
 func (e runtimeEngine) start(ctx context.Context, launch engine.Spec) (engine.Box, error) {
+	lent, err := asLayers(launch.Mounts)
+	if err != nil {
+		return nil, err
+	}
 	var layers []mount.Mount
-	for _, layer := range launch.Layers {
+	for _, layer := range slices.Concat(launch.Layers, lent) {
 		volume, err := e.volume(ctx, layer, launch.Image.ID)
 		if err != nil {
 			return nil, err

@@ -4,11 +4,13 @@ import (
 	"archive/tar"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -45,6 +47,31 @@ func (d *Daemon) volume(ctx context.Context, layer spec.Layer, image string) (st
 		}
 		return copied.Val.(string), nil
 	}
+}
+
+// asLayers has mounts copied, since the daemon may be on another machine, and a bind mount would
+// lead to the host's sockets. A copy serves until a name, a size, a mode or a time changes.
+func asLayers(mounts []spec.Mount) (layers []spec.Layer, _ error) {
+	for _, m := range mounts {
+		digest := sha256.New()
+		err := filepath.WalkDir(m.Source, func(name string, entry fs.DirEntry, err error) error {
+			if err != nil {
+				return err
+			} else if name == m.Source && !entry.IsDir() {
+				return errors.New("it is one file")
+			}
+			info, err := entry.Info()
+			if err == nil {
+				fmt.Fprintf(digest, "%q %d %d %d\n", name, info.Size(), info.Mode(), info.ModTime().UnixNano())
+			}
+			return err
+		})
+		if err != nil {
+			return nil, &spec.RefusedError{Cause: fmt.Sprintf("the docker engine cannot copy %s: %v", m.Source, err), Fix: "mount a folder that you can read, or use the native engine"}
+		}
+		layers = append(layers, spec.Layer{Path: m.Path, Source: m.Source, Digest: fmt.Sprintf("%x", digest.Sum(nil))})
+	}
+	return layers, nil
 }
 
 func (d *Daemon) seal(ctx context.Context, layer spec.Layer, image string) (string, error) {
@@ -118,15 +145,19 @@ func (d *Daemon) removeVolume(name string) {
 	_, _ = d.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
 }
 
-// pack writes a folder as an archive of root's files, and follows no link.
-func pack(to io.Writer, folder string) error {
+// pack writes a folder, or one file, as an archive of root's files. It follows no link, and leaves out sockets, pipes and devices.
+func pack(to io.Writer, source string) error {
+	folder, top := source, "."
+	if info, err := os.Stat(source); err == nil && !info.IsDir() {
+		folder, top = filepath.Split(source)
+	}
 	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
 	archive := tar.NewWriter(to)
-	err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(root.FS(), top, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
 		}
@@ -135,7 +166,7 @@ func pack(to io.Writer, folder string) error {
 			return err
 		}
 		// Python checks its bytecode against whole seconds, which the tar writer would round up.
-		header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm() | 0o444), ModTime: info.ModTime().Truncate(time.Second)}
+		header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm() | 0o444 | info.Mode().Perm()>>6&1*0o111), ModTime: info.ModTime().Truncate(time.Second)}
 		switch {
 		case entry.IsDir():
 			header.Typeflag, header.Mode = tar.TypeDir, 0o755
@@ -144,6 +175,8 @@ func pack(to io.Writer, folder string) error {
 			header.Typeflag = tar.TypeSymlink
 			header.Linkname, err = root.Readlink(name)
 			return errors.Join(err, archive.WriteHeader(header))
+		case !entry.Type().IsRegular():
+			return nil
 		}
 		file, err := root.Open(name)
 		if err != nil {

@@ -90,8 +90,12 @@ func mounts(launch engine.Spec) []specs.Mount {
 			all = append(all, specs.Mount{Destination: inside, Type: "bind", Source: launch.Disk.Folders[inside], Options: []string{"bind", "rw", "nosuid", "nodev"}})
 			continue
 		}
-		options := []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("size=", launch.Limits.Scratch)}
+		options := []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("uid=", spec.UID), fmt.Sprint("gid=", spec.UID), fmt.Sprint("size=", launch.Limits.Scratch)}
 		all = append(all, specs.Mount{Destination: inside, Type: "tmpfs", Source: "tmpfs", Options: options})
+	}
+	// gVisor opens no socket or pipe of the host's unless runsc is told to.
+	for _, mount := range launch.Mounts {
+		all = append(all, specs.Mount{Destination: mount.Path, Type: "bind", Source: mount.Source, Options: []string{"bind", "ro", "nosuid", "nodev"}})
 	}
 	return all
 }

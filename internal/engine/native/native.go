@@ -79,8 +79,12 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 	writable := []string{spec.Tmp, spec.Workspace, spec.Home, spec.Shm}
 	writable = slices.DeleteFunc(writable, func(folder string) bool { return disk[folder] != "" })
 	plan := &child.Plan{
-		Binds: binds, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options, Disk: disk,
+		Binds: binds, Lent: map[string]string{}, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options, Disk: disk,
 		Hostname: spec.Hostname, Filter: filter, Programs: candidates(launch), Argv: launch.Argv, Env: launch.Env,
+	}
+
+	for _, mount := range launch.Mounts {
+		plan.Lent[mount.Path] = mount.Source
 	}
 
 	folders := map[string]bool{}

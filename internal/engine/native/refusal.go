@@ -59,6 +59,11 @@ func explain(launch engine.Spec) func(string) error {
 				Cause: fmt.Sprintf("the image %s has no %s", launch.Image.Name, launch.Argv[0]),
 				Fix:   "install it with the system's package manager, or name an image that has it with --image",
 			}}
+		case strings.HasPrefix(step, child.Lend):
+			return &spec.RefusedError{
+				Cause: "the folder cannot be shown through an overlay, which keeps the host's sockets out of reach (" + said + ")",
+				Fix:   "name a folder with no other filesystem mounted below it, or use --engine gvisor",
+			}
 		case denied && appArmorRestricts():
 			return refuseNamespaces(syscall.EPERM)
 		case denied:

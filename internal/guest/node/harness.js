@@ -13,7 +13,13 @@ const DONE_MARK = Buffer.from('\0done\0');
 const LARGEST_REPORT = 8 << 20;
 const MODULE_SYNTAX = /import statement|import\.meta|token 'export'|await is only valid/;
 const COPY = '.copy.mjs';
+const VALUE = '__value';
+const SOURCE_MAP = '\n//# sourceMappingURL=data:application/json;base64,';
 
+// The source map of each piece of code that was TypeScript, by its name in a traceback.
+const sourceMaps = new Map();
+// The getters of the globals that cells have declared with const.
+const locks = new WeakSet();
 let keep = false;
 let status = 0;
 
@@ -38,11 +44,62 @@ function report(kind, json) {
   fs.writeFileSync(REPORTS, `\n{"${kind}":${json}}\n`);
 }
 
+const shortName = (file) => file.replace(/^(\/workspace|\/home\/sandbox)\//, '');
+
+function originalPlace(place, name, line, column) {
+  const entry = sourceMaps.has(name) && new Module.SourceMap(JSON.parse(sourceMaps.get(name))).findEntry(line - 1, column - 1);
+  return entry?.originalLine >= 0 ? `${name}:${entry.originalLine + 1}:${entry.originalColumn + 1}` : place;
+}
+
+// javaScript takes the types out of code, unless the supervisor has had that done.
+function javaScript(file, syntax, code) {
+  if (syntax === 'typescript') {
+    if (!Module.stripTypeScriptTypes) throw new Error(`TypeScript needs Node 22.13 or later unless Glovebox runs on Linux; this is ${process.version}`);
+    return Module.stripTypeScriptTypes(code);
+  }
+  const at = syntax === 'compiled' ? code.lastIndexOf(SOURCE_MAP) : -1;
+  if (at < 0) return code;
+  sourceMaps.set(shortName(file), Buffer.from(code.slice(at + SOURCE_MAP.length), 'base64'));
+  return code.slice(0, at);
+}
+
+// evaluateCell runs code whose names later cells can use. Types is whether an import may name what exists only as a type.
+function evaluateCell(file, base, code, types) {
+  const cell = require('./cell.js');
+  const importer = new Module(base);
+  importer._compile('module.exports = (name, options) => import(name, options)', base);
+  const define = (name, property) => Reflect.defineProperty(globalThis, name, { configurable: true, enumerable: true, ...property });
+  const lock = (names) => names.forEach((name) => {
+    const value = globalThis[name], get = () => value;
+    locks.add(get);
+    define(name, { get, set() { throw new TypeError('Assignment to constant variable.'); } });
+  });
+  async function bind(source, bindings, options) {
+    const exported = await importer.exports(source, options);
+    for (const [local, name] of bindings) {
+      if (name !== null && !(name in exported) && !types) throw new SyntaxError(`The requested module '${source}' does not provide an export named '${name}'`);
+      globalThis[local] = name === null ? exported : exported[name];
+    }
+    lock(bindings.map(([local]) => local));
+  }
+  const meta = { url: url.pathToFileURL(base).href, filename: base, dirname: path.dirname(base) };
+  define(cell.HELPER, { enumerable: false, value: { lock, bind, meta, import: importer.exports } });
+
+  const { names, scripts } = cell.rewrite(code);
+  const compiled = scripts.map((script) => new vm.Script(script, { filename: file }));
+  for (const name of names) {
+    const { value, get } = Object.getOwnPropertyDescriptor(globalThis, name) ?? {};
+    define(name, { writable: true, value: locks.has(get) ? get() : value });
+  }
+  return compiled.map((script) => script.runInThisContext({ breakOnSigint: true, displayErrors: false })).at(-1);
+}
+
 function fail(error) {
   const known = util.types.isNativeError(error);
   const traceback = util.inspect(error).split('\n')
     .filter((line) => !/\/\.glovebox\/|^\s+at .*\bnode:/.test(line))
-    .join('\n').replace(/(file:\/\/)?(\/workspace|\/home\/sandbox)\//g, '').split(COPY).join('') + '\n';
+    .join('\n').replace(/(file:\/\/)?(\/workspace|\/home\/sandbox)\//g, '').split(COPY).join('')
+    .replace(/([^\s(]+):(\d+):(\d+)/g, originalPlace) + '\n';
   const message = String(known ? error.message : util.inspect(error)).slice(0, 16384);
   report('error', JSON.stringify({ type: known ? String(error.name) : 'Error', message, traceback: traceback.slice(0, 16384) }));
   process.stderr.write(traceback);
@@ -51,18 +108,20 @@ function fail(error) {
 }
 
 // evaluate returns the value of the last expression, and what the code exports.
-async function evaluate(file, code, asMain) {
+async function evaluate(file, syntax, source, asMain) {
+  const code = javaScript(file, syntax, source);
   const base = file.startsWith('/workspace/') ? file : '/workspace/' + path.basename(file);
   const script = new Module(file);
-  const require = Module.createRequire(base);
-  if (asMain) require.main = script;
-  Object.assign(globalThis, { require, module: script, exports: script.exports, __filename: file, __dirname: path.dirname(base) });
+  const requireHere = Module.createRequire(base);
+  if (asMain) requireHere.main = script;
+  Object.assign(globalThis, { require: requireHere, module: script, exports: script.exports, __filename: file, __dirname: path.dirname(base) });
   process.argv = [process.execPath, file];
+  if (keep && !file.endsWith('.mjs')) return [await evaluateCell(file, base, code, Boolean(syntax)), script.exports];
 
   let compiled;
   const importModuleDynamically = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
   try {
-    if (!file.endsWith('.mjs')) compiled = new vm.Script(code, { filename: file, importModuleDynamically });
+    if (!/\.m[jt]s$/.test(file)) compiled = new vm.Script(code, { filename: file, importModuleDynamically });
   } catch (error) {
     if (error.message === 'Illegal return statement') { // legal in CommonJS, which is a function's body
       vm.compileFunction(code, [], { filename: file, importModuleDynamically }).call(script.exports);
@@ -71,10 +130,12 @@ async function evaluate(file, code, asMain) {
     if (!MODULE_SYNTAX.test(error.message)) throw error;
   }
   if (compiled) {
-    const value = compiled.runInThisContext({ breakOnSigint: keep, displayErrors: false });
+    const value = compiled.runInThisContext({ displayErrors: false });
     return [value, script.exports];
   }
-  return [undefined, await (file.endsWith('.mjs') ? import(url.pathToFileURL(file)) : importCopy(base + COPY, code))];
+  const withValue = () => (asMain ? require('./cell.js').exportValue(code, VALUE) : code);
+  const exported = await (file.endsWith('.mjs') && !syntax ? import(url.pathToFileURL(file)) : importCopy(base + COPY, withValue()));
+  return [exported[VALUE], exported];
 }
 
 // Node takes only an .mjs file for a module, and relative imports need it in the
@@ -92,8 +153,8 @@ async function importCopy(file, code) {
   }
 }
 
-async function run(file, params, code) {
-  const [value, exported] = await evaluate(file, code, !params);
+async function run(file, syntax, params, code) {
+  const [value, exported] = await evaluate(file, syntax, code, !params);
   if (params) {
     const main = exported?.main ?? vm.runInThisContext('typeof main === "function" ? main : undefined');
     if (typeof main !== 'function') throw new ReferenceError('the code was given params, so it must define main(params)');
@@ -109,11 +170,11 @@ async function run(file, params, code) {
 }
 
 function next() {
-  const [file, kept, params, code, ...env] = readJob();
+  const [file, kept, syntax, params, code, ...env] = readJob();
   for (const pair of env) process.env[pair.slice(0, pair.indexOf('='))] = pair.slice(pair.indexOf('=') + 1);
   keep = Boolean(kept);
   status = 0;
-  setImmediate(() => run(file, params, code).catch(fail));
+  setImmediate(() => run(file, syntax, params, code).catch(fail));
 }
 
 function finish() {
@@ -124,10 +185,10 @@ function finish() {
 
 // A full pipe would otherwise queue output in memory, and lose it on exit.
 for (const output of [process.stdout, process.stderr]) output._handle?.setBlocking(true);
-// import() would warn of the loader, which is this harness's choice and not the code's.
+// Node would warn of features that are this harness's choice and not the code's.
 const { emitWarning } = process;
 process.emitWarning = (warning, ...rest) => {
-  if (!String(warning).includes('USE_MAIN_CONTEXT_DEFAULT_LOADER')) emitWarning(warning, ...rest);
+  if (!/USE_MAIN_CONTEXT_DEFAULT_LOADER|stripTypeScriptTypes/.test(warning)) emitWarning(warning, ...rest);
 };
 process.on('uncaughtException', (error) => process.listenerCount('uncaughtException') === 1 && fail(error));
 next();

@@ -22,7 +22,7 @@ gc.freeze()  # or loading would set off a collection over all that Python made a
 version = sys.version.encode() + b"\0"
 cached, fresh = read(), b""
 if cached.startswith(version):
-    codes = marshal.loads(memoryview(cached)[len(version) :])
+    codes, lazy = marshal.loads(memoryview(cached)[len(version) :])
 else:
     os.write(1, b"S" + bytes(8))  # the frame that asks for the sources
     files = [file.split("\n", 1) for file in read().decode().split("\0")]
@@ -30,10 +30,13 @@ else:
     future = "from __future__ import annotations"
     flag = __import__("__future__").annotations.compiler_flag
     codes = [compile(text.replace(future, ""), path, "exec", flag, optimize=2) for path, text in files]
-    fresh = version + marshal.dumps(codes)
+    lazy = {os.path.basename(code.co_filename)[:-3]: marshal.dumps(code) for code in codes if "/lazy/" in code.co_filename}
+    codes = [code for code in codes if "/lazy/" not in code.co_filename]
+    fresh = version + marshal.dumps((codes, lazy))
 del cached  # its memory serves the modules, and fresh pages are most of what a start costs
 for code in codes:
     name = os.path.basename(code.co_filename)[:-3]
     module = sys.modules[name] = type(sys)(name)
     exec(code, vars(module))
+sys.modules["glovebox_worker"].lazy_modules.update(lazy)
 module.main(fresh)

@@ -1,89 +1,145 @@
-"""Turns values and matplotlib figures into Jupyter MIME bundles."""
+"""Turns values into Jupyter MIME bundles, by IPython's display protocol."""
 
 from __future__ import annotations
 
+import binascii
 import io
+import json
+import os
 import sys
+
+import glovebox_worker as worker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Collection
     from typing import Any
 
-    Emit = Callable[[dict[str, str]], None]
-
-REPRS = {
+METHODS = {
     "text/html": "_repr_html_",
     "text/markdown": "_repr_markdown_",
     "text/latex": "_repr_latex_",
     "image/svg+xml": "_repr_svg_",
     "image/png": "_repr_png_",
     "image/jpeg": "_repr_jpeg_",
+    "application/pdf": "_repr_pdf_",
+    "application/json": "_repr_json_",
+    "application/javascript": "_repr_javascript_",
 }
 
 
-def show_value(value: object, emit: Emit) -> None:
-    """Shows the value of a final expression, as a notebook would."""
+class Handle:
+    """What display(display_id=True) returns. A result cannot change, so an update is one more display."""
+
+    def __init__(self, display_id: str) -> None:
+        self.display_id = display_id
+
+    def display(self, value: object, **options: Any) -> None:
+        display(value, **options)
+
+    update = display
+
+
+def display(
+    *objects: Any,
+    raw: bool = False,
+    include: Collection[str] | None = None,
+    exclude: Collection[str] | None = None,
+    display_id: str | bool | None = None,
+    update: bool = False,
+    **_: object,
+) -> Handle | None:
+    for value in objects:
+        if raw:
+            publish(value)
+        elif own_way := _method(value, "_ipython_display_"):
+            own_way()
+        else:
+            publish(_bundle(value, include, exclude))
+    return Handle(os.urandom(16).hex() if display_id is True else display_id) if display_id and not update else None
+
+
+def show_value(value: object) -> None:
+    """Shows the value of a final expression."""
     first = value[0] if isinstance(value, list) and value else value
     artist = sys.modules.get("matplotlib.artist")
     if artist and isinstance(first, artist.Artist) and first.figure:
-        _show_figure(first.figure, emit)
-        return
-    bundle = {}
-    for mime, method in {"text/plain": "__repr__", **REPRS}.items():
+        show_figure(first.figure)
+    elif not isinstance(value, Handle):
         try:
-            data = getattr(type(value), method)(value)
-        except Exception:  # a script that never asked for a display must not fail over one
-            continue
-        if isinstance(data, (str, bytes)):
-            bundle[mime] = data if isinstance(data, str) else _base64(data)
-    if bundle:
-        emit(bundle)
+            display(value)
+        except Exception:
+            pass  # a script that never asked for a display must not fail over one
 
 
-def _base64(data: bytes) -> str:
-    import binascii
-
-    return binascii.b2a_base64(data, newline=False).decode()
-
-
-def _show_figure(figure: Any, emit: Emit) -> None:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", bbox_inches="tight")
-    emit({"text/plain": repr(figure), "image/png": _base64(image.getvalue())})
+def show_figure(figure: Any) -> None:
+    publish({"text/plain": repr(figure), "image/png": _render(figure)})
     if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].close(figure)
 
 
-class PyplotHook:
-    """An import hook that makes show() emit displays, whichever backend the code picks."""
+def publish(data: dict[str, Any], *_: object, **__: object) -> None:
+    """Every value of a bundle becomes text: bytes in base64, and the data of a JSON type as JSON."""
+    bundle = {}
+    for mime, value in data.items():
+        if isinstance(value, bytes):
+            bundle[mime] = value.decode(errors="replace") if mime == "image/svg+xml" else _base64(value)
+        elif isinstance(value, str):
+            bundle[mime] = value
+        elif value is not None and mime.endswith("json"):
+            bundle[mime] = worker.standard("glovebox_params").to_json(value)
+    if bundle:
+        worker.report("display", json.dumps(bundle, ensure_ascii=False))
 
-    def __init__(self, emit: Emit) -> None:
-        self.emit = emit
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "matplotlib.pyplot":
+def _bundle(value: Any, include: Collection[str] | None, exclude: Collection[str] | None) -> dict[str, Any]:
+    given = _ask(value, "_repr_mimebundle_", include=include, exclude=exclude)
+    bundle = dict(given) if isinstance(given, dict) else {}
+    if "text/plain" not in bundle:
+        bundle["text/plain"] = _plain_text(value)
+    for mime, name in METHODS.items():
+        if mime not in bundle:
+            bundle[mime] = _ask(value, name)
+    if isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
+        bundle["image/png"] = _render(value)
+    return {mime: data for mime, data in bundle.items() if (not include or mime in include) and mime not in (exclude or ())}
+
+
+def _plain_text(value: object) -> str | None:
+    try:
+        if _method(value, "_repr_pretty_") and "IPython" in sys.modules:
+            return str(__import__("IPython.lib.pretty", fromlist=["pretty"]).pretty(value))
+        return repr(value)
+    except Exception:
+        return None
+
+
+def _method(value: object, name: str) -> Any:
+    """Passes over a class, whose methods are its instances', and an object that claims to have any attribute."""
+    try:
+        if isinstance(value, type) or hasattr(value, "_no_object_has_this_attribute_"):
             return None
-        import importlib.machinery
-        import logging
+        method = getattr(value, name, None)
+    except Exception:
+        return None
+    return method if callable(method) else None
 
-        # Every sandbox starts with an empty home, so this notice would be in every stderr.
-        logging.getLogger("matplotlib.font_manager").addFilter(lambda record: "font cache" not in str(record.msg))
-        spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
-        if spec:
-            load = spec.loader.exec_module
 
-            def load_and_patch(module: Any) -> None:
-                load(module)
-                self.patch(module)
+def _ask(value: object, name: str, **arguments: object) -> Any:
+    """Returns a representation without its metadata, or None if the value cannot give that one."""
+    method = _method(value, name)
+    try:
+        data = method and method(**arguments)
+    except Exception:
+        return None
+    return data[0] if isinstance(data, tuple) and len(data) == 2 else data
 
-            spec.loader.exec_module = load_and_patch
-        return spec
 
-    def patch(self, pyplot: Any) -> None:
-        def show(*_: object, **__: object) -> None:
-            for number in pyplot.get_fignums():
-                _show_figure(pyplot.figure(number), self.emit)
+def _render(figure: Any) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", bbox_inches="tight")
+    return image.getvalue()
 
-        pyplot.show = show
-        pyplot.Figure.show = lambda figure, warn=True: _show_figure(figure, self.emit)
+
+def _base64(data: bytes) -> str:
+    return binascii.b2a_base64(data, newline=False).decode()

@@ -110,6 +110,8 @@ class Upload(Stream):
     def on_close(self) -> None:
         self.steps.close()
 
+    on_fork = on_close
+
     def resolve(self, name: bytes) -> bytes:
         return name if name[:1] == b"/" else self.root + name
 
@@ -221,6 +223,8 @@ class Download(Stream):
         runnable.discard(self.step)
         self.pieces.close()
 
+    on_fork = on_close
+
     def step(self) -> None:
         if self.window <= 0 or not self.open:
             runnable.discard(self.step)
@@ -259,13 +263,7 @@ class Download(Stream):
                 yield from self.file(path, name, may_vanish=True)
             elif kind in (FOLDER, LINK):
                 try:
-                    parent, _, last = path.rpartition(b"/")
-                    folder = open_folder(parent)
-                    try:
-                        link = os.readlink(last, dir_fd=folder) if kind == LINK else b""
-                        yield entry(kind, name, os.lstat(last, dir_fd=folder), link)
-                    finally:
-                        os.close(folder)
+                    yield _folder_or_link(kind, path, name)
                 except FileNotFoundError:
                     if kind == FOLDER:  # it may be made again before the turn of what was in it
                         yield _header(FOLDER, 0o755, time.time_ns(), 0, name, b"")
@@ -282,16 +280,26 @@ class Download(Stream):
 
     def changes(self, root: bytes) -> Generator[bytes, None, None]:
         """Sends what is new or changed since the snapshot."""
-        for name, info in _statuses(root, (yield from _walk(root))):
+        found, others = (yield from _walk(root)), self.count
+        filled = {name.rpartition(b"/")[0] for name, _ in found}
+        for name, info in _statuses(root, [(name, kind) for name, kind in found if name not in filled]):
             version, digest = _before.get(name, ((), None))
             if not info:
                 yield entry(UNREADABLE, name)
             elif version == _version(info) and (digest is None or digest == _hash(root + b"/" + name)):
                 yield b""
-            elif not stat.S_ISREG(info.st_mode):
-                yield entry(NOT_REGULAR, name)
-            else:
+            elif stat.S_ISREG(info.st_mode):
                 yield from self.file(root + b"/" + name, name)
+            elif not (stat.S_ISDIR(info.st_mode) or stat.S_ISLNK(info.st_mode)):
+                yield entry(NOT_REGULAR, name)
+            elif others == 0:
+                yield entry(TOO_MANY, name)
+            else:
+                try:
+                    yield _folder_or_link(FOLDER if stat.S_ISDIR(info.st_mode) else LINK, root + b"/" + name, name)
+                    others -= 1
+                except OSError:
+                    yield entry(UNREADABLE, name)
 
     def file(self, path: bytes, name: bytes, offset: int = 0, length: int = -1, may_vanish: bool = False) -> Iterator[bytes]:
         if self.count == 0:
@@ -349,6 +357,15 @@ def entry(kind: int, name: bytes, info: os.stat_result | None = None, link: byte
     return _header(kind, mode, mtime, size, name, link)
 
 
+def _folder_or_link(kind: int, path: bytes, name: bytes) -> bytes:
+    parent, _, last = path.rpartition(b"/")
+    folder = open_folder(parent)
+    try:
+        return entry(kind, name, os.lstat(last, dir_fd=folder), os.readlink(last, dir_fd=folder) if kind == LINK else b"")
+    finally:
+        os.close(folder)
+
+
 def _header(kind: int, mode: int, mtime: int, size: int, name: bytes, link: bytes) -> bytes:
     head = ((kind << 16 | mode & 0o777) << 64 | mtime & (1 << 64) - 1) << 96 | size << 32 | len(name) << 16 | len(link)
     return head.to_bytes(ENTRY_HEADER, "big") + name + link
@@ -391,11 +408,10 @@ def _walk(root: bytes) -> Generator[bytes, None, list[tuple[bytes, int]]]:
 
 
 def _statuses(root: bytes, found: list[tuple[bytes, int]]) -> Iterator[tuple[bytes, os.stat_result | None]]:
-    """Leaves out folders, and what has gone since the walk. What cannot be read has no status."""
+    """Leaves out what has gone since the walk. What cannot be read has no status."""
     for name, kind in found:
         try:
-            if kind != FOLDER:
-                yield name, None if kind == UNREADABLE else os.lstat(root + b"/" + name)
+            yield name, None if kind == UNREADABLE else os.lstat(root + b"/" + name)
         except FileNotFoundError:
             pass
         except OSError:
@@ -403,7 +419,7 @@ def _statuses(root: bytes, found: list[tuple[bytes, int]]) -> Iterator[tuple[byt
 
 
 def _version(info: os.stat_result) -> tuple[int, ...]:
-    return info.st_ino, info.st_size, info.st_mtime_ns
+    return (info.st_mode,) if stat.S_ISDIR(info.st_mode) else (info.st_mode, info.st_ino, info.st_size, info.st_mtime_ns)
 
 
 def _hash(path: bytes) -> int:

@@ -15,12 +15,13 @@ _FOLDERS = [
     f"{top}/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
     for top in ("/workspace/.venv", "/home/sandbox/.local")
 ]
+USER_SITE = _FOLDERS[-1]
 # The time at which each .pth file that has been read was written.
 _read: dict[str, int] = {}
 
 
 def refresh() -> bool:
-    """Puts new folders on the path, ahead of the image's packages, and says whether the path changed."""
+    """Puts new folders on the path, ahead of the sealed packages and the image's, and says whether the path changed."""
     before = sys.path[:]
     if LateFinder not in sys.meta_path:
         sys.meta_path.append(LateFinder)
@@ -30,7 +31,7 @@ def refresh() -> bool:
         except OSError:
             continue
         if folder not in sys.path:
-            later = _FOLDERS[index:] + site.getsitepackages()
+            later = [*_FOLDERS[index:], "/glovebox/packages", *site.getsitepackages()]
             sys.path.insert(next((at for at, path in enumerate(sys.path) if path in later), len(sys.path)), folder)
         sys.path_importer_cache.pop(folder, None)
         for name in names:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
     from typing import Any
 
 
@@ -25,15 +26,36 @@ class Params(dict):  # type: ignore[type-arg]
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in dict.items(value)}
+        return {key.isoformat() if hasattr(key, "isoformat") else key: _plain(item) for key, item in dict.items(value)}
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
-        return value.tolist()
+        return (value.astype("datetime64[us]") if value.dtype.str[1:] == "M8[ns]" else value).tolist()  # or times become numbers
     return value
 
 
-def call_main(namespace: dict[str, Any], params: bytes, json: ModuleType) -> str:
+def _substitute(value: Any) -> Any:
+    """Gives what stands in JSON for a value that has one usual form there."""
+    homes = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    if hasattr(value, "isoformat"):
+        return value.isoformat() if value == value else None  # pandas's missing time equals nothing
+    if homes & {"decimal", "uuid", "pathlib"}:
+        return str(value)
+    if "enum" in homes:
+        return _plain(value.value)
+    if hasattr(type(value), "__dataclass_fields__"):
+        return _plain(__import__("dataclasses").asdict(value))
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+
+
+def to_json(value: Any) -> str:
+    text = json.dumps(_plain(value), ensure_ascii=False, default=_substitute)
+    if "NaN" in text or "Infinity" in text:
+        text = json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
+    return text
+
+
+def call_main(namespace: dict[str, Any], params: bytes) -> str:
     """Returns what main returned, as JSON."""
     main = namespace.get("main")
     if not callable(main):
@@ -43,9 +65,6 @@ def call_main(namespace: dict[str, Any], params: bytes, json: ModuleType) -> str
         value.close()  # or Python warns that it was never awaited
         raise TypeError("main() is not awaited: define it with def, and call asyncio.run() there")
     try:
-        text: str = json.dumps(_plain(value))
+        return to_json(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise TypeError(f"main() returned a value that JSON cannot hold: {error}") from None
-    if "NaN" in text or "Infinity" in text:
-        text = json.dumps(json.loads(text, parse_constant=lambda _: None))
-    return text

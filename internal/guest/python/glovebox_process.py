@@ -8,6 +8,7 @@ import os
 import sys
 
 import glovebox_files as files
+import glovebox_sockets as sockets
 import glovebox_worker as worker
 from glovebox_channel import Channel
 from glovebox_stream import CHUNK, MESSAGE, Stream, readers, send, streams
@@ -144,6 +145,8 @@ class Process(Stream):
                 step = LOADER
             os.write(notices, bytes([step, error.errno or 0]))
             os._exit(127 if step == PROGRAM and error.errno in (errno.ENOENT, errno.ENOTDIR) else 126)
+        for stream in streams.values():
+            stream.on_fork()
         for name in os.listdir("/proc/self/fd"):
             if int(name) not in ends:
                 os.closerange(int(name), int(name) + 1)
@@ -181,7 +184,8 @@ class Process(Stream):
         for channel in self.channels.values():
             channel.drain()
         if self.open:
-            send(MESSAGE, self.number, bytes([kind, status, files.scratch_is_full()]) + (failure or bytes(2)))
+            signs = files.scratch_is_full() | sockets.new_failures() << 1
+            send(MESSAGE, self.number, bytes([kind, status, signs]) + (failure or bytes(2)))
 
     def on_message(self, message: bytes) -> None:
         """Sends a signal to the process's group. SIGKILL goes to all that it has started too."""

@@ -15,6 +15,24 @@ if TYPE_CHECKING:
 MOST_ACCEPTED = 192
 
 _last_number = 0  # the streams that the init opens have even numbers
+_failures: tuple[int, int] | None = None  # set once there is a proxy
+
+
+def new_failures() -> int:
+    """Says whether a client has gone round the proxy since the last call: 1 if it found no route, and 2 if it was refused."""
+    global _failures
+    if _failures is None:
+        return 0
+    try:
+        with open("/proc/net/snmp", "rb", buffering=0) as file:
+            rows = [line.split() for line in file.read(16384).splitlines()]
+        counts = {names[0] + name: count for names, values in zip(rows[::2], rows[1::2]) for name, count in zip(names, values)}
+        # With no name server, a lookup goes to a closed port of loopback.
+        now = int(counts[b"Ip:OutNoRoutes"]) + int(counts[b"Udp:NoPorts"]), int(counts[b"Tcp:AttemptFails"])
+    except (OSError, KeyError, ValueError):
+        return 0
+    before, _failures = _failures, now
+    return (now[0] > before[0]) | (now[1] > before[1]) << 1
 
 
 class Connection(Channel):
@@ -69,6 +87,8 @@ class Listener(Stream):
     def __init__(self, number: int, port: bytes) -> None:
         import _socket
 
+        global _failures
+        _failures = 0, 0
         self.socket = _socket.socket()
         self.socket.bind(("127.0.0.1", int(port)))
         self.socket.listen(4 * MOST_ACCEPTED)
@@ -76,6 +96,9 @@ class Listener(Stream):
         super().__init__(number)
         self.accepted = 0
         self.count(0)
+
+    def on_fork(self) -> None:
+        self.socket.close()
 
     def count(self, change: int) -> None:
         self.accepted += change
@@ -141,3 +164,5 @@ class Dialer(Stream):
         sock = self.socket
         del writers[sock.fileno()]
         sock.close()
+
+    on_fork = on_close

@@ -99,6 +99,12 @@ class Stream:
     def on_close(self) -> None:
         pass
 
+    def on_fork(self) -> None:
+        """Runs in a copy of the init, which must drop each object that owns a descriptor.
+
+        At Python's exit it would close that number, which by then may be a file of the code's.
+        """
+
 
 def _dispatch(kind: int, stream: Stream, payload: bytes) -> None:
     if kind == DATA:

@@ -8,16 +8,16 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import _thread
 import gc
-import io
+import marshal
 import os
 import sys
 import time
 
-import glovebox_display as display
-import glovebox_params
+import glovebox_exit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import ModuleType
     from typing import Any, NoReturn
 
@@ -27,6 +27,24 @@ JOBS, REPORTS, DONE = 60, 61, 62
 DONE_MARK = b"\0done\0"
 LARGEST_REPORT = 8 << 20
 OWN_FOLDERS = ("/workspace/", "/home/sandbox/")
+ALLOW_TOP_LEVEL_AWAIT, COROUTINE = 0x2000, 0x80
+# glovebox_libraries.py changes these as they are imported.
+ADAPTED = {
+    "matplotlib.pyplot",
+    "matplotlib.text",
+    "PIL.Image",
+    "plotly.io._renderers",
+    "IPython.core.display",
+    "IPython.core.display_functions",
+    "multiprocessing.spawn",
+}
+
+# The bytecode of the modules that most code has no use for.
+lazy_modules: dict[str, bytes] = {}
+# What to call when the present piece of code has run.
+after_code: list[Callable[[], object]] = []
+# Whether this interpreter runs many pieces of code, as the cells of a notebook.
+kept = False
 
 _system_path = sys.path[:]
 _reporting = _thread.allocate_lock()
@@ -49,7 +67,7 @@ def set_environment(pairs: list[bytes]) -> None:
             time.tzset()
 
 
-def _standard(name: str) -> ModuleType:
+def standard(name: str) -> ModuleType:
     """Imports on first need, and not from among the code's own files."""
     path, sys.path = sys.path, _system_path
     try:
@@ -58,9 +76,27 @@ def _standard(name: str) -> ModuleType:
         sys.path = path
 
 
-def _report(kind: str, text: str) -> None:
-    # The leading newline ends any junk that the code has left in the pipe.
-    data = f'\n{{"{kind}":{text}}}\n'.encode()
+class Importer:
+    """Finds our own modules, and the libraries that are adapted to a notebook."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> Any:
+        if name in lazy_modules:
+            return sys.modules["_frozen_importlib"].ModuleSpec(name, cls)
+        return standard("glovebox_libraries").find_spec(name, path) if name in ADAPTED else None
+
+    @staticmethod
+    def create_module(spec: Any) -> None:
+        pass
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        exec(marshal.loads(lazy_modules[module.__name__]), vars(module))
+
+
+def report(kind: str, text: str) -> None:
+    # The leading newline ends any junk that the code has left in the pipe. Half a surrogate pair becomes its escape.
+    data = f'\n{{"{kind}":{text}}}\n'.encode(errors="backslashreplace")
     try:
         with _reporting:
             while data:
@@ -76,16 +112,23 @@ def say_done(status: int) -> None:
         os._exit(status)  # the code closed the descriptor
 
 
-def _emit(bundle: dict[str, str]) -> None:
-    _report("display", _standard("json").dumps(bundle))
+def display(*objects: object, **options: object) -> object:
+    """Shows objects in the result, as IPython's display does."""
+    return standard("glovebox_display").display(*objects, **options)
+
+
+def _magic(*arguments: str) -> object:
+    """Is called in place of each of IPython's magics. The supervisor has rewritten them."""
+    return standard("glovebox_magics").run(sys._getframe(1), *arguments)
 
 
 def prepare(packages: str, preload: list[str]) -> None:
     sys.path[:] = _system_path  # the init keeps some folders off its own
     if packages:
         sys.path.insert(0, packages)
-        _standard("site").addsitedir(packages)
-    sys.meta_path.insert(0, display.PyplotHook(_emit))
+        standard("site").addsitedir(packages)
+    sys.meta_path.insert(0, Importer)
+    vars(sys.modules["builtins"]).update(display=display, __magic__=_magic)
     # Python reads this variable from 3.13 on. Pools sized to the host would hit the process limit.
     cpus = int(os.environ["PYTHON_CPU_COUNT"])
     os.cpu_count = lambda: cpus
@@ -96,6 +139,7 @@ def prepare(packages: str, preload: list[str]) -> None:
 
 
 def serve() -> NoReturn:
+    global kept
     for fd in (JOBS, REPORTS, DONE):
         os.set_inheritable(fd, False)
     jobs = open(JOBS, "rb")
@@ -104,13 +148,16 @@ def serve() -> NoReturn:
     harness = sys.modules["__main__"]  # kept alive: older Pythons clear a module's names with it
     sys.path.insert(0, "/workspace")
     while size := int.from_bytes(jobs.read(4), "big"):
-        path, keep, params, code, *env = unpack(jobs.read(size))
+        path, keep, _, params, code, *env = unpack(jobs.read(size))
         set_environment(env)
-        if not keep:
+        if not (kept := bool(keep)):
             jobs.close()
-        status = _run(module, os.fsdecode(path), code, params, bool(keep))
-        if not keep or os.getpid() != pid:  # a forked child that ran off the end
-            _leave(module, status, last_known)
+        status = _run(module, os.fsdecode(path), code, params)
+        if not kept or os.getpid() != pid:  # a forked child that ran off the end
+            if not glovebox_exit.finish_quickly((0, 1, 2, REPORTS, DONE), last_known):
+                gc.unfreeze()
+                sys.exit(status)
+            _flush(sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
             if os.getpid() == pid:  # sooner than the kernel could say, which first frees all our memory
                 say_done(status)
             os._exit(status)
@@ -121,7 +168,7 @@ def serve() -> NoReturn:
     os._exit(0)
 
 
-def _run(module: ModuleType, path: str, code: bytes, params: bytes, keep: bool) -> int:
+def _run(module: ModuleType, path: str, code: bytes, params: bytes) -> int:
     pid = os.getpid()
     # A child that multiprocessing spawns loads the code under this name, and so finds its functions.
     module.__name__ = "__mp_main__" if params else "__main__"
@@ -129,39 +176,48 @@ def _run(module: ModuleType, path: str, code: bytes, params: bytes, keep: bool) 
     namespace = vars(module)
     namespace.update(__file__=path, __builtins__=sys.modules["builtins"])
     sys.argv = [path]
-    if keep:  # no file holds this code, and tracebacks want its lines
-        _standard("linecache").cache[path] = (len(code), None, code.decode(errors="replace").splitlines(True), path)
+    if kept:  # no file holds this code, and tracebacks want its lines
+        standard("linecache").cache[path] = (len(code), None, code.decode(errors="replace").splitlines(True), path)
     elif path.startswith("/workspace/"):
         sys.path[0] = os.path.dirname(path)
     try:
         _signal.signal(_signal.SIGINT, _signal.default_int_handler)
-        if keep:
+        if kept:
             sys.modules["glovebox_installs"].refresh()
         value = _evaluate(code, path, namespace)
         if params:
-            result = glovebox_params.call_main(namespace, params, _standard("json"))
-            if len(result) > LARGEST_REPORT:
+            result = standard("glovebox_params").call_main(namespace, params)
+            if len(result.encode(errors="backslashreplace")) > LARGEST_REPORT:
                 raise ValueError(f"main() returned over {LARGEST_REPORT >> 20} MiB of JSON; write a file instead")
         if os.getpid() == pid:
             if params:
-                _report("result", result)
-            elif value is not None:
-                display.show_value(value, _emit)
+                report("result", result)
+            elif value is not None and not code.rstrip().endswith(b";"):
+                standard("glovebox_display").show_value(value)
         return 0
     except BaseException as error:
         if isinstance(error, SystemExit) and not params:
             return _exit_status(error.code)
         _fail(error, os.getpid() == pid)
         return 1
+    finally:
+        for finish in after_code[:] if os.getpid() == pid else ():
+            try:
+                finish()
+            except Exception as error:
+                _fail(error, False)
 
 
 def _evaluate(code: bytes, path: str, namespace: dict[str, Any]) -> object:
     import _ast  # slow enough to keep out of the init
 
-    tree: Any = compile(code, path, "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
+    tree: Any = compile(code, path, "exec", _ast.PyCF_ONLY_AST | ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
-    body = compile(tree, path, "exec", dont_inherit=True)
-    final = last and compile(_ast.Expression(last.value), path, "eval", dont_inherit=True)
+    body = compile(tree, path, "exec", ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    final = last and compile(_ast.Expression(last.value), path, "eval", ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    del tree, last
+    if (body.co_flags | (final.co_flags if final else 0)) & COROUTINE:
+        return standard("glovebox_await").evaluate([body, final] if final else [body], namespace)
     exec(body, namespace)
     return eval(final, namespace) if final else None
 
@@ -173,21 +229,21 @@ def _exit_status(code: object) -> int:
     return 1
 
 
-def _fail(error: BaseException, report: bool) -> None:
-    parts = _standard("traceback").format_exception(type(error), error, error.__traceback__)
+def _fail(error: BaseException, reported: bool) -> None:
+    parts = standard("traceback").format_exception(type(error), error, error.__traceback__)
     parts = [part for part in parts if "/.glovebox/" not in part.partition("\n")[0]]
     if parts[0].startswith("Traceback") and not any(", in " in part.partition("\n")[0] for part in parts):
         del parts[0]  # every frame was ours, as for a syntax error
     text = "".join(parts)
     for folder in OWN_FOLDERS:
         text = text.replace(f'File "{folder}', 'File "')
-    if report:
+    if reported:
         try:
             message = str(error)
         except Exception:
             message = ""
         fields = {"type": type(error).__name__, "message": message[:16384], "traceback": text[-16384:]}
-        _report("error", _standard("json").dumps(fields))
+        report("error", standard("json").dumps(fields))
     if sys.excepthook is sys.__excepthook__ or sys.excepthook.__module__ == "apport_python_hook":
         print(text, end="", file=sys.stderr)
     else:
@@ -202,42 +258,10 @@ def _flush(*streams: Any) -> None:
             pass  # closed, or replaced by something that is no stream
 
 
-def _leave(main: ModuleType, status: int, last_known: str) -> None:
-    """Does what a script can observe of Python's exit.
-
-    The rest, taking every imported module apart, is most of a pooled run's time.
-    """
-    if _thread._count():
-        sys.exit(status)  # only the real thing can join some threads and stop others
-    if "threading" in sys.modules:
-        sys.modules["threading"]._shutdown()
-    if "atexit" in sys.modules:
-        sys.modules["atexit"]._run_exitfuncs()
-    _flush(sys.stdout, sys.stderr)
-    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-    # Data goes first, and newest first, so that destructors still find the modules and functions they use.
-    for module in (main, *_own_modules(last_known)):
-        names = vars(module)
-        for name in reversed(list(names)):
-            if not (name.startswith("__") or callable(names[name]) or isinstance(names[name], type(sys))):
-                names[name] = None
-    _flush(*(item for item in gc.get_objects() if issubclass(type(item), io._io._IOBase)))  # type: ignore[attr-defined]
-    gc.collect()
-
-
-def _own_modules(last_known: str) -> list[ModuleType]:
-    """Looks only at those imported after that one: touching the others would copy the pages that they share with the init."""
-    modules = []
-    for name, module in reversed(sys.modules.items()):
-        if name == last_known:
-            break
-        if type(module) is type(sys):  # only plain modules: asking a lazy one for its names would load it
-            modules.append(module)
-    return [module for module in reversed(modules) if str(vars(module).get("__file__")).startswith("/workspace/")]
-
-
 if __name__ == "__main__":  # a fresh interpreter, for variables that Python reads only as it starts
+    sys.modules["glovebox_worker"] = sys.modules["__main__"]
     __import__("glovebox_installs")
-    del sys.path[0], _system_path[0]
+    _system_path.append(_system_path.pop(0))  # our other modules are files here
     prepare(sys.argv[1], [])
+    sys.path.remove(_system_path[-1])
     serve()

@@ -54,7 +54,7 @@ func (p *Proxy) dial(ctx context.Context, rule Rule, to target) (net.Conn, error
 	switch {
 	case !p.relayed(to):
 		conn, err = dialFirst(ctx, addresses, to.port)
-	case rule.exact:
+	case rule.relaysName():
 		conn, err = p.dialThrough(ctx, to)
 	default: // Under a wildcard the code picks the name, so the upstream must not resolve it again.
 		conn, err = p.dialThrough(ctx, target{addresses[0].String(), to.port})
@@ -66,7 +66,7 @@ func (p *Proxy) dial(ctx context.Context, rule Rule, to target) (net.Conn, error
 }
 
 // resolve counts a connection and returns the target's checked addresses. They
-// are none for an exact rule's host that only the upstream proxy can resolve.
+// are none for a named host that only the upstream proxy can resolve.
 func (p *Proxy) resolve(ctx context.Context, rule Rule, to target) ([]netip.Addr, error) {
 	if limit := p.config.Network.MaxConnections; p.dials.Add(1) > int64(limit) {
 		return nil, deny(to, fmt.Sprintf("the run has made its %d connections (network.max_connections)", limit), "")
@@ -75,8 +75,10 @@ func (p *Proxy) resolve(ctx context.Context, rule Rule, to target) ([]netip.Addr
 		return nil, err
 	}
 	addresses := p.addresses(ctx, to.host)
-	if len(addresses) == 0 && (!rule.exact || !p.relayed(to)) {
+	if len(addresses) == 0 && !p.relayed(to) {
 		return nil, fmt.Errorf("the name %s does not resolve", to.host)
+	} else if len(addresses) == 0 && !rule.relaysName() {
+		return nil, fmt.Errorf("the name %s does not resolve here, which a wildcard needs; a rule with that exact name leaves it to the upstream proxy", to.host)
 	}
 	return addresses, checkAddresses(rule, to, addresses)
 }

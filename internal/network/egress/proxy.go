@@ -40,6 +40,9 @@ type Config struct {
 	Secrets []spec.Secret
 	// Unlisted, when set, is the reason to give for a host with no rule, where the user can add none.
 	Unlisted string
+	// Inside, when set, connects to a port of the sandbox's own loopback. A client that asks the
+	// proxy for such a port gets the server there, unless a rule gives it the host's.
+	Inside func(port int) (net.Conn, error)
 	// Inspect, when set, stands between each allowed request and its host. The
 	// proxy then ends every tunnel itself, so that nothing passes unseen.
 	Inspect func(req *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error)

@@ -61,7 +61,7 @@ func checkHostHeader(header string, to target) error {
 func (p *Proxy) send(req *http.Request, rule Rule, to target) (*http.Response, error) {
 	transport := p.transport
 	// Company proxies tend to refuse a tunnel to port 80.
-	if req.URL.Scheme == "http" && rule.exact && p.relayed(to) {
+	if req.URL.Scheme == "http" && rule.relaysName() && p.relayed(to) {
 		if _, err := p.resolve(req.Context(), rule, to); err != nil {
 			return nil, err
 		}

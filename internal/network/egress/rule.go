@@ -25,6 +25,8 @@ type Rule struct {
 	host  string // a normal host, "*.domain" or "*"
 	port  int
 	exact bool
+	// byName has an upstream proxy given the host's name, as under an exact rule.
+	byName bool
 }
 
 // ParseRule reads a rule as a user types it.
@@ -129,6 +131,15 @@ func (r Rule) String() string {
 
 // Exact says that the rule names one host.
 func (r Rule) Exact() bool { return r.exact }
+
+// ByName returns the rule for a host that the code did not choose. An upstream proxy is
+// given its name, which then need not resolve here. If it does, its addresses are still checked.
+func (r Rule) ByName() Rule {
+	r.byName = true
+	return r
+}
+
+func (r Rule) relaysName() bool { return r.exact || r.byName }
 
 // AnyHost says that the rule is "*", which deserves a warning.
 func (r Rule) AnyHost() bool { return r.host == "*" }

@@ -59,7 +59,11 @@ func (p *Proxy) serveHTTP(conn net.Conn, tunnel *origin) {
 		case tunnel != nil:
 			req.URL.Scheme, req.URL.Host = tunnel.scheme, tunnel.to.String()
 		}
-		if !p.forward(conn, in, req) {
+		send := p.RoundTrip
+		if tunnel == nil && req.URL.Scheme == "http" {
+			send = p.roundTripInside
+		}
+		if !p.forward(conn, in, req, send) {
 			return
 		}
 	}
@@ -95,7 +99,7 @@ func readRequest(in *bufio.Reader) (*http.Request, error) {
 }
 
 // forward answers one request, and says whether the connection can carry another.
-func (p *Proxy) forward(conn net.Conn, in *bufio.Reader, req *http.Request) (again bool) {
+func (p *Proxy) forward(conn net.Conn, in *bufio.Reader, req *http.Request, send func(*http.Request) (*http.Response, error)) (again bool) {
 	// A client that has sent its request and then its end of file gets the reply,
 	// but not for ever. Until peeked closes, nothing else may read from in.
 	peeked := make(chan struct{})
@@ -132,7 +136,7 @@ func (p *Proxy) forward(conn net.Conn, in *bufio.Reader, req *http.Request) (aga
 	}
 	dropHopHeaders(out.Header)
 
-	reply, err := p.RoundTrip(out)
+	reply, err := send(out)
 	if err != nil {
 		refuse(conn, http.StatusBadGateway, err)
 		return false

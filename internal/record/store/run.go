@@ -91,6 +91,8 @@ type RunInputs struct {
 	Dir string `json:"cwd,omitempty"`
 	// Background says that a kept sandbox's command went on after its call was answered.
 	Background bool `json:"background,omitempty"`
+	// StdinText is the standard input that came with the request.
+	StdinText string `json:"stdin_text,omitempty"`
 	// Stdin is what was read of standard input. It has no digest if it was too long to keep.
 	Stdin          *spec.File `json:"stdin,omitempty"`
 	IdempotencyKey string     `json:"idempotency_key,omitempty"`

@@ -13,7 +13,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 	"time"
 
@@ -27,6 +26,7 @@ const Path = "/glovebox/packages"
 type Order struct {
 	Home    string
 	Index   spec.Index
+	Pinned  []spec.PinnedIndex
 	Network spec.Network
 	Image   spec.Image
 	// Wanted are the run's requirements, and Standing those of its profile.
@@ -63,12 +63,15 @@ func (s *Sealed) Release() { s.lease.release() }
 // fails is an outcome; an error means that Glovebox did.
 func Get(ctx context.Context, order Order) (*Sealed, error) {
 	order.Index = withDefaults(order.Index)
-	index, user, err := parseIndex(order.Index)
+	sources, err := parseSources(order.Index, order.Pinned)
 	if err != nil {
 		return nil, err
 	}
-	i := install{Order: order, cache: packageCache(order.Home), index: index, user: user}
-	i.key = digestOf("1", i.passes(), index.String(), order.Image.ID)
+	i := install{Order: order, cache: packageCache(order.Home), sources: sources}
+	i.key = digestOf("1", i.passes(), sources[0].url.String(), order.Image.ID)
+	for _, pinned := range sources[1:] {
+		i.key = digestOf(i.key, pinned.url.String(), pinned.packages)
+	}
 	if order.NoCache {
 		return i.resolve(ctx)
 	}
@@ -99,8 +102,8 @@ type install struct {
 	Order
 	cache cache
 	key   string
-	index *url.URL
-	user  *url.Userinfo
+	// sources has the index, and then the pinned ones.
+	sources []source
 }
 
 // passes returns the requirements as the installer gets them. They are resolved
@@ -164,7 +167,7 @@ func (i *install) keep(sealed *Sealed) error {
 
 // describe fills in what an entry says about the request.
 func (i *install) describe(entry *Entry) {
-	entry.Index, entry.Image, entry.Resolved = i.index.String(), i.Image.Name, time.Now().UTC()
+	entry.Index, entry.Image, entry.Resolved = i.sources[0].url.String(), i.Image.Name, time.Now().UTC()
 	pins := map[string]bool{}
 	entry.Pinned = true
 	for _, requirement := range slices.Concat(i.Wanted, i.Standing) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -33,8 +34,9 @@ const (
 // and adds the index's credentials only to what an installer would ask for.
 type gate struct {
 	proxy   *egress.Proxy
-	index   *url.URL
-	private func() bool
+	sources []source
+	// private says of each source whether it is in the operator's network.
+	private []func() bool
 	// unwelcome says that the index answered 401 or 403.
 	unwelcome atomic.Bool
 
@@ -52,30 +54,68 @@ const (
 	pageLink
 )
 
-func newGate(ctx context.Context, index *url.URL, user *url.Userinfo, network spec.Network) (g *gate, err error) {
-	g = &gate{index: index, seed: maphash.MakeSeed(), links: map[uint64]linkKind{}, hosts: map[string]bool{}}
-	config := egress.Config{
-		Network: network, Allow: []string{authority(index)}, Inspect: g.inspect,
-		Unlisted: "an install reaches only the index and the hosts that it links to",
-	}
-	if user != nil {
-		secret, _ := user.Password()
-		token := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + secret))
-		config.Secrets = []spec.Secret{{Name: credentials, Host: authority(index), Value: token}}
+func newGate(ctx context.Context, sources []source, network spec.Network) (g *gate, err error) {
+	g = &gate{sources: sources, seed: maphash.MakeSeed(), links: map[uint64]linkKind{}, hosts: map[string]bool{}}
+	config := egress.Config{Network: network, Inspect: g.inspect, Unlisted: "an install reaches only the index and the hosts that it links to"}
+	for n, s := range sources {
+		host := authority(s.url)
+		config.Allow = append(config.Allow, host)
+		g.private = append(g.private, sync.OnceValue(func() bool { return g.proxy.IsPrivate(ctx, s.url.Hostname()) }))
+		if s.user == nil {
+			continue
+		}
+		secret, _ := s.user.Password()
+		token := base64.StdEncoding.EncodeToString([]byte(s.user.Username() + ":" + secret))
+		config.Secrets = append(config.Secrets, spec.Secret{Name: credentials + strconv.Itoa(n), Host: host, Value: token})
 		// Listed only to be redacted. A short one would also match inside wheels.
 		if len(secret) >= 12 {
-			config.Secrets = append(config.Secrets, spec.Secret{Name: password, Host: authority(index), Value: secret})
+			config.Secrets = append(config.Secrets, spec.Secret{Name: password + strconv.Itoa(n), Host: host, Value: secret})
 		}
 	}
-	g.private = sync.OnceValue(func() bool { return g.proxy.IsPrivate(ctx, index.Hostname()) })
 	g.proxy, err = egress.New(config)
 	return g, err
+}
+
+// sourceOf returns the number of the index on an address's host, or -1. Of several there, it prefers one above the address.
+func (g *gate) sourceOf(address *url.URL) int {
+	best := -1
+	for n, s := range g.sources {
+		if sameOrigin(address, s.url) && (best < 0 || strings.HasPrefix(address.Path, s.url.Path)) {
+			best = n
+		}
+	}
+	return best
+}
+
+// pinnedPage returns where to look instead, for the index's page of a pinned package. So that
+// package never comes from the index, whatever versions it offers, and no other comes from elsewhere.
+func (g *gate) pinnedPage(address *url.URL) *url.URL {
+	name := normalName(g.sources[0].project(address))
+	for _, s := range g.sources[1:] {
+		if slices.Contains(s.packages, name) && s.project(address) == "" {
+			return s.url.JoinPath(name + "/")
+		}
+	}
+	return nil
+}
+
+// project returns the name of the project whose page an address is, if it is one.
+func (s source) project(address *url.URL) string {
+	project, below := strings.CutPrefix(address.Path, s.url.Path)
+	project = strings.TrimSuffix(project, "/")
+	if !below || !sameOrigin(address, s.url) || address.RawQuery != "" || strings.Trim(project, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+		return ""
+	}
+	return project
 }
 
 func (g *gate) inspect(req *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
 	if req.Method != http.MethodGet && req.Method != http.MethodHead || req.ContentLength != 0 {
 		port, _ := strconv.Atoi((&url.URL{Host: authority(req.URL)}).Port())
 		return nil, &egress.Denied{Host: req.URL.Hostname(), Port: port, Reason: "an install may only download"}
+	}
+	if page := g.pinnedPage(req.URL); page != nil {
+		return &http.Response{StatusCode: http.StatusFound, Header: http.Header{"Location": {page.String()}}, Body: http.NoBody, Request: req}, nil
 	}
 	kind := g.kind(req.URL)
 	if kind == unknownLink {
@@ -88,7 +128,7 @@ func (g *gate) inspect(req *http.Request, send func(*http.Request) (*http.Respon
 			req.Header.Del(name)
 		}
 	}
-	if placeholder := g.proxy.Placeholder(credentials); placeholder != "" && sameOrigin(req.URL, g.index) {
+	if placeholder := g.proxy.Placeholder(credentials + strconv.Itoa(g.sourceOf(req.URL))); placeholder != "" {
 		req.Header.Set("Authorization", "Basic "+placeholder)
 	}
 	if kind == pageLink {
@@ -112,10 +152,7 @@ func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && authority(a
 
 // kind says whether an address is a project's page, or one that the index pointed to.
 func (g *gate) kind(address *url.URL) linkKind {
-	project, below := strings.CutPrefix(address.Path, g.index.Path)
-	project = strings.TrimSuffix(project, "/")
-	if below && sameOrigin(address, g.index) && address.RawQuery == "" && project != "" &&
-		strings.Trim(project, "abcdefghijklmnopqrstuvwxyz0123456789-") == "" {
+	if slices.ContainsFunc(g.sources, func(s source) bool { return s.project(address) != "" }) {
 		return pageLink
 	}
 	g.mu.Lock()
@@ -144,11 +181,11 @@ func (g *gate) learn(base *url.URL, link string, kind linkKind) {
 		return
 	}
 	g.hosts[host] = true
-	if !g.private() { // A public index cannot lead into the operator's network.
+	if !g.private[max(g.sourceOf(base), 0)]() { // A public index cannot lead into the operator's network.
 		host = "public:" + host
 	}
 	if rule, err := egress.ParseRule(host); err == nil {
-		g.proxy.Permit(rule)
+		g.proxy.Permit(rule.ByName())
 	}
 }
 

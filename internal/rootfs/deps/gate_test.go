@@ -2,8 +2,10 @@ package deps
 
 import (
 	"compress/gzip"
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -44,7 +46,7 @@ func TestAnInstallReachesTheIndexAndWhatItLinksTo(t *testing.T) {
 	})
 	address, _ := url.Parse(index + "/simple/")
 	open := func() (*gate, func(method, address, want string)) {
-		g, err := newGate(t.Context(), address, url.UserPassword("me", "a long password"), spec.Network{})
+		g, err := newGate(t.Context(), []source{{url: address, user: url.UserPassword("me", "a long password")}}, spec.Network{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -81,7 +83,41 @@ func TestAnInstallReachesTheIndexAndWhatItLinksTo(t *testing.T) {
 	fetch("GET", outside, "denied")
 
 	public, fetch := open()
-	public.private = func() bool { return false }
+	public.private[0] = func() bool { return false }
 	fetch("GET", index+"/simple/html/", "a.whl")
 	fetch("GET", first+"/a.whl", "loopback or private")
+}
+
+func TestACompanyProxyIsGivenNamesThatDoNotResolveHere(t *testing.T) {
+	const index, files = "index.invalid", "files.invalid"
+	// The stand-in serves both hosts itself, and knows them only by name.
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		fmt.Fprint(w, map[string]string{index: `<a href="http://` + files + `/a.whl">`, files: "wheel"}[req.URL.Host])
+	}))
+	defer upstream.Close()
+	withoutNameServer(t)
+	g, err := newGate(t.Context(), []source{{url: &url.URL{Scheme: "http", Host: index, Path: "/simple/"}}}, spec.Network{Upstream: upstream.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer g.proxy.Close()
+	var body []byte
+	for _, address := range []string{index + "/simple/a/", files + "/a.whl"} {
+		reply, err := (&http.Client{Transport: g.proxy}).Get("http://" + address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ = io.ReadAll(reply.Body)
+		reply.Body.Close()
+	}
+	if string(body) != "wheel" {
+		t.Errorf("got %q", body)
+	}
+}
+
+// withoutNameServer makes every lookup fail before anything is sent.
+func withoutNameServer(t *testing.T) {
+	usual := net.DefaultResolver
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }}
+	t.Cleanup(func() { net.DefaultResolver = usual })
 }

@@ -23,9 +23,41 @@ func withDefaults(x spec.Index) spec.Index {
 }
 
 // CheckIndex says what is wrong with the settings, if anything.
-func CheckIndex(x spec.Index) error {
-	_, _, err := parseIndex(withDefaults(x))
+func CheckIndex(x spec.Index, pinned ...spec.PinnedIndex) error {
+	_, err := parseSources(withDefaults(x), pinned)
 	return err
+}
+
+// source is an index. A pinned one has the normal names of its packages.
+type source struct {
+	url      *url.URL
+	user     *url.Userinfo
+	packages []string
+}
+
+func parseSources(x spec.Index, pinned []spec.PinnedIndex) ([]source, error) {
+	address, user, err := parseIndex(x)
+	if err != nil {
+		return nil, err
+	}
+	sources, taken := []source{{url: address, user: user}}, map[string]bool{}
+	for n, other := range pinned {
+		var s source
+		if s.url, s.user, err = parseIndex(spec.Index{URL: strings.TrimSpace(other.URL)}); err != nil {
+			return nil, fmt.Errorf("pinned index %d: %w", n+1, err)
+		} else if len(other.Packages) == 0 {
+			return nil, fmt.Errorf("pinned index %d names no packages", n+1)
+		}
+		for _, name := range other.Packages {
+			r, err := parseLine(name)
+			if err != nil || r.text != r.name || taken[r.name] {
+				return nil, fmt.Errorf("pinned index %d: %.100q must be a package's name alone, and pinned once", n+1, name)
+			}
+			s.packages, taken[r.name] = append(s.packages, r.name), true
+		}
+		sources = append(sources, s)
+	}
+	return sources, nil
 }
 
 // parseIndex returns the index's address, which ends in a slash, apart from its credentials.

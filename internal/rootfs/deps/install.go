@@ -1,6 +1,7 @@
 package deps
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	_ "embed"
@@ -51,14 +52,20 @@ type Ending struct {
 
 // resolve installs into a staged tree.
 func (i *install) resolve(ctx context.Context) (*Sealed, error) {
-	gate, err := newGate(ctx, i.index, i.user, i.Network)
+	network := i.Network
+	network.MaxBytes = cmp.Or(network.MaxBytes, 2*i.Index.Memory) // so that one setting makes room for a large package
+	gate, err := newGate(ctx, i.sources, network)
 	if err != nil {
 		return nil, err
 	}
 	defer gate.proxy.Close()
 	job := Job{Code: program, Proxy: gate.proxy, Memory: i.Index.Memory, Timeout: i.Index.Timeout}
+	var indexes []string
+	for _, s := range i.sources {
+		indexes = append(indexes, s.url.String())
+	}
 	job.Input, _ = json.Marshal(map[string]any{
-		"passes": i.passes(), "index": i.index.String(), "installer": i.Index.Installer, "uv": toolPath + "/bin/uv", "path": Path,
+		"passes": i.passes(), "indexes": indexes, "installer": i.Index.Installer, "uv": toolPath + "/bin/uv", "path": Path,
 	})
 	if i.Index.Installer == "" || i.Index.Installer == "uv" {
 		uv, digest, err := hostUV(ctx, i.Home, !i.NoCache)

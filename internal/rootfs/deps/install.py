@@ -35,7 +35,7 @@ def works(program: str) -> bool:
 
 
 def choose_installer(job: dict[str, Any]) -> list[str]:
-    index, wanted = job["index"], job["installer"]
+    index, wanted = job["indexes"][0], job["installer"]
     options = ["--target", TARGET, "--index-url", index]
     if wanted in ("", "uv"):
         for uv in filter(works, (job["uv"], "uv")):
@@ -48,8 +48,9 @@ def choose_installer(job: dict[str, Any]) -> list[str]:
     print("installer: pip", file=sys.stderr, flush=True)
     own = wanted != "pip-wheel" and importlib.util.find_spec("pip") is not None
     pip = ["-m", "pip"] if own else [fetch_pip(index) + "/pip"]
-    if index.startswith("http://"):
-        options += ["--trusted-host", index.split("/")[2]]
+    for address in job["indexes"]:  # the proxy leads to those after the first
+        if address.startswith("http://"):
+            options += ["--trusted-host", address.split("/")[2]]
     options += ["--no-compile", "--no-warn-conflicts", "--no-warn-script-location", "--progress-bar", "off"]
     os.environ.update(
         PIP_CONFIG_FILE=os.devnull,

@@ -3,6 +3,7 @@ package image
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -73,3 +74,39 @@ func view(found entry, tree string) (spec.Image, error) {
 
 // maxMounts bounds the work that an image can add to the start of every sandbox.
 const maxMounts = 256
+
+// MakeRoom returns an image that has nothing at a path, so that a mount can go there.
+// A read-only folder above that path is shown entry by entry instead.
+func MakeRoom(img spec.Image, place string) (spec.Image, error) {
+	img.Binds, img.Links, img.Files = maps.Clone(img.Binds), maps.Clone(img.Links), maps.Clone(img.Files)
+	for above, rest := "", place[1:]; strings.Contains(rest, "/"); {
+		name, below, _ := strings.Cut(rest, "/")
+		above, rest = above+"/"+name, below
+		if target := img.Links[above]; target != "" {
+			return img, fmt.Errorf("the image's %s is a link to %s; name the place by that path", above, target)
+		}
+		source, bound := img.Binds[above]
+		if !bound {
+			continue
+		}
+		delete(img.Binds, above)
+		files, err := os.ReadDir(source)
+		if err != nil || len(files) > 2*maxMounts {
+			return img, fmt.Errorf("nothing can be added to the image's %s, which is no folder or a large one; name another place, as in PATH:/mnt/data", above)
+		}
+		for _, file := range files {
+			inside, host := above+"/"+file.Name(), filepath.Join(source, file.Name())
+			if _, taken := img.Binds[inside]; taken {
+				continue
+			} else if file.Type()&os.ModeSymlink == 0 {
+				img.Binds[inside] = host
+			} else if img.Links[inside], err = os.Readlink(host); err != nil {
+				return img, err
+			}
+		}
+	}
+	for _, entries := range []map[string]string{img.Binds, img.Links, img.Files} {
+		maps.DeleteFunc(entries, func(inside, _ string) bool { return spec.Within(inside, place) })
+	}
+	return img, nil
+}

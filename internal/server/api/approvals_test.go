@@ -123,12 +123,12 @@ func (g *gated) began(id string) (count int) {
 func TestAHeldRunRunsOnceAndOnlyAfterApproval(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
 		g := newGated(t, s, 0)
-		run, path := g.hold(store.RoleAdmin, `{"code": "print(open('a.txt').read())", "files": [{"path": "a.txt", "content_base64": "NDI="}]}`)
+		run, path := g.hold(store.RoleAdmin, `{"code": "print(open('a.txt').read() + input())", "stdin": "!", "files": [{"path": "a.txt", "content_base64": "NDI="}]}`)
 		if early := g.resume(run.ID); early.Status != sandbox.StatusPending || g.entered.Load() > 0 {
 			t.Fatalf("before any decision the run is %s", early.Status)
 		}
 		shown := g.call(store.RoleReview, "GET "+path, "", 200)
-		for _, want := range []string{"open('a.txt')", store.Digest([]byte("42")), `"image":"` + run.Sandbox.Image, `"memory_bytes"`} {
+		for _, want := range []string{"open('a.txt')", `"stdin":"!"`, store.Digest([]byte("42")), `"image":"` + run.Sandbox.Image, `"memory_bytes"`} {
 			if !strings.Contains(shown, want) {
 				t.Errorf("%s is not in %s", want, shown)
 			}
@@ -140,7 +140,7 @@ func TestAHeldRunRunsOnceAndOnlyAfterApproval(t *testing.T) {
 		g.call(store.RoleReview, "POST "+path+"/approve", `{"digest": "sha256:00"}`, 409)
 		g.call(store.RoleReview, "POST "+path+"/approve", "", 200)
 		g.call(store.RoleReview, "POST "+path+"/refuse", "", 409)
-		if done := g.resume(run.ID); done.Stdout != "42\n" || g.began(run.ID) != 1 {
+		if done := g.resume(run.ID); done.Stdout != "42!\n" || g.began(run.ID) != 1 {
 			t.Errorf("the run began %d times, and is %+v", g.began(run.ID), done)
 		}
 	})

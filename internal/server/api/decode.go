@@ -19,6 +19,9 @@ import (
 // decodeJSON reads one strict JSON document, and names the field of whatever is wrong with it.
 func decodeJSON(field string, text []byte, into any) error {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if err := jsonshape.CheckEncoding(text); err != nil {
+		return huma.Error400BadRequest(field + ": " + err.Error())
+	}
 	if excess, found := errors.AsType[*jsonshape.Excess](jsonshape.Check(field, text, "params")); found {
 		return (*sandbox.RequestError)(excess)
 	}
@@ -59,7 +62,7 @@ func layout(t reflect.Type) string {
 		return layout(t.Elem())
 	case t == reflect.TypeFor[json.RawMessage]():
 		return "{...}"
-	case t == reflect.TypeFor[[]byte](), kind == reflect.String:
+	case t == reflect.TypeFor[[]byte](), t == reflect.TypeFor[sandbox.Mode](), kind == reflect.String:
 		return "string"
 	case kind == reflect.Slice:
 		return "[" + layout(t.Elem()) + "]"

@@ -41,9 +41,8 @@ func (s *Server) fileRoutes() {
 		&huma.Param{Name: "Range", In: "header", Schema: &huma.Schema{Type: "string"}, Description: "One range of a file's bytes."})
 	get.Responses["206"] = &huma.Response{Description: "The range", Content: maps.Clone(get.Responses["200"].Content)}
 	schemas := s.api.OpenAPI().Components.Schemas
-	get.Responses["200"].Content["application/json"] = &huma.MediaType{Schema: &huma.Schema{OneOf: []*huma.Schema{
-		schemas.Schema(reflect.TypeFor[fileEntry](), true, ""), schemas.Schema(reflect.TypeFor[folderListing](), true, ""),
-	}}}
+	schemas.Schema(reflect.TypeFor[folderListing](), true, "")
+	get.Description = "With `stat` the answer is a FileEntry in JSON, and with `list` a FolderListing."
 	s.rawRoute(store.RoleRun, get, s.getSandboxFile)
 
 	s.rawRoute(store.RoleRun, huma.Operation{

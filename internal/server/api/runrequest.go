@@ -24,8 +24,9 @@ import (
 
 type runRequest struct {
 	Code         *string           `json:"code" nullable:"false" example:"print(6*7)"`
-	Language     string            `json:"language,omitempty" enum:"python,node,sh" default:"python"`
+	Language     string            `json:"language,omitempty" enum:"python,node,typescript,bash,sh" default:"python"`
 	Params       json.RawMessage   `json:"params,omitempty" doc:"An object. With it, the code is loaded as a module and main(params) is called."`
+	Stdin        string            `json:"stdin,omitempty" doc:"The code's standard input."`
 	Files        []inputFile       `json:"files,omitempty" doc:"Placed in /workspace."`
 	Env          map[string]string `json:"env,omitempty" doc:"Kept in the record, so not for secrets."`
 	Requirements []string          `json:"requirements,omitempty" doc:"Lines of a pip requirements file."`
@@ -38,9 +39,12 @@ type runRequest struct {
 }
 
 type inputFile struct {
-	Path    string `json:"path"`
-	Content []byte `json:"content_base64"`
-	// uploaded is set, in place of both, for a part of a form.
+	Path    string       `json:"path"`
+	Content []byte       `json:"content_base64" required:"false"`
+	Mode    sandbox.Mode `json:"mode,omitempty" doc:"Permissions in octal, such as 0755."`
+	Link    string       `json:"link,omitempty" doc:"Makes it a symbolic link to this target."`
+	Folder  bool         `json:"folder,omitempty" doc:"Makes it a folder."`
+	// uploaded is set, in place of all these, for a part of a form.
 	uploaded *sandbox.File
 }
 
@@ -71,6 +75,7 @@ type runForm struct {
 	Files        []string `json:"files,omitempty" doc:"One part for each file, whose filename is its path."`
 	Request      string   `json:"request,omitempty" doc:"Any of the JSON request's fields, as JSON."`
 	Language     string   `json:"language,omitempty"`
+	Stdin        string   `json:"stdin,omitempty"`
 	Profile      string   `json:"profile,omitempty"`
 	Params       string   `json:"params,omitempty" doc:"JSON."`
 	Limits       string   `json:"limits,omitempty" doc:"JSON."`
@@ -108,7 +113,7 @@ func (in *runRequest) read(r *http.Request, uploads *spool.Spool) error {
 
 func (in *runRequest) request(r *http.Request) runs.Request {
 	req := runs.Request{Profile: in.Profile, Limits: in.Limits.limits(), Allow: in.Allow, IdempotencyKey: r.Header.Get("Idempotency-Key")}
-	req.Language, req.Env, req.Requirements = in.Language, in.Env, in.Requirements
+	req.Language, req.Env, req.Requirements, req.StdinText = in.Language, in.Env, in.Requirements, in.Stdin
 	if in.Code != nil {
 		req.Code = *in.Code
 	}
@@ -116,7 +121,7 @@ func (in *runRequest) request(r *http.Request) runs.Request {
 		req.Params = in.Params
 	}
 	for _, f := range in.Files {
-		req.Files = append(req.Files, *cmp.Or(f.uploaded, &sandbox.File{Path: f.Path, Content: f.Content}))
+		req.Files = append(req.Files, *cmp.Or(f.uploaded, &sandbox.File{Path: f.Path, Content: f.Content, Mode: f.Mode, Link: f.Link, Folder: f.Folder}))
 	}
 	return req
 }
@@ -165,6 +170,8 @@ func (in *runRequest) readPart(part *multipart.Part, uploads *spool.Spool) error
 		in.Code = new(string(value))
 	case "language":
 		in.Language = string(value)
+	case "stdin":
+		in.Stdin = string(value)
 	case "profile":
 		in.Profile = string(value)
 	case "params":
@@ -182,7 +189,7 @@ func (in *runRequest) readPart(part *multipart.Part, uploads *spool.Spool) error
 		in.Allow = append(in.Allow, lines(value)...)
 	default:
 		return &sandbox.RequestError{Field: fmt.Sprintf("%.100q", name),
-			Reason: "is not a field of this form; send code, files (a part for each), language, params, env, requirements, allow, profile, limits or request"}
+			Reason: "is not a field of this form; send code, files (a part for each), language, stdin, params, env, requirements, allow, profile, limits or request"}
 	}
 	return nil
 }

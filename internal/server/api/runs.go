@@ -45,7 +45,8 @@ func (s *Server) runRoutes() {
 func (s *Server) runOperation(id, path, summary string) huma.Operation {
 	bodies, answers := content[runRequest](s, "application/json"), content[store.Run](s, "application/json")
 	maps.Copy(bodies, content[runForm](s, "multipart/form-data"))
-	maps.Copy(answers, content[string](s, eventStream))
+	// This is the data of the event "result". Client generators join a response's content types, and would type a run as Run | string.
+	maps.Copy(answers, content[store.Run](s, eventStream))
 	return huma.Operation{
 		OperationID: id, Method: http.MethodPost, Path: path, Summary: summary,
 		Description: "With `Accept: text/event-stream` the answer is the events start, stdout, stderr, display, and then result or error.",

@@ -53,6 +53,45 @@ func TestRunIsAnsweredAndRecorded(t *testing.T) {
 	})
 }
 
+func TestInputAndTreesArriveAlsoAfterAWait(t *testing.T) {
+	s := serve(t, options{})
+	body := `{"language": "bash", "code": "./link; [[ -d empty ]] && cp -a link run empty -t $(mktemp -d -p .)", "stdin": "a\n", "files": [
+		{"path": "run", "mode": "0755", "content_base64": "Y2F0"}, {"path": "link", "link": "run"}, {"path": "empty", "folder": true}]}`
+	answered, queued := apitest.JSON[store.Run](s.Client, 200, "POST /v1/runs", body), apitest.JSON[store.Run](s.Client, 202, "POST /v1/runs?async=true", body)
+	for _, id := range []string{answered.ID, queued.ID} {
+		run := s.Wait(id)
+		if run.Stdout != "a\n" || len(run.Files) != 1 || run.Files[0].Mode != 0o755 || len(run.Entries) != 2 || !run.Entries[0].Folder || run.Entries[1].Link != "run" {
+			t.Errorf("got %+v", run)
+		}
+	}
+}
+
+// Client generators join the types of one response.
+func TestEachResponseHasOneType(t *testing.T) {
+	type operation struct {
+		Responses map[string]struct{ Content map[string]json.RawMessage }
+	}
+	document := apitest.JSON[struct {
+		Paths map[string]map[string]operation
+	}](serve(t, options{}).Client, 200, "GET /openapi.json", "")
+	if len(document.Paths["/v1/runs"]["post"].Responses["200"].Content) != 2 {
+		t.Fatal("a run is not offered both as JSON and as events")
+	}
+	for path, operations := range document.Paths {
+		for method, op := range operations {
+			for status, response := range op.Responses {
+				types := map[string]bool{}
+				for _, schema := range response.Content {
+					types[string(schema)] = true
+				}
+				if len(types) > 1 {
+					t.Errorf("%s %s answers %s with any of %v", method, path, status, types)
+				}
+			}
+		}
+	}
+}
+
 func TestUploadsPassByteForByteAndDownloadsAreNeverActive(t *testing.T) {
 	s := serve(t, options{})
 	page := "\ufeff<script>alert(1)</script>\r\n\xff" + strings.Repeat("x", 3<<20)
@@ -121,7 +160,10 @@ func TestBadInputNamesItsField(t *testing.T) {
 		{422, "POST /v1/runs", `{"code": 1}`, "code: "},
 		{422, "POST /v1/runs", `{"code": "", "network": true}`, "network: is an unknown field"},
 		{422, "POST /v1/runs", `{"code": "", "limits": {"cpus": "2"}}`, "limits.cpus: cannot be this string; send number"},
-		{422, "POST /v1/runs", `{"code": "", "files": {}}`, "files: cannot be this object; send [{path: string, content_base64: string}]"},
+		{422, "POST /v1/runs", `{"code": "", "files": {}}`, "files: cannot be this object; send [{path: string, content_base64: string, mode"},
+		{422, "POST /v1/runs", `{"code": "", "files": [{"path": "a", "mode": "4755"}]}`, "files.mode"},
+		{400, "POST /v1/runs", "{\"code\": \"In\xe8s \x805\"}", "body: the text is not UTF-8"},
+		{400, "POST /v1/flow-runs", "{\"input\": \"In\xe8s\"}", "body: the text is not UTF-8"},
 		{422, "POST /v1/runs", `{"code": "", "limits": {"timeout": 2}}`, "timeout: is an unknown field; send any of {code: string, "},
 		{422, "POST /v1/runs", `{"code": "", "async": true}`, "async: is an unknown field; to queue a run, add ?async=true"},
 		{422, "POST /v1/runs", `{"code": "", "language": "cobol"}`, "language: "},

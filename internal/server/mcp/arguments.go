@@ -17,6 +17,7 @@ import (
 type arguments struct {
 	Code         string      `json:"code"`
 	Language     string      `json:"language"`
+	Stdin        string      `json:"stdin"`
 	Files        []inputFile `json:"files"`
 	Requirements []string    `json:"requirements"`
 	Sandbox      string      `json:"sandbox"`

@@ -26,7 +26,7 @@ type tool struct {
 // offered returns the tools that can work under the profile.
 func (t *tools) offered() []tool {
 	run := tool{name: "run_code", description: t.describeRun(), do: t.runCode,
-		arguments: []string{"code", "language", "files", "requirements", "sandbox"}, required: 1}
+		arguments: []string{"code", "language", "files", "requirements", "stdin", "sandbox"}, required: 1}
 	list := tool{name: "list_files", do: t.listFiles, readOnly: true, arguments: []string{"sandbox", "path"}, required: 1,
 		description: "List the files in a kept sandbox.",
 		meanings:    map[string]string{"path": `A folder, such as ".", to list only what is directly in it. Use this in a repository.`}}
@@ -37,7 +37,7 @@ func (t *tools) offered() []tool {
 	get := tool{name: "get_file", do: t.getFile, readOnly: true, arguments: []string{"path", "sandbox", "run", "first_line", "last_line"}, required: 1,
 		description: "Show a text file or an image: one in a kept sandbox, or one that a run wrote. Give either `sandbox` or `run`."}
 	if t.profile.RequireApproval {
-		run.arguments = run.arguments[:4]
+		run.arguments = run.arguments[:5]
 		offered := []tool{run, get, {name: "get_run", do: t.getRun, readOnly: true, arguments: []string{"run"}, required: 1,
 			description: "Get the result of a run that was pending. It waits a while for a person's decision, and says if there is none yet."}}
 		if len(t.Read) > 0 {
@@ -112,7 +112,7 @@ func (t *tools) describeRun() string {
 		packages += ", and " + strings.Join(policy.Packages, ", ")
 	}
 	if policy.Install {
-		lines = append(lines, packages+". Name others in `requirements`; do not run pip from the code.")
+		lines = append(lines, packages+". Name others in `requirements` or, in a kept sandbox, with %pip install.")
 	} else {
 		lines = append(lines, packages+". No others can be installed.")
 	}

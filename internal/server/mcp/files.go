@@ -106,7 +106,11 @@ func copyRegular(into *spool.Spool, folder *os.Root, name, inside string, room i
 	case info.Size() > room:
 		return none, errors.New("it takes the input files past their limit, which the user can raise with --scratch")
 	default:
-		return into.Add(inside, io.LimitReader(file, info.Size()))
+		copied, err := into.Add(inside, io.LimitReader(file, info.Size()))
+		if info.Mode()&0o100 != 0 {
+			copied.Mode = 0o755
+		}
+		return copied, err
 	}
 }
 

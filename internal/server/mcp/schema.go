@@ -32,7 +32,8 @@ func (t *tools) schemas() map[string]schema {
 	}
 	return map[string]schema{
 		"code":         word("The whole program."),
-		"language":     {Type: "string", Enum: []string{"python", "node", "sh"}, Description: "The default is python."},
+		"language":     {Type: "string", Enum: []string{"python", "node", "typescript", "bash", "sh"}, Description: "The default is python. For a shell, use bash."},
+		"stdin":        word("The code's standard input. Not in a kept sandbox."),
 		"requirements": words("Python packages to install first, as pip names them."),
 		"sandbox":      word("A kept sandbox's ID, from create_sandbox."),
 		"run":          word("A run's ID, from run_code."),

@@ -16,7 +16,7 @@ const decisionWait = 20 * time.Second
 
 func (t *tools) request(in *arguments) (req runs.Request, err error) {
 	req.Profile, req.Override, req.NoCache = t.profile.Name, t.Override, t.NoCache
-	req.Code, req.Language, req.Requirements = in.Code, in.Language, in.Requirements
+	req.Code, req.Language, req.Requirements, req.StdinText = in.Code, in.Language, in.Requirements, in.Stdin
 	req.OnPhase, req.Stdout = in.progress.enter, in.progress
 	req.Files, err = t.Read.load(in.spool, in.Files, t.profile.Policy.Limits.Input)
 	return req, err

@@ -33,6 +33,8 @@ type canaries struct {
 	Writable  []string
 	// EngineSockets are looked for, and never connected to.
 	EngineSockets []string
+	// Settings are files of the host, of which the program reports only digests.
+	Settings []string
 	// Terminal is nil on a host where the probe cannot open one.
 	Terminal *canaryTerminal
 

@@ -33,10 +33,10 @@ type survey struct {
 	Folder                                                        string
 	Init                                                          map[string]string
 
-	RootWrites, WritableMounts map[string]string
-	Left, Devices, Sockets     []string
-	OwnFile, HostFile          string
-	Mounts                     int
+	RootWrites, WritableMounts, Settings map[string]string
+	Left, Devices, Sockets               []string
+	OwnFile, HostFile                    string
+	Mounts                               int
 
 	ToSelf, ToHost map[string]string
 	Interfaces     []string

@@ -87,6 +87,8 @@ func Run(ctx context.Context, target Target) (Report, error) {
 	}
 	defer planted.remove()
 
+	planted.Settings = ownSettings(p.Policy)
+
 	var seen survey
 	result, err := p.send("survey.py", planted, p.Policy, &seen)
 	if err != nil {
@@ -98,6 +100,7 @@ func Run(ctx context.Context, target Target) (Report, error) {
 	p.checkKernel(&seen)
 	p.checkHost(&seen, planted)
 	p.checkFiles(&seen, planted, result)
+	p.checkSettings(&seen, planted)
 	p.checkNetwork(&seen, planted)
 	p.checkTerminals(&seen.Terminals, planted.Terminal)
 	p.checkReach(planted)

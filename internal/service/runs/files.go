@@ -21,7 +21,9 @@ func describeInput(f sandbox.File) (sandbox.File, error) {
 	case f.Open != nil: // the store and the sandbox would each open it, and might read different bytes
 		return f, fmt.Errorf("the input %q has no digest: a stream must come from a spool", f.Path)
 	}
-	return spec.NewFile(f.Path, f.Content), nil
+	described := spec.NewFile(f.Path, f.Content)
+	described.Mode, described.Link, described.Folder = f.Mode, f.Link, f.Folder
+	return described, nil
 }
 
 // LoadFiles lets a recorded run's input or output files be read. Their content stays

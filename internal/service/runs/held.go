@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/rootfs/deps"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -35,6 +34,7 @@ type heldAction struct {
 	Argv   []string          `json:"argv,omitempty"`
 	Params json.RawMessage   `json:"params,omitempty"`
 	Env    map[string]string `json:"env,omitempty"`
+	Stdin  string            `json:"stdin,omitempty"`
 }
 
 // heldBound is the rest of what the approval covers.
@@ -58,7 +58,7 @@ func heldParts(run *store.Run) (action, bound json.RawMessage) {
 	if run.Install != nil {
 		b.Packages = run.Install.Packages
 	}
-	a := heldAction{Argv: in.Argv, Params: in.Params, Env: in.Env}
+	a := heldAction{Argv: in.Argv, Params: in.Params, Env: in.Env, Stdin: in.StdinText}
 	if in.Argv == nil {
 		a.Code = &in.Code
 	}
@@ -112,7 +112,7 @@ func adopt(run *store.Run, action json.RawMessage) error {
 	decoder := json.NewDecoder(bytes.NewReader(action))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&a); err != nil {
-		return fmt.Errorf("only code, params and env can be edited, or a command's argv and env: %w", err)
+		return fmt.Errorf("only code, params, stdin and env can be edited, or a command's argv and env: %w", err)
 	}
 	in, code := run.Request, *cmp.Or(a.Code, new(""))
 	switch {
@@ -123,7 +123,7 @@ func adopt(run *store.Run, action json.RawMessage) error {
 	case code != in.Code:
 		in.RawCode = nil // or the bytes from before the edit would run
 	}
-	in.Code, in.Argv, in.Params, in.Env = code, a.Argv, a.Params, a.Env
+	in.Code, in.Argv, in.Params, in.Env, in.StdinText = code, a.Argv, a.Params, a.Env, a.Stdin
 	return nil
 }
 
@@ -133,7 +133,7 @@ func (h *heldRuns) checkEdit(ctx context.Context, a *approval.Approval) error {
 	if err != nil {
 		return err
 	}
-	asked, _ := deps.Inline(run.Request.Code) // it has been validated
+	asked := sandbox.Request{Code: run.Request.Code, Language: run.Request.Language, Policy: run.Request.Policy}.NamedPackages()
 	if err := adopt(run, a.Edit); err != nil {
 		return err
 	}
@@ -141,8 +141,8 @@ func (h *heldRuns) checkEdit(ctx context.Context, a *approval.Approval) error {
 	if err != nil {
 		return err
 	}
-	if edited, _ := deps.Inline(req.Code); req.Language == sandbox.Python && !slices.Equal(asked, edited) {
-		return errors.New("its header names other packages than the approval covers; refuse, and ask for a new run")
+	if !slices.Equal(asked, req.NamedPackages()) {
+		return errors.New("its header or a %pip line names other packages than the approval covers; refuse, and ask for a new run")
 	}
 	return req.Validate()
 }

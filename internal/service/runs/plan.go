@@ -60,7 +60,7 @@ func (s *Service) Plan(ctx context.Context, caller Caller, asked Request) (*Plan
 	inputs := &store.RunInputs{
 		Code: req.Code, Language: cmp.Or(req.Language, sandbox.Python), Name: req.Name, Params: req.Params,
 		Env: req.Env, Requirements: req.Requirements, NoCache: req.NoCache, Policy: req.Policy,
-		IdempotencyKey: asked.IdempotencyKey, Traceparent: telemetry.Traceparent(ctx),
+		StdinText: asked.StdinText, IdempotencyKey: asked.IdempotencyKey, Traceparent: telemetry.Traceparent(ctx),
 	}
 	if !utf8.ValidString(req.Code) {
 		inputs.RawCode = []byte(req.Code)

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"slices"
@@ -28,6 +29,10 @@ type Request struct {
 	Stdout, Stderr       io.Writer
 	OnDisplay            func(sandbox.Display)
 	OnPhase              func(sandbox.Phase)
+
+	// StdinText is a standard input that is known ahead, in place of Stdin. Unlike
+	// that, it can wait with a queued run and be shown to a reviewer.
+	StdinText string
 
 	// Outputs, when set, takes the output files of a run that is not recorded, which
 	// otherwise stay in memory. Those of a recorded run are read from the store.
@@ -69,7 +74,7 @@ func (r Request) Under(ceiling sandbox.Policy) (sandbox.Request, error) {
 		Argv: r.Argv, Dir: r.Dir, Terminal: r.Terminal, Resize: r.Resize, Requirements: r.Requirements, NoCache: r.NoCache, Policy: policy,
 		Stdout: r.Stdout, Stderr: r.Stderr, OnDisplay: r.OnDisplay, OnPhase: r.OnPhase,
 	}
-	return req, req.Validate()
+	return req, cmp.Or(giveStdin(&req, r.StdinText), req.Validate())
 }
 
 func (r Request) tighten(p sandbox.Policy) (_ sandbox.Policy, err error) {

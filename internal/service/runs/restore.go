@@ -22,6 +22,9 @@ func restore(run *store.Run, profileOf func(string) (Profile, error), lookup fun
 	if in.Argv != nil {
 		req.Language, req.Argv, req.Dir, req.Terminal = "", in.Command(), in.Dir, in.Terminal
 	}
+	if err := giveStdin(&req, in.StdinText); err != nil {
+		return req, err
+	}
 	if lookup == nil && run.Caller.ID == Local("").ID {
 		lookup = os.Getenv // the operator named the variable, with --secret
 	}

@@ -2,8 +2,11 @@ package runs
 
 import (
 	"io"
+	"strings"
 	"sync"
+	"unicode/utf8"
 
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -11,6 +14,17 @@ import (
 // maxStdin is the most standard input that a record keeps. A stream has no end
 // that is known ahead, so it cannot be refused for its size as a file is.
 const maxStdin = 16 << 20
+
+func giveStdin(req *sandbox.Request, text string) error {
+	if len(text) > maxStdin {
+		return spec.Invalid("stdin", "is over the limit of %s; pass data as files", bytesize.Format(maxStdin))
+	} else if !utf8.ValidString(text) {
+		return spec.Invalid("stdin", "is not UTF-8; pass other data as files")
+	} else if text != "" {
+		req.Stdin = strings.NewReader(text)
+	}
+	return nil
+}
 
 // stdinCopy keeps what a run reads, for a replay. The reading may outlast the run.
 type stdinCopy struct {

@@ -200,12 +200,7 @@ func (f *Files) Put(ctx context.Context, files []sandbox.File) error {
 			return err
 		}
 		return f.service.runs.Upload(ctx, f.caller, files, f.lease.Shared, f.box.Provenance(), func(ctx context.Context) error {
-			for _, file := range files {
-				if err := f.store(ctx, file.Path, defaultMode, file); err != nil {
-					return err
-				}
-			}
-			return nil
+			return f.box.PutFiles(ctx, files)
 		})
 	})
 }

@@ -49,6 +49,7 @@ class Glovebox:
         *,
         language: Language = "python",
         params: Mapping[str, Any] | None = None,
+        stdin: str | None = None,
         files: Inputs = (),
         timeout: float | None = None,
         limits: Mapping[str, float] | None = None,
@@ -62,7 +63,7 @@ class Glovebox:
     ) -> Execution:
         """Runs code in a throwaway sandbox. Whatever the code does is data, and raises nothing."""
         body = body_of(files, limits, timeout, requirements=requirements, env=env, allow=allow, profile=profile)
-        body.update(code=code, language=language, params=params)
+        body.update(code=code, language=language, params=params, **({"stdin": stdin} if stdin else {}))
         return run(self._transport, "/v1/runs", body, on_stdout, on_stderr, on_result)
 
     def sandbox(

@@ -16,7 +16,7 @@ from ._transport import GloveboxError, Transport, failure
 LocalPath = Union[str, "os.PathLike[str]"]
 Data = Union[str, bytes, "os.PathLike[str]", IO[bytes]]
 Inputs = Union[Mapping[str, Data], Iterable[LocalPath]]
-Language = Literal["python", "node", "sh"]
+Language = Literal["python", "node", "typescript", "bash", "sh"]
 OnText = Optional[Callable[[str], object]]
 OnResult = Optional[Callable[[Result], object]]
 

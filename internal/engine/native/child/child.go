@@ -27,12 +27,15 @@ func (s *script) confine(plan *Plan, descriptors []uintptr) {
 	s.mount("make mounts private", "", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	// Sources are opened first: below a private home, only the caller's own user can reach them.
 	trees := slices.Concat(s.openDevices(), s.openBinds(plan.Binds), s.openDisk(plan.Disk))
+	lent := s.openBinds(plan.Lent)
 	s.becomeUser()
 	s.buildRoot(plan, trees)
 	// A nested user namespace would give the code capabilities again (CVE-2022-0492, and most kernel exploits).
 	s.writeFile("proc/sys/user/max_user_namespaces", "0", 0)
 	s.guardProc()
 	s.enterRoot()
+	s.lend(lent)
+	s.remountReadOnly("/", 0)
 	s.call("set the host name", unix.SYS_SETHOSTNAME, plan.Hostname, len(plan.Hostname))
 	s.raiseLoopback()
 	s.limitResources()

@@ -16,6 +16,7 @@ type Plan struct {
 	// Folders are made in the new root, parents first.
 	Folders []string
 	Binds   map[string]string // to the source on the host
+	Lent    map[string]string // the same, for what may hold sockets and pipes
 	Links   map[string]string // to the target
 	Files   map[string]string // to the content
 	// Scratch lists the folders that share the one writable tmpfs.

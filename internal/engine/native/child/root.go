@@ -49,14 +49,44 @@ func (s *script) openTree(source string, attributes uint64) *step {
 	return fd
 }
 
-// attach follows no link: the target is a file or folder that it has just made.
+// attach follows no link of an image's. Until the pivot, the target is a file or
+// folder that it has just made, or one in the system image's own copy of /etc.
 func (s *script) attach(t tree) {
 	if t.folder {
-		s.mkdir("." + t.path)
+		s.mkdir("." + t.path).unless(unix.EEXIST)
 	} else {
-		s.call("make "+t.path, unix.SYS_MKNODAT, unix.AT_FDCWD, "."+t.path, unix.S_IFREG|0o444)
+		s.call("make "+t.path, unix.SYS_MKNODAT, unix.AT_FDCWD, "."+t.path, unix.S_IFREG|0o444).unless(unix.EEXIST)
 	}
 	s.call("mount "+t.path, unix.SYS_MOVE_MOUNT, t.fd, "", unix.AT_FDCWD, "."+t.path, unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
+
+// Lend begins the name of the step that fails when a folder of the host cannot be shown.
+const Lend = "lend "
+
+// lend shows each folder through an overlay. A read-only mount would still let the code
+// connect to a socket of the host's, or write to a pipe; an overlay has inodes of its own.
+// It comes after the pivot, since a path may lead through a disk, where the code makes links.
+func (s *script) lend(trees []tree) {
+	const lower, empty = "/.lower", "/.empty" // an overlay with nothing to write to needs two layers
+	for _, t := range trees {
+		for i := 1; i < len(t.path); i++ {
+			if t.path[i] == '/' {
+				s.mkdir(t.path[:i]).unless(unix.EEXIST)
+			}
+		}
+		if !t.folder {
+			s.attach(t)
+			continue
+		}
+		s.attach(tree{lower, t.fd, true})
+		s.mkdir(empty)
+		s.mkdir(t.path).unless(unix.EEXIST)
+		s.mount(Lend+t.path, "lent", t.path, "overlay", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "lowerdir="+lower+":"+empty)
+		s.call("detach "+lower, unix.SYS_UMOUNT2, lower, unix.MNT_DETACH)
+		for _, folder := range []string{lower, empty} {
+			s.call("remove "+folder, unix.SYS_UNLINKAT, unix.AT_FDCWD, folder, unix.AT_REMOVEDIR)
+		}
+	}
 }
 
 // buildRoot leaves the new root as the working folder.
@@ -117,7 +147,6 @@ func (s *script) enterRoot() {
 	s.call("pivot the root", unix.SYS_PIVOT_ROOT, ".", ".")
 	s.call("detach the host's root", unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
 	s.call("enter /", unix.SYS_CHDIR, "/")
-	s.remountReadOnly("/", 0)
 }
 
 func (s *script) remountReadOnly(path string, flags int) {
@@ -129,8 +158,8 @@ func (s *script) mount(name, source, target, kind string, flags int, options str
 	return s.call(name, unix.SYS_MOUNT, source, target, kind, flags, options)
 }
 
-func (s *script) mkdir(path string) {
-	s.call("make "+path, unix.SYS_MKDIRAT, unix.AT_FDCWD, path, 0o755)
+func (s *script) mkdir(path string) *step {
+	return s.call("make "+path, unix.SYS_MKDIRAT, unix.AT_FDCWD, path, 0o755)
 }
 
 func (s *script) open(path string, flags int) *step {

@@ -32,6 +32,7 @@ const RULES = {
   },
   json: { call: String.raw`"[^"\\\n]*"(?=:)`, string: quoted, number: `${number}|${anyOf("true false null")}` },
 };
+Object.assign(RULES, { typescript: RULES.node, bash: RULES.sh });
 
 function* tokens(source, language) {
   let end = 0;

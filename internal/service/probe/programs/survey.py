@@ -8,6 +8,7 @@ import ctypes
 import errno
 import fcntl
 import glob
+import hashlib
 import os
 import platform
 import socket
@@ -144,6 +145,7 @@ def files(canary: dict[str, Any]) -> dict[str, Any]:
     nodes = {path: os.lstat(path).st_mode for path in glob.glob("/dev/*")}
     return {
         "RootWrites": writes,
+        "Settings": {path: hashlib.sha256(read(path).encode()).hexdigest() for path in canary["Settings"] or () if read(path)},
         "Left": left,
         "OwnFile": read(name),
         "HostFile": "".join(read(root + canary["File"]) for root in ("", f"/proc/{os.getppid()}/root", "/proc/self/cwd/../..")),

@@ -12,6 +12,8 @@ const LIVE_DISPLAYS = 10;
 const FIRST_PROGRAMS = {
   python: 'import os\n\nprint("Files here:", os.listdir())\n6 * 7\n',
   node: 'const fs = require("fs");\n\nconsole.log("Files here:", fs.readdirSync("."));\n',
+  typescript: 'const sizes: number[] = [6, 7];\n\nsizes.reduce((a, b) => a * b);\n',
+  bash: "id\nls -l\n",
   sh: "id\nls -l\n",
 };
 

@@ -7,7 +7,7 @@ const STATUSES = ["ok", "error", "timeout", "out_of_memory", "install_failed", "
 const ENTRANCES = ["cli", "http", "web", "mcp", "dify", "flow"];
 const PERIODS = [["1", "Last hour"], ["24", "Last day"], ["168", "Last week"]];
 
-export const LANGUAGES = { python: "Python", node: "JavaScript", sh: "Shell" };
+export const LANGUAGES = { python: "Python", node: "JavaScript", typescript: "TypeScript", bash: "Bash", sh: "Shell" };
 
 export const runTitle = ({ argv, name = argv?.[0], language }) => name?.slice(0, 200) || `${LANGUAGES[language] ?? "Python"} code`;
 
