@@ -144,6 +144,7 @@ var notebook = []program{
 	js("class A { n = 1 }\nfunction f() { return g() }\nasync function g() { return (await import('os')).EOL }\nfor (var i = 0; i < 2; i++) await i\nf()", `'\n'`),
 	js("class A { n = 2 }; function g() { return new A().n + i }; f()", "4"),
 	js("fs.writeFileSync('/workspace/m.mjs', 'export default 9'); (await import('./m.mjs')).default", "9"),
+	js("const __dirname = import.meta.dirname, process = 1; class B {}await __dirname", "'/workspace'"), js("__dirname + process", "'/workspace1'"),
 	js("let unset = 1", ""), js("let unset; typeof unset", "'undefined'"), js("if (true) var v = 1; else var v = 2\nv", "1"),
 	js("`import x from 'y'; await` // let n = await 0", `"import x from 'y'; await"`),
 	failing(js("import { absent } from 'os'", ""), "SyntaxError", "absent"), failing(js("let (", ""), "SyntaxError", "let ("),

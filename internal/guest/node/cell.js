@@ -113,7 +113,7 @@ function rewrite(code) {
   const body = edits.filter((edit) => !moved.has(edit)).concat(functions.map(({ start, end }) => [start, end, ';']));
   const last = tree.body.at(-1);
   if (last?.type === 'ExpressionStatement') {
-    body.unshift([last.start, last.start, ';return (']);
+    body.push([last.start, last.start, ';return (']);
     body.push([code[last.end - 1] === ';' ? last.end - 1 : last.end, last.end, ')']);
   }
   const scripts = [strict + edited(code, declarations), `(async () => {${strict}${edited(code, body).replace(/^#!/, '//')}\n})()`];

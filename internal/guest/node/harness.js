@@ -8,6 +8,7 @@ const url = require('url');
 const util = require('util');
 const vm = require('vm');
 
+const { Buffer, process, setImmediate } = globalThis; // a cell may declare these names
 const [JOBS, REPORTS, DONE] = [60, 61, 62];
 const DONE_MARK = Buffer.from('\0done\0');
 const LARGEST_REPORT = 8 << 20;
@@ -18,8 +19,8 @@ const SOURCE_MAP = '\n//# sourceMappingURL=data:application/json;base64,';
 
 // The source map of each piece of code that was TypeScript, by its name in a traceback.
 const sourceMaps = new Map();
-// The getters of the globals that cells have declared with const.
-const locks = new WeakSet();
+// The names that cells have declared, which may be those of Node's own globals.
+const declared = new Set();
 let keep = false;
 let status = 0;
 
@@ -70,9 +71,8 @@ function evaluateCell(file, base, code, types) {
   importer._compile('module.exports = (name, options) => import(name, options)', base);
   const define = (name, property) => Reflect.defineProperty(globalThis, name, { configurable: true, enumerable: true, ...property });
   const lock = (names) => names.forEach((name) => {
-    const value = globalThis[name], get = () => value;
-    locks.add(get);
-    define(name, { get, set() { throw new TypeError('Assignment to constant variable.'); } });
+    const value = globalThis[name];
+    define(name, { get: () => value, set() { throw new TypeError('Assignment to constant variable.'); } });
   });
   async function bind(source, bindings, options) {
     const exported = await importer.exports(source, options);
@@ -88,8 +88,8 @@ function evaluateCell(file, base, code, types) {
   const { names, scripts } = cell.rewrite(code);
   const compiled = scripts.map((script) => new vm.Script(script, { filename: file }));
   for (const name of names) {
-    const { value, get } = Object.getOwnPropertyDescriptor(globalThis, name) ?? {};
-    define(name, { writable: true, value: locks.has(get) ? get() : value });
+    declared.add(name);
+    define(name, { writable: true, value: globalThis[name] });
   }
   return compiled.map((script) => script.runInThisContext({ breakOnSigint: true, displayErrors: false })).at(-1);
 }
@@ -114,7 +114,8 @@ async function evaluate(file, syntax, source, asMain) {
   const script = new Module(file);
   const requireHere = Module.createRequire(base);
   if (asMain) requireHere.main = script;
-  Object.assign(globalThis, { require: requireHere, module: script, exports: script.exports, __filename: file, __dirname: path.dirname(base) });
+  const commonJS = { require: requireHere, module: script, exports: script.exports, __filename: file, __dirname: path.dirname(base) };
+  for (const name in commonJS) if (!declared.has(name)) globalThis[name] = commonJS[name];
   process.argv = [process.execPath, file];
   if (keep && !file.endsWith('.mjs')) return [await evaluateCell(file, base, code, Boolean(syntax)), script.exports];
 

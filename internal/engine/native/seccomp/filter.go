@@ -86,6 +86,10 @@ func initRules() (rules block) {
 	for _, number := range notOnInit {
 		rules = append(rules, when(bpf.JumpEqual, number, among(0, []uint32{1}, deny, allow)...)...)
 	}
+	const oneProcess = 1 // IOPRIO_WHO_PROCESS, which is what ionice names
+	rules = append(rules, when(bpf.JumpEqual, unix.SYS_IOPRIO_SET, slices.Concat(
+		block{loadArgument(0)}, when(bpf.JumpEqual, oneProcess, among(1, []uint32{1}, deny, allow)...), block{deny},
+	)...)...)
 	return append(rules, when(bpf.JumpEqual, unix.SYS_SETPRIORITY, slices.Concat(
 		block{loadArgument(0)},
 		when(bpf.JumpEqual, unix.PRIO_PROCESS, among(1, []uint32{1}, deny, allow)...),

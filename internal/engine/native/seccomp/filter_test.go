@@ -48,7 +48,7 @@ func verdictOf(t *testing.T, assemble func() ([]byte, error), arch, number uint3
 }
 
 func TestOnlyListedCallsPass(t *testing.T) {
-	withRules := append([]uint32{unix.SYS_CLONE, unix.SYS_IOCTL, unix.SYS_SETPRIORITY, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}, notOnInit...)
+	withRules := append([]uint32{unix.SYS_CLONE, unix.SYS_IOCTL, unix.SYS_SETPRIORITY, unix.SYS_IOPRIO_SET, unix.SYS_SOCKET, unix.SYS_SOCKETPAIR}, notOnInit...)
 	for number := range uint32(1024) {
 		want := deny.Val
 		switch {
@@ -82,30 +82,33 @@ func TestArgumentRulesIgnoreHighBits(t *testing.T) {
 		arguments []uint64
 		want      bpf.RetConstant
 	}{
-		"fork":          {unix.SYS_CLONE, []uint64{uint64(unix.SIGCHLD)}, allow},
-		"thread":        {unix.SYS_CLONE, []uint64{unix.CLONE_VM | unix.CLONE_THREAD | unix.CLONE_SIGHAND}, allow},
-		"new user":      {unix.SYS_CLONE, []uint64{unix.CLONE_NEWUSER | uint64(unix.SIGCHLD)}, deny},
-		"new network":   {unix.SYS_CLONE, []uint64{unix.CLONE_NEWNET}, deny},
-		"window size":   {unix.SYS_IOCTL, []uint64{1, unix.TIOCGWINSZ}, allow},
-		"typing":        {unix.SYS_IOCTL, []uint64{1, unix.TIOCSTI}, deny},
-		"discipline":    {unix.SYS_IOCTL, []uint64{1, unix.TIOCSETD}, deny},
-		"own limits":    {unix.SYS_PRLIMIT64, []uint64{0}, allow},
-		"init's limits": {unix.SYS_PRLIMIT64, []uint64{1}, deny},
-		"nice":          {unix.SYS_SETPRIORITY, []uint64{unix.PRIO_PROCESS, 0}, allow},
-		"nice the init": {unix.SYS_SETPRIORITY, []uint64{unix.PRIO_PROCESS, 1}, deny},
-		"nice a user":   {unix.SYS_SETPRIORITY, []uint64{unix.PRIO_USER, 1000}, deny},
-		"init's class":  {unix.SYS_SCHED_SETSCHEDULER, []uint64{1}, deny},
-		"tcp":           {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_STREAM, 0}, allow},
-		"udp6":          {unix.SYS_SOCKET, []uint64{unix.AF_INET6, unix.SOCK_DGRAM, unix.IPPROTO_UDP}, allow},
-		"sctp":          {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_SCTP}, deny},
-		"sctp, implied": {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_SEQPACKET | unix.SOCK_CLOEXEC, 0}, deny},
-		"packet, old":   {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_PACKET, 0}, deny},
-		"packet":        {unix.SYS_SOCKET, []uint64{unix.AF_PACKET, unix.SOCK_RAW, 0}, deny},
-		"vsock":         {unix.SYS_SOCKET, []uint64{unix.AF_VSOCK, unix.SOCK_STREAM, 0}, deny},
-		"routes":        {unix.SYS_SOCKET, []uint64{unix.AF_NETLINK, unix.SOCK_RAW | unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE}, allow},
-		"netfilter":     {unix.SYS_SOCKET, []uint64{unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_NETFILTER}, deny},
-		"unix pair":     {unix.SYS_SOCKETPAIR, []uint64{unix.AF_UNIX}, allow},
-		"tipc pair":     {unix.SYS_SOCKETPAIR, []uint64{unix.AF_TIPC}, deny},
+		"fork":            {unix.SYS_CLONE, []uint64{uint64(unix.SIGCHLD)}, allow},
+		"thread":          {unix.SYS_CLONE, []uint64{unix.CLONE_VM | unix.CLONE_THREAD | unix.CLONE_SIGHAND}, allow},
+		"new user":        {unix.SYS_CLONE, []uint64{unix.CLONE_NEWUSER | uint64(unix.SIGCHLD)}, deny},
+		"new network":     {unix.SYS_CLONE, []uint64{unix.CLONE_NEWNET}, deny},
+		"window size":     {unix.SYS_IOCTL, []uint64{1, unix.TIOCGWINSZ}, allow},
+		"typing":          {unix.SYS_IOCTL, []uint64{1, unix.TIOCSTI}, deny},
+		"discipline":      {unix.SYS_IOCTL, []uint64{1, unix.TIOCSETD}, deny},
+		"own limits":      {unix.SYS_PRLIMIT64, []uint64{0}, allow},
+		"init's limits":   {unix.SYS_PRLIMIT64, []uint64{1}, deny},
+		"nice":            {unix.SYS_SETPRIORITY, []uint64{unix.PRIO_PROCESS, 0}, allow},
+		"nice the init":   {unix.SYS_SETPRIORITY, []uint64{unix.PRIO_PROCESS, 1}, deny},
+		"ionice":          {unix.SYS_IOPRIO_SET, []uint64{1, 0}, allow},
+		"ionice the init": {unix.SYS_IOPRIO_SET, []uint64{1, 1}, deny},
+		"ionice a user":   {unix.SYS_IOPRIO_SET, []uint64{3, 1000}, deny},
+		"nice a user":     {unix.SYS_SETPRIORITY, []uint64{unix.PRIO_USER, 1000}, deny},
+		"init's class":    {unix.SYS_SCHED_SETSCHEDULER, []uint64{1}, deny},
+		"tcp":             {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_STREAM, 0}, allow},
+		"udp6":            {unix.SYS_SOCKET, []uint64{unix.AF_INET6, unix.SOCK_DGRAM, unix.IPPROTO_UDP}, allow},
+		"sctp":            {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_SCTP}, deny},
+		"sctp, implied":   {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_SEQPACKET | unix.SOCK_CLOEXEC, 0}, deny},
+		"packet, old":     {unix.SYS_SOCKET, []uint64{unix.AF_INET, unix.SOCK_PACKET, 0}, deny},
+		"packet":          {unix.SYS_SOCKET, []uint64{unix.AF_PACKET, unix.SOCK_RAW, 0}, deny},
+		"vsock":           {unix.SYS_SOCKET, []uint64{unix.AF_VSOCK, unix.SOCK_STREAM, 0}, deny},
+		"routes":          {unix.SYS_SOCKET, []uint64{unix.AF_NETLINK, unix.SOCK_RAW | unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE}, allow},
+		"netfilter":       {unix.SYS_SOCKET, []uint64{unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_NETFILTER}, deny},
+		"unix pair":       {unix.SYS_SOCKETPAIR, []uint64{unix.AF_UNIX}, allow},
+		"tipc pair":       {unix.SYS_SOCKETPAIR, []uint64{unix.AF_TIPC}, deny},
 	} {
 		for _, high := range []uint64{0, 0xffffffff << 32} {
 			arguments := slices.Clone(c.arguments)
