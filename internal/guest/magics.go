@@ -30,6 +30,9 @@ func RewriteMagics(code string, mayInstall bool) (rewritten string, requirements
 	if !strings.ContainsAny(code, "%!") {
 		return code, nil
 	}
+	if !strings.Contains(code, "\n") { // to Python too, a carriage return ends a line
+		code = strings.ReplaceAll(code, "\r", "\n")
+	}
 	var out strings.Builder
 	for rest, first := code, true; rest != ""; {
 		line := rest[:endOfMagic(rest)]

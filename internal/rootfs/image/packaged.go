@@ -30,10 +30,10 @@ import (
 type packaged struct {
 	files map[string][]byte
 	links map[string]string
-	// executable has the files that are scripts.
-	executable map[string]bool
-	folders    []string
-	data       []string
+	// originals has the status of each file that is a copy.
+	originals map[string]fs.FileInfo
+	folders   []string
+	data      []string
 	// withheld are the packages' own files in /etc that have been changed.
 	withheld []string
 }
@@ -129,7 +129,7 @@ func findPackaged(root string, taken func(name string) bool) (*packaged, error) 
 	if err != nil {
 		return nil, err
 	}
-	p := &packaged{files: map[string][]byte{}, links: map[string]string{}, executable: map[string]bool{}}
+	p := &packaged{files: map[string][]byte{}, links: map[string]string{}, originals: map[string]fs.FileInfo{}}
 	made := map[string]string{}
 	err = filepath.WalkDir(root+"/etc", func(host string, entry fs.DirEntry, err error) error {
 		name := strings.TrimPrefix(host, root)
@@ -150,7 +150,7 @@ func findPackaged(root string, taken func(name string) bool) (*packaged, error) 
 			made[name], _ = os.Readlink(host)
 		case entry.Type().IsRegular() && info.Mode()&0o4 != 0 && info.Size() <= maxSettingSize:
 			if content, err := os.ReadFile(host); err == nil && (d.brought(name, content) || owned && isCryptoPolicy(name)) {
-				p.files[name], p.executable[name] = content, info.Mode()&0o1 != 0
+				p.files[name], p.originals[name] = content, info
 			} else if owned || d.generated[name] != "" {
 				p.withheld = append(p.withheld, name)
 			}

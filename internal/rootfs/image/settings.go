@@ -17,6 +17,9 @@ import (
 // keepRetired is how long a copy of /etc outlasts its successor, for the sandboxes that still have it.
 const keepRetired = 30 * 24 * time.Hour
 
+// seldomChanged are copied too, since each mount adds to the start of every sandbox.
+var seldomChanged = []string{"/etc/matplotlibrc", "/etc/mime.types", "/etc/protocols", "/etc/services", "/etc/os-release"}
+
 // WithPackagedSettings adds to the system image what packaged.go's rule shows. Its /etc is then
 // a copy in Glovebox's home, which is made again when dpkg has run, so that a setting that is
 // changed later never appears. Without dpkg, or without room in the home, nothing is added.
@@ -50,6 +53,9 @@ func withSettingsAt(root string, img spec.Image, home string) spec.Image {
 	}
 	img.Binds["/etc"], img.Files = filepath.Join(folder, "etc"), nil
 	delete(img.Links, localTime)
+	for _, name := range seldomChanged {
+		delete(img.Binds, name)
+	}
 	return img
 }
 
@@ -74,13 +80,18 @@ func copySettings(root string, img spec.Image, folder string) error {
 	for name, content := range img.Files {
 		found.files[name] = []byte(content)
 	}
+	for _, name := range seldomChanged {
+		if content, err := os.ReadFile(root + name); err == nil {
+			found.files[name] = content
+		}
+	}
 	for name, source := range img.Binds {
 		if info, err := os.Stat(source); err != nil || !strings.HasPrefix(name, "/etc/") {
 			continue
 		} else if info.IsDir() {
 			found.folders = append(found.folders, name)
-		} else {
-			found.files[name] = nil
+		} else if found.files[name] == nil {
+			found.files[name] = []byte{}
 		}
 	}
 	notes := strings.Join(slices.Concat(found.withheld, found.data), "\n")
@@ -107,11 +118,12 @@ func (p *packaged) write(to string) error {
 		mkdir(name)
 	}
 	for name, content := range p.files {
-		mode := fs.FileMode(0o644)
-		if mkdir(path.Dir(name)); p.executable[name] {
-			mode = 0o755
+		mkdir(path.Dir(name))
+		mode, modified := fs.FileMode(0o644), time.Time{}
+		if original := p.originals[name]; original != nil { // Python's bytecode for sitecustomize.py goes by its time
+			mode, modified = mode|original.Mode()&0o111, original.ModTime()
 		}
-		failures = append(failures, os.WriteFile(to+name, content, mode), os.Chmod(to+name, mode))
+		failures = append(failures, os.WriteFile(to+name, content, mode), os.Chmod(to+name, mode), os.Chtimes(to+name, time.Time{}, modified))
 	}
 	// Last, so that nothing is written through one.
 	for name := range p.links {
