@@ -87,6 +87,9 @@ display(Rich(), Own(), Anything()); display(Rich(), include=["text/html"])`},
 	{name: "await that fails", code: "import asyncio\nawait asyncio.sleep(0)\n1/0", status: sandbox.StatusError, exit: 1, check: failsWith("ZeroDivisionError", "line 3")},
 	{name: "shell escapes", stdout: "don't 2 2\nb\n", shown: "['a', 'b']",
 		code: "n = 2\r\nif n:\r\n    !echo \"don't\" {n} $n\r\nlines = !echo a; echo b\r\n!echo a b | awk '{print $2}'\r\nlines"},
+	{name: "captures", code: "d = {}\nd['a'] = !echo a; echo b\nd['a'].s # shown;", shown: "'a b'"},
+	{name: "habits in a spawned child", stdout: "[1]\n", code: "%matplotlib inline\nimport multiprocessing as m\ndisplay\n" +
+		"if __name__ == '__main__':\n    with m.get_context('spawn').Pool(1) as pool: print(pool.map(abs, [-1]))"},
 	{name: "a bash cell", code: "\n%%bash\n[[ a == a ]] && echo '''yes'", stdout: "yes\n"},
 	{name: "a file cell", code: "%%writefile 'a b'\n%x\n", stdout: "Writing a b\n", outputs: map[string]string{"a b": "%x\n"}},
 	{name: "another magic", code: "%load_ext sql", status: sandbox.StatusError, exit: 1, check: failsWith("UsageError", "the magic %load_ext is not available")},
@@ -94,8 +97,8 @@ display(Rich(), Own(), Anything()); display(Rich(), include=["text/html"])`},
 		code: "ls = 2\na = (5\n%ls)\nb = 1 \\\n!= 2\nc = '''\n%pip install x\n!ls\n''' # it's\ndef display(x): return x\nprint(a, b, repr(c), display(1))"},
 	{name: "dates and such", params: "{}", value: `{"2026-01-02":["2026-01-02","2026-01-02T03:04:00","1.10"]}`,
 		code: "from datetime import *; import decimal\ndef main(p): d = date(2026, 1, 2); return {d: [d, datetime(2026, 1, 2, 3, 4), decimal.Decimal('1.10')]}"},
-	{name: "numpy's times", needs: "pandas", params: "{}", value: `[["2026-01-02T00:00:00"],null]`,
-		code: "import pandas as pd\ndef main(p): return pd.to_datetime(['2026-01-02']).values, pd.NaT"},
+	{name: "numpy's times", needs: "pandas", params: "{}", value: `[["2026-01-02T00:00:00"],null,null,{"1":["PT86400S"]}]`,
+		code: "import pandas as pd\ndef main(p): return pd.to_datetime(['2026-01-02']).values, pd.NaT, pd.NA, {pd.Series([1]).sum(): pd.to_timedelta(['1d']).values}"},
 	{name: "a large value that is not ASCII", params: "{}", code: `def main(p): return "ж"*1400000`, value: `"` + strings.Repeat("ж", 1400000) + `"`},
 	{name: "a terminal", code: "import os, pty; a, b = pty.openpty(); os.write(a, b'hi\\n'); os.read(b, 9)", shown: `b'hi\n'`},
 }
@@ -107,6 +110,8 @@ var shellsAndTypes = []program{
 	{name: "sh trips over bash", language: sandbox.Shell, code: bashTest, warning: "use the language bash", check: anyOutput},
 	{name: "a missing program", language: sandbox.Bash, code: "no-such-go run m.go", status: sandbox.StatusError, exit: 127, warning: "--mount", check: anyOutput},
 	{name: "node's awaited value", language: sandbox.Node, code: "const n = await 2; n + 1", shown: "3"},
+	{name: "a module's rejection stays unhandled", language: sandbox.Node, stdout: "handled\n",
+		code: "import 'os'; process.on('unhandledRejection', () => console.log('handled')); Promise.reject(1)"},
 	{name: "typescript", language: sandbox.TypeScript, stdout: "1 B\n", shown: "3", code: "import { EOL, type CpuInfo } from 'os'\nimport { Unused } from 'absent'\n" +
 		"enum E { A, B }\nclass P { constructor(public n: number) {} }\nconsole.log(EOL.length, E[1]); new P(3).n"},
 	{name: "typescript with params", language: sandbox.TypeScript, params: `{"n": 2}`, code: "export function main(p: {n: number}) { return p.n }", value: "2"},
@@ -145,6 +150,10 @@ var notebook = []program{
 	js("class A { n = 2 }; function g() { return new A().n + i }; f()", "4"),
 	js("fs.writeFileSync('/workspace/m.mjs', 'export default 9'); (await import('./m.mjs')).default", "9"),
 	js("const __dirname = import.meta.dirname, process = 1; class B {}await __dirname", "'/workspace'"), js("__dirname + process", "'/workspace1'"),
+	js("import { setTimeout } from 'timers/promises'; const URL = 'u'; class Set { URL = URL }\nconst held = { URL, Set }; await setTimeout(1, held.URL)", "'u'"),
+	js("[new Set(), typeof globalThis.URL, typeof globalThis.setTimeout(() => {}).unref]", "[ Set { URL: 'u' }, 'function', 'function' ]"),
+	js("const early = typeof later; import later from 'util'; early", "'object'"), failing(js("total + 1; const total = 1", ""), "ReferenceError", "total"),
+	failing(js("import 'os'; Object.freeze({ a: 1 }).a = 2", ""), "TypeError", "read only"), js("const total = 2; total", "2"),
 	js("let unset = 1", ""), js("let unset; typeof unset", "'undefined'"), js("if (true) var v = 1; else var v = 2\nv", "1"),
 	js("`import x from 'y'; await` // let n = await 0", `"import x from 'y'; await"`),
 	failing(js("import { absent } from 'os'", ""), "SyntaxError", "absent"), failing(js("let (", ""), "SyntaxError", "let ("),
@@ -156,6 +165,23 @@ var notebook = []program{
 		"@dataclasses.dataclass\nclass Point: x: int\ndef root(x): return math.isqrt(x)", stdout: "once\n"},
 	{code: "scale *= 2\ndef work(p):\n    with lock: return Point(root(p.x) * scale)"},
 	{code: "for how in 'spawn', 'forkserver':\n    with m.get_context(how).Pool(1) as pool: print(pool.map(work, [Point(9)]))", stdout: "[Point(x=60)]\n[Point(x=60)]\n"},
+	{stdout: "[('live', 2, 1, 5, 'P(a=1)')]\nkept True\n", code: `import collections, functools
+if True:
+    @functools.cache
+    def which(): return "live"
+else:
+    def which(): return "dead"
+n, table, out, P = 2, {}, open("o", "w"), None
+P = collections.namedtuple("P", "a")
+table["a"] = lambda: 1
+class C: k = 1
+def look(_, n=n): return which(), n, table["a"](), C.k, repr(P(1))
+def log(text): out.write(text); out.flush()
+n, C.k = 100, 5; log("kept")
+with m.get_context("spawn").Pool(1) as pool:
+    print(pool.map(look, [0]))
+    try: pool.map(log, ["x"])
+    except RuntimeError as error: print(open("o").read(), "global out" in str(error))`},
 	{language: sandbox.Bash, code: bashTest, stdout: "yes\n"},
 }
 

@@ -12,7 +12,7 @@ import (
 var (
 	// A magic may be assigned to names. Neither "=!" nor "=%" is ever Python.
 	magicLine = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^([ \t]*)([\pL\w.,()\[\] ]+=[ \t]*)?(!!?|%%?[A-Za-z_]\w*)(?s:(.*))$`)
+		return regexp.MustCompile(`^([ \t]*)((?:\["[\pL\w ]+"\]|\['[\pL\w ]+'\]|[\pL\w.,()\[\] ])+=[ \t]*)?(!!?|%%?[A-Za-z_]\w*)(?s:(.*))$`)
 	})
 	shellWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`#.*|(?:"[^"]*"|'[^']*'|[^\s"'])+`) })
 )

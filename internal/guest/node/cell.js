@@ -9,6 +9,10 @@ new Function('exports', 'module', process.binding('natives')['internal/deps/acor
 // The global through which a rewritten cell reaches the harness.
 const HELPER = '__cell';
 const quote = JSON.stringify;
+// Node itself uses its globals, so a cell that declares URL or setTimeout gets a variable whose name has this added.
+const SUFFIX = '$cell';
+const builtIn = new Set(Object.getOwnPropertyNames(globalThis)), renamed = new Set();
+const ownName = (name) => (renamed.has(name) ? name + SUFFIX : name);
 
 // parse returns nothing for code that is wrong, so that Node can say why in its own words.
 function parse(code) {
@@ -24,7 +28,7 @@ function parse(code) {
 }
 
 function walk(node, visit, parent, inFunction) {
-  visit(node, parent, inFunction);
+  if (visit(node, parent, inFunction) === false) return;
   const within = inFunction || /Function|StaticBlock/.test(node.type);
   for (const child of Object.values(node).flat()) {
     if (typeof child?.type === 'string') walk(child, visit, node, within);
@@ -43,7 +47,7 @@ const blank = (text) => text.replace(/[^\r\n\u2028\u2029]/g, ' ');
 function edited(code, edits) {
   let at = 0;
   const parts = edits.sort((a, b) => a[0] - b[0] || a[1] - b[1]).map(([start, end, text]) => {
-    const part = code.slice(at, start) + text + blank(code.slice(start, end)).replace(new RegExp(`^ {0,${text.length}}`), '');
+    const part = code.slice(at, start) + text + blank(code.slice(start, end)).replace(/^ +/, (spaces) => spaces.slice(text.length));
     at = Math.max(at, end);
     return part;
   });
@@ -52,79 +56,106 @@ function edited(code, edits) {
 
 function importCall(node, code) {
   const bindings = node.specifiers.map(({ type, imported, local }) => [
-    local.name, type === 'ImportNamespaceSpecifier' ? null : imported?.name ?? imported?.value ?? 'default',
+    ownName(local.name), type === 'ImportNamespaceSpecifier' ? null : imported?.name ?? imported?.value ?? 'default',
   ]);
   const attributes = code.slice(node.source.end, node.end).replace(/^[^{]*|[^}]*$|[\r\n]/g, '');
   return `await ${HELPER}.bind(${node.source.raw}, ${quote(bindings)}${attributes && `, {with: ${attributes}}`});`;
 }
 
-// rewrite returns the names that a cell declares and the scripts that are now the cell, to be run in turn.
-function rewrite(code) {
-  const tree = parse(code);
-  if (!tree) return { names: [], scripts: [code] };
-  const names = [], edits = [], functions = [];
-  const exported = (node) => node.declaration ?? node;
-  const top = new Set(tree.body.map(exported));
-  let awaits = false;
+// renames changes a name in every scope, so that what hides what stays the same.
+function renames(tree) {
+  const edits = new Map();
+  walk(tree, (node, parent) => {
+    if (node.source && node.type !== 'ImportExpression' || node.type === 'ExportSpecifier') return false;
+    const { name, end } = node.shorthand ? node.key : node;
+    const isProperty = parent && !parent.computed && (parent.key === node || parent.property === node);
+    if (!renamed.has(name) || isProperty || node.type === 'PrivateIdentifier' || edits.has(end)) return;
+    edits.set(end, [end, end, node.shorthand ? `: ${ownName(name)}` : SUFFIX]);
+  });
+  return [...edits.values()];
+}
 
-  function declare(node, parent) {
-    const declared = node.declarations.flatMap(({ id }) => namesIn(id));
-    const { start, kind } = node, end = node.declarations.at(-1).end;
-    names.push(...declared);
-    if (parent.init === node || parent.left === node) return edits.push([start, start + kind.length, '']);
-    // A declaration has no value, and must not change that of the statement before it.
-    edits.push([start, start + kind.length, '{let {} = ['], ...node.declarations.flatMap(({ id, init, start, end }) => (
-      [[start, start, '('], [end, end, init || kind === 'var' || id.type !== 'Identifier' ? ')' : ' = undefined)']]
-    )));
-    edits.push([end, node.end, kind === 'const' ? `, ${HELPER}.lock(${quote(declared)})]}` : ']}']);
-  }
-
+// survey finds the statements whose names must become global, and what the cell needs.
+function survey(tree) {
+  const top = new Set(tree.body.map((node) => node.declaration ?? node));
+  const found = { declarations: [], special: [], isModule: false, returns: false };
   walk(tree, (node, parent, inFunction) => {
-    const { type, start, end } = node;
-    if (type === 'ImportExpression') edits.push([start, start + 'import'.length, `${HELPER}.import`]);
-    if (type === 'MetaProperty' && node.meta.name === 'import') edits.push([start, end, `${HELPER}.meta`]);
+    const { type, kind } = node;
+    if (/^(Import(Expression|Declaration)|Export.*Declaration)/.test(type) || node.meta?.name === 'import') found.special.push(node);
     if (inFunction) return;
-    awaits ||= node.await || ['AwaitExpression', 'ImportDeclaration', 'ReturnStatement'].includes(type);
+    found.isModule ||= node.await || /^(AwaitExpression|ImportDeclaration|Export)/.test(type);
+    found.returns ||= type === 'ReturnStatement';
     if (type === 'ImportDeclaration') {
-      names.push(...node.specifiers.map(({ local }) => local.name));
-      edits.push([start, end, importCall(node, code)]);
-    } else if (type === 'ExportDefaultDeclaration' && !(node.declaration.id && /Declaration/.test(node.declaration.type))) {
-      edits.push([start, start + /^export[^]*?default/.exec(code.slice(start, end))[0].length, ';exports.default ='], [end, end, ';']);
-    } else if (/^Export.*Declaration/.test(type)) {
-      edits.push([start, node.declaration?.start ?? end, ';']);
-    } else if (type === 'VariableDeclaration' && (node.kind === 'var' || top.has(node) && /^(let|const)$/.test(node.kind))) {
-      declare(node, parent);
-    } else if (type === 'ClassDeclaration' && top.has(node) && node.id) {
-      names.push(node.id.name);
-      edits.push([start, start, `{let {} = [${node.id.name} = `], [end, end, ']}']);
-    } else if (type === 'FunctionDeclaration' && top.has(node) && node.id) {
-      names.push(node.id.name);
-      functions.push(node);
+      found.declarations.push({ node, names: node.specifiers.map(({ local }) => local.name) });
+    } else if (type === 'VariableDeclaration' && (kind === 'var' || top.has(node) && /^(let|const)$/.test(kind))) {
+      found.declarations.push({ node, names: node.declarations.flatMap(({ id }) => namesIn(id)), inLoop: [parent.init, parent.left].includes(node) });
+    } else if (/^(Class|Function)Declaration/.test(type) && top.has(node) && node.id) {
+      found.declarations.push({ node, names: [node.id.name] });
     }
   });
-  if (!awaits) return { names, scripts: [edited(code, edits)] };
+  return found;
+}
+
+// asAssignments keeps a declaration without a value, so that it does not change that of the statement before it.
+function asAssignments({ node, names, inLoop }) {
+  const { type, kind, start, end } = node;
+  if (type === 'ClassDeclaration') {
+    const name = ownName(names[0]);
+    return [[start, start, `{let {} = [${name} = `], [end, end, `, ${HELPER}.name(${name}, ${quote(names[0])})]}`]];
+  }
+  if (type !== 'VariableDeclaration') return [];
+  if (inLoop) return [[start, start + kind.length, '']];
+  return [
+    [start, start + kind.length, '{let {} = ['],
+    ...node.declarations.flatMap((one) => [[one.start, one.start, '('], [one.end, one.end, one.init || kind === 'var' ? ')' : ' = void 0)']]),
+    [node.declarations.at(-1).end, end, kind === 'const' ? `, ${HELPER}.lock(${quote(names.map(ownName))})]}` : ']}'],
+  ];
+}
+
+function withoutModuleSyntax(node, code) {
+  const { type, start, end, declaration } = node;
+  if (type === 'ImportExpression') return [[start, start + 'import'.length, `${HELPER}.import`]];
+  if (type === 'MetaProperty') return [[start, end, `${HELPER}.meta`]];
+  if (type === 'ExportDefaultDeclaration' && !(declaration.id && /Declaration/.test(declaration.type))) {
+    return [[start, start + /^export[^]*?default/.exec(code.slice(start, end))[0].length, ';exports.default ='], [end, end, ';']];
+  }
+  return [[start, declaration?.start ?? end, ';']];
+}
+
+const endOfExpression = (statement, code) => (code[statement.end - 1] === ';' ? statement.end - 1 : statement.end);
+
+// rewrite returns the scripts that are now the cell, to be run in turn, and the globals that
+// it declares. Those that are hoisted can be read before their declaration has run.
+function rewrite(code) {
+  const tree = parse(code);
+  if (!tree) return { globals: [], scripts: [code] };
+  const { declarations, special, isModule, returns } = survey(tree);
+  for (const name of declarations.flatMap(({ names }) => names)) if (builtIn.has(name)) renamed.add(name);
+  const globals = declarations.flatMap(({ node, names }) => names.map((name) => (
+    { name: ownName(name), hoisted: node.kind === 'var' || node.type === 'FunctionDeclaration' }
+  )));
+  const edits = [...renames(tree), ...declarations.flatMap(asAssignments), ...special.flatMap((node) => withoutModuleSyntax(node, code))];
+  if (!isModule && !returns) return { globals, scripts: [edited(code, edits)] };
 
   // The cell becomes a function's body. Its own functions must still be global, so they are a script of their own.
-  const strict = tree.body.some(({ directive }) => directive === 'use strict') ? '"use strict";' : '';
+  const functions = declarations.map(({ node }) => node).filter(({ type }) => type === 'FunctionDeclaration');
   const gaps = [0, ...functions.flatMap(({ start, end }) => [start, end]), code.length];
   const moved = new Set(edits.filter(([at]) => functions.some(({ start, end }) => start < at && at < end)));
-  const declarations = [...moved];
-  for (let i = 0; i < gaps.length; i += 2) declarations.push([gaps[i], gaps[i + 1], '']);
+  const hoisted = [...moved];
+  for (let i = 0; i < gaps.length; i += 2) hoisted.push([gaps[i], gaps[i + 1], '']);
   const body = edits.filter((edit) => !moved.has(edit)).concat(functions.map(({ start, end }) => [start, end, ';']));
   const last = tree.body.at(-1);
-  if (last?.type === 'ExpressionStatement') {
-    body.push([last.start, last.start, ';return (']);
-    body.push([code[last.end - 1] === ';' ? last.end - 1 : last.end, last.end, ')']);
-  }
-  const scripts = [strict + edited(code, declarations), `(async () => {${strict}${edited(code, body).replace(/^#!/, '//')}\n})()`];
-  return { names, scripts };
+  if (last?.type === 'ExpressionStatement') body.push([last.start, last.start, ';return ('], [endOfExpression(last, code), last.end, ')']);
+  const strict = isModule || tree.body.some(({ directive }) => directive === 'use strict') ? '"use strict";' : '';
+  const imports = special.filter(({ type }) => type === 'ImportDeclaration').map((node) => importCall(node, code)).join('');
+  return { globals, scripts: [strict + edited(code, hoisted), `(async () => {${strict}${imports}${edited(code, body).replace(/^#!/, '//')}\n})()`] };
 }
 
 // exportValue makes a module export the value of its last expression under a name.
 function exportValue(code, name) {
   const last = acorn.parse && parse(code)?.body.at(-1);
   if (last?.type !== 'ExpressionStatement') return code;
-  const end = code[last.end - 1] === ';' ? last.end - 1 : last.end;
+  const end = endOfExpression(last, code);
   return edited(code, [[last.start, last.start, `;export const ${name} = (`], [end, end, ')']]);
 }
 

@@ -8,19 +8,19 @@ const url = require('url');
 const util = require('util');
 const vm = require('vm');
 
-const { Buffer, process, setImmediate } = globalThis; // a cell may declare these names
 const [JOBS, REPORTS, DONE] = [60, 61, 62];
 const DONE_MARK = Buffer.from('\0done\0');
 const LARGEST_REPORT = 8 << 20;
 const MODULE_SYNTAX = /import statement|import\.meta|token 'export'|await is only valid/;
 const COPY = '.copy.mjs';
+const importModuleDynamically = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
 const VALUE = '__value';
 const SOURCE_MAP = '\n//# sourceMappingURL=data:application/json;base64,';
 
 // The source map of each piece of code that was TypeScript, by its name in a traceback.
 const sourceMaps = new Map();
-// The names that cells have declared, which may be those of Node's own globals.
-const declared = new Set();
+// The globals that a cell has declared, and has yet to give a value.
+const unset = new Set();
 let keep = false;
 let status = 0;
 
@@ -43,6 +43,12 @@ function readJob() {
 
 function report(kind, json) {
   fs.writeFileSync(REPORTS, `\n{"${kind}":${json}}\n`);
+}
+
+function show(value) {
+  if (value !== undefined && typeof value?.unref !== 'function') { // timers and servers are no answer
+    report('display', JSON.stringify({ 'text/plain': util.inspect(value) }));
+  }
 }
 
 const shortName = (file) => file.replace(/^(\/workspace|\/home\/sandbox)\//, '');
@@ -82,14 +88,21 @@ function evaluateCell(file, base, code, types) {
     }
     lock(bindings.map(([local]) => local));
   }
+  const rename = (made, value) => typeof made.name === 'string' && made.name.startsWith(value + '$') && Object.defineProperty(made, 'name', { value });
   const meta = { url: url.pathToFileURL(base).href, filename: base, dirname: path.dirname(base) };
-  define(cell.HELPER, { enumerable: false, value: { lock, bind, meta, import: importer.exports } });
+  define(cell.HELPER, { enumerable: false, value: { lock, bind, meta, name: rename, import: importer.exports } });
 
-  const { names, scripts } = cell.rewrite(code);
-  const compiled = scripts.map((script) => new vm.Script(script, { filename: file }));
-  for (const name of names) {
-    declared.add(name);
-    define(name, { writable: true, value: globalThis[name] });
+  const { globals, scripts } = cell.rewrite(code);
+  const compiled = scripts.map((script) => new vm.Script(script, { filename: file, importModuleDynamically }));
+  for (const { name, hoisted } of globals) {
+    const set = (value) => { unset.delete(name); define(name, { writable: true, value }); };
+    const hasValue = Object.hasOwn(globalThis, name) && !unset.has(name);
+    if (hasValue || hoisted) {
+      set(hasValue ? globalThis[name] : undefined);
+    } else {
+      unset.add(name);
+      define(name, { set, get() { throw new ReferenceError(`Cannot access '${name}' before initialization`); } });
+    }
   }
   return compiled.map((script) => script.runInThisContext({ breakOnSigint: true, displayErrors: false })).at(-1);
 }
@@ -114,13 +127,11 @@ async function evaluate(file, syntax, source, asMain) {
   const script = new Module(file);
   const requireHere = Module.createRequire(base);
   if (asMain) requireHere.main = script;
-  const commonJS = { require: requireHere, module: script, exports: script.exports, __filename: file, __dirname: path.dirname(base) };
-  for (const name in commonJS) if (!declared.has(name)) globalThis[name] = commonJS[name];
+  Object.assign(globalThis, { require: requireHere, module: script, exports: script.exports, __filename: file, __dirname: path.dirname(base) });
   process.argv = [process.execPath, file];
   if (keep && !file.endsWith('.mjs')) return [await evaluateCell(file, base, code, Boolean(syntax)), script.exports];
 
   let compiled;
-  const importModuleDynamically = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
   try {
     if (!/\.m[jt]s$/.test(file)) compiled = new vm.Script(code, { filename: file, importModuleDynamically });
   } catch (error) {
@@ -136,7 +147,10 @@ async function evaluate(file, syntax, source, asMain) {
   }
   const withValue = () => (asMain ? require('./cell.js').exportValue(code, VALUE) : code);
   const exported = await (file.endsWith('.mjs') && !syntax ? import(url.pathToFileURL(file)) : importCopy(base + COPY, withValue()));
-  return [exported[VALUE], exported];
+  // It is not awaited: a rejection must stay unhandled, and an object with a then method unused.
+  if (util.types.isPromise(exported[VALUE])) exported[VALUE].then(show);
+  else show(exported[VALUE]);
+  return [undefined, exported];
 }
 
 // Node takes only an .mjs file for a module, and relative imports need it in the
@@ -164,10 +178,7 @@ async function run(file, syntax, params, code) {
     report('result', result);
     return;
   }
-  const settled = await value;
-  if (settled !== undefined && typeof settled?.unref !== 'function') { // timers and servers are no answer
-    report('display', JSON.stringify({ 'text/plain': util.inspect(settled) }));
-  }
+  show(await value);
 }
 
 function next() {

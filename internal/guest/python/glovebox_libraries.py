@@ -100,7 +100,7 @@ def _spawn(module: Any) -> None:
         data = prepare(name)
         if worker.kept:  # no file holds the cells, and running them again would repeat their effects
             data.pop("init_main_from_path", None)
-            data["cells"] = worker.standard("glovebox_spawn").MainModule()
+        data["glovebox"] = worker.standard("glovebox_spawn").Preparation()
         return data
 
     module.get_preparation_data = get_preparation_data

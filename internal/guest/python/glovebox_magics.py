@@ -52,10 +52,18 @@ def _shell(command: str) -> None:
     subprocess.run([shutil.which("bash") or "sh", "-c", command], stdin=subprocess.DEVNULL)
 
 
+class Lines(list):  # type: ignore[type-arg]
+    """A command's output, with the short names that IPython gives its other forms."""
+
+    l = property(list)  # noqa: E741
+    n = property("\n".join)
+    s = property(" ".join)
+
+
 def _shell_lines(command: str) -> list[str]:
     argv = [shutil.which("bash") or "sh", "-c", command]
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    return done.stdout.decode(errors="replace").splitlines()
+    return Lines(done.stdout.decode(errors="replace").splitlines())
 
 
 def _script(shell: str) -> Callable[[str, str], None]:

@@ -8,6 +8,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# What JSON's encoder takes for a key.
+KEYS = (str, int, float, type(None))
+
 
 class Params(dict):  # type: ignore[type-arg]
     """A dict whose keys are attributes too. A key wins over most methods."""
@@ -26,19 +29,35 @@ class Params(dict):  # type: ignore[type-arg]
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key.isoformat() if hasattr(key, "isoformat") else key: _plain(item) for key, item in dict.items(value)}
+        return {key if isinstance(key, KEYS) else _key(key): _plain(item) for key, item in dict.items(value)}
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
-        return (value.astype("datetime64[us]") if value.dtype.str[1:] == "M8[ns]" else value).tolist()  # or times become numbers
+        kind = value.dtype.str[1:]
+        if kind in ("M8[ns]", "m8[ns]"):  # or times would become numbers
+            value = value.astype(kind.replace("ns", "us"))
+        return _plain(value.tolist()) if value.dtype.kind == "O" else value.tolist()
     return value
+
+
+def _key(key: Any) -> Any:
+    plain = _plain(key)
+    try:
+        return plain if isinstance(plain, KEYS) else _substitute(plain)
+    except TypeError:
+        return key  # for the encoder to refuse
 
 
 def _substitute(value: Any) -> Any:
     """Gives what stands in JSON for a value that has one usual form there."""
     homes = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    if type(value).__name__ in ("NaTType", "NAType"):  # pandas's missing values
+        return None
+    if hasattr(value, "total_seconds"):
+        seconds = value.total_seconds()
+        return f"{'-' * (seconds < 0)}PT{abs(seconds):f}".rstrip("0").rstrip(".") + "S"
     if hasattr(value, "isoformat"):
-        return value.isoformat() if value == value else None  # pandas's missing time equals nothing
+        return value.isoformat()
     if homes & {"decimal", "uuid", "pathlib"}:
         return str(value)
     if "enum" in homes:

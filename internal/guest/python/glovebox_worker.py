@@ -192,7 +192,7 @@ def _run(module: ModuleType, path: str, code: bytes, params: bytes) -> int:
         if os.getpid() == pid:
             if params:
                 report("result", result)
-            elif value is not None and not code.rstrip().endswith(b";"):
+            elif value is not None:
                 standard("glovebox_display").show_value(value)
         return 0
     except BaseException as error:
@@ -215,11 +215,14 @@ def _evaluate(code: bytes, path: str, namespace: dict[str, Any]) -> object:
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
     body = compile(tree, path, "exec", ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     final = last and compile(_ast.Expression(last.value), path, "eval", ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    silenced = last and b";" in code and code.splitlines()[last.end_lineno - 1][last.end_col_offset :].lstrip()[:1] == b";"
     del tree, last
     if (body.co_flags | (final.co_flags if final else 0)) & COROUTINE:
-        return standard("glovebox_await").evaluate([body, final] if final else [body], namespace)
-    exec(body, namespace)
-    return eval(final, namespace) if final else None
+        value = standard("glovebox_await").evaluate([body, final] if final else [body], namespace)
+    else:
+        exec(body, namespace)
+        value = eval(final, namespace) if final else None
+    return None if silenced else value
 
 
 def _exit_status(code: object) -> int:
