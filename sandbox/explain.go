@@ -40,12 +40,14 @@ func (t *task) explainNetwork(r *Result, req *Request, printed string) (warnings
 	if slices.ContainsFunc(rules, egress.Rule.AnyHost) {
 		warnings = append(warnings, `the rule "*" allows any public host, so the code can send its inputs anywhere; name the hosts that it needs`)
 	}
-	failed := len(r.Network) == 0 && containsAny(printed, "fetch failed", "name resolution", "Name or service not known",
+	// Code that ends well may only have printed a log. Its words count where the kernel gives no count of refusals.
+	doubtful := r.Status == StatusError || ownKernel(req.Policy) && ownLoopback(req.Policy) != allLoopback
+	failed := doubtful && len(r.Network) == 0 && containsAny(printed, "fetch failed", "name resolution", "Name or service not known",
 		"Network is unreachable", "Could not resolve host", "Connection refused", "ENETUNREACH", "EAI_AGAIN", "ENOTFOUND", "ECONNREFUSED")
 	// Unless a rule names a port of the host's loopback, a refusal there is only a server of the sandbox's that is not up.
 	refused := t.exit.Refused && len(r.Network) == 0 && ownLoopback(req.Policy) != allLoopback
 	switch {
-	case !hasNetwork(req.Policy) && failed && r.Status == StatusError:
+	case !hasNetwork(req.Policy) && failed:
 		return append(warnings, "this run has no network; --allow HOST[:PORT], or allow in its profile, lets it reach a host")
 	case hasNetwork(req.Policy) && (failed || t.exit.NoRoute || refused):
 		hint := "the sandbox's only way out is the proxy in HTTP_PROXY and HTTPS_PROXY, and this client did not use it"
@@ -59,7 +61,7 @@ func (t *task) explainNetwork(r *Result, req *Request, printed string) (warnings
 
 var (
 	missingCommand = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`[^\s:]: (command )?not found\b|in _execute_child\n(.*\n)+FileNotFoundError|\bspawn(Sync)? \S+ ENOENT`)
+		return regexp.MustCompile(`in _execute_child\n(.*\n)+FileNotFoundError|\bspawn(Sync)? \S+ ENOENT`)
 	})
 	missingPath = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?m)(No such file|ENOENT).*['" ]/(etc|var|opt|srv|usr/local)/|(^|['" ])/(etc|var|opt|srv|usr/local)/.*No such file`)
@@ -77,7 +79,7 @@ func (t *task) explainFiles(r *Result, printed string) []string {
 		}
 	}
 	switch {
-	case t.exit.Failed == 0 && missingCommand().MatchString(printed) && (r.ExitCode == 127 || r.Error != nil):
+	case t.exit.Failed == 0 && (r.ExitCode == 127 && strings.Contains(printed, "not found") || r.Error != nil && missingCommand().MatchString(printed)):
 		return []string{"the sandbox has only its image's programs; " + lendAdvice}
 	case img.Name == spec.SystemImage && containsAny(printed, "No such file", "ENOENT") && missingPath().MatchString(printed):
 		return []string{"the sandbox sees only what the host's packages installed; --mount PATH, or mounts in the profile, shows it more"}

@@ -109,6 +109,8 @@ var shellsAndTypes = []program{
 	{name: "bash as a language", language: sandbox.Bash, code: bashTest + "\r\n", stdout: "yes\n"},
 	{name: "sh trips over bash", language: sandbox.Shell, code: bashTest, warning: "use the language bash", check: anyOutput},
 	{name: "a missing program", language: sandbox.Bash, code: "no-such-go run m.go", status: sandbox.StatusError, exit: 127, warning: "--mount", check: anyOutput},
+	{name: "a missing program, from Python", code: "import subprocess; subprocess.run(['no-such-go'])", status: sandbox.StatusError, exit: 1, warning: "--mount", check: anyOutput},
+	{name: "a log is no failure", code: "print('x: not found; Connection refused')", stdout: "x: not found; Connection refused\n"},
 	{name: "node's awaited value", language: sandbox.Node, code: "const n = await 2; n + 1", shown: "3"},
 	{name: "a module's rejection stays unhandled", language: sandbox.Node, stdout: "handled\n",
 		code: "import 'os'; process.on('unhandledRejection', () => console.log('handled')); Promise.reject(1)"},

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/sandboxtest"
+	"github.com/glovebox/glovebox/internal/testenv"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -52,6 +53,26 @@ for way in (lambda: open("new", "x"), lambda: socket.socket(socket.AF_UNIX).conn
 			if wantPrinted(t, r, "lent"); len(r.Files)+len(r.Entries) > 0 {
 				t.Errorf("at %s it gave outputs %v %v", place, r.Files, r.Entries)
 			}
+		}
+	})
+}
+
+func TestAMountIsCurrentAndAsPrivateAsItWas(t *testing.T) {
+	testenv.Root(t)
+	folder := toolchain(t)
+	if err := os.WriteFile(folder+"/key", []byte("canary"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
+		policy.Mounts = []sandbox.Mount{{Source: folder, Path: "/mnt/lent"}}
+		if err := runner.Warm(policy, 1, nil); err != nil {
+			t.Fatal(err)
+		}
+		for _, text := range []string{"first", "and second"} {
+			if err := os.WriteFile(folder+"/text", []byte(text), 0o644); err != nil {
+				t.Fatal(err)
+			}
+			wantPrinted(t, sandboxtest.Run(t, runner, sandbox.Request{Policy: policy, Language: sandbox.Shell, Code: "! cat /mnt/lent/text /mnt/lent/key"}), text)
 		}
 	})
 }

@@ -72,10 +72,13 @@ func (p *pool) take(launch *launchSpec, req *Request) *Sandbox {
 // imported, until Close. Each serves one run and is destroyed. A run gets one
 // if its engine, image, packages, memory, CPUs, processes and scratch are those
 // of the policy, and with preloaded modules its hosts and secrets too; any other
-// starts its own.
+// starts its own. So does a run with mounts, which must show the host's files as they are then.
 //
 // Warm returns once the first is ready, or with the reason why it is not.
 func (r *Runner) Warm(policy Policy, n int, preload []string) error {
+	if len(policy.Mounts) > 0 {
+		return nil
+	}
 	for i := range n {
 		ctx, done, err := r.begin(context.Background())
 		if err != nil {

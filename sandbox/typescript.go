@@ -43,8 +43,11 @@ func (r *Runner) compile(ctx context.Context, req *Request, cell bool) (guest.Jo
 	program := path.Join(compilerPath, filepath.Base(self))
 	layer := spec.Layer{Path: program, Source: self, Digest: fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, self, info.Size(), info.ModTime())))}
 	policy := Policy{Engine: req.Policy.Engine, Runtime: req.Policy.Runtime, Isolation: req.Policy.Isolation, Limits: Standard().Limits}
+	// A dynamic build needs the host's libraries, so the system image is best, if it has a Python for the init.
 	if policy.EngineName() == Docker {
 		policy.Image, layer.Path = req.Policy.Image, compilerPath
+	} else if !exists("/usr/bin/python3") && !exists("/usr/local/bin/python3") {
+		policy.Image = req.Policy.Image
 	}
 	policy.Limits.Timeout, policy.Limits.Stdout = compileTimeout, maxCode
 	result, err := r.run(ctx, Request{

@@ -14,6 +14,7 @@ import (
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -88,8 +89,13 @@ func readInputs(into *spool.Spool, names []string, limit int64) ([]sandbox.File,
 				case entry.Type().IsRegular():
 					err = add(source, inside)
 				case entry.IsDir():
-					if held, _ := os.ReadDir(source); len(held) == 0 { // the walk reports a failure
-						files = append(files, sandbox.File{Path: inside, Folder: true})
+					held, _ := os.ReadDir(source) // the walk reports a failure
+					folder := sandbox.File{Path: inside, Folder: true}
+					if info, err := os.Stat(source); err == nil && spec.IsPrivateFolder(info.Mode()) {
+						folder.SetPermissions(info.Mode() | 0o700)
+					}
+					if len(held) == 0 || folder.Mode != 0 {
+						files = append(files, folder)
 					}
 				case entry.Type() == fs.ModeSymlink: // never followed, or it could bring in what the user never saw
 					var target string

@@ -48,10 +48,10 @@ func openOut(dir string) (*os.Root, error) {
 
 // save writes files below out and nowhere else, whatever links it holds.
 func save(out *os.Root, files []sandbox.File) (failures error) {
-	var entries []sandbox.File
+	// Folders come first, since they may be private, and links last, so that nothing is written through a new one.
+	failures = place(out, files, func(f sandbox.File) bool { return f.Folder })
 	for _, file := range files {
 		if file.Folder || file.Link != "" {
-			entries = append(entries, file)
 			continue
 		}
 		err := out.MkdirAll(path.Dir(file.Path), 0o755)
@@ -67,10 +67,15 @@ func save(out *os.Root, files []sandbox.File) (failures error) {
 			failures = errors.Join(failures, fmt.Errorf("--out: %w", err))
 		}
 	}
+	return errors.Join(failures, place(out, files, func(f sandbox.File) bool { return f.Link != "" }))
+}
+
+func place(out *os.Root, files []sandbox.File, chosen func(sandbox.File) bool) error {
+	entries := slices.DeleteFunc(slices.Clone(files), func(f sandbox.File) bool { return !chosen(f) })
 	if err := filecopy.Place(out, entries, func(name, why string) { note("left out %s: %s", name, why) }); err != nil {
-		failures = errors.Join(failures, fmt.Errorf("--out: %w", err))
+		return fmt.Errorf("--out: %w", err)
 	}
-	return failures
+	return nil
 }
 
 // writeOutput leaves the whole file or none, so that a part cannot be taken for the result.

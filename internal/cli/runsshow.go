@@ -16,6 +16,7 @@ import (
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
+	"github.com/glovebox/glovebox/sandbox"
 )
 
 func runsShowCommand(a *app) *cobra.Command {
@@ -83,11 +84,21 @@ func printRun(run *store.Run) error {
 			add("package", "%s %s", p.Name, p.Version)
 		}
 	}
-	for _, f := range run.Inputs() {
-		add("input", "%s, %d bytes, sha256:%s", f.Path, f.Size, f.SHA256)
+	addFile := func(role string, f sandbox.File) {
+		switch {
+		case f.Folder || f.Link != "":
+			add(role, "%s, %s", f.Path, f.Kind())
+		case f.Mode != 0:
+			add(role, "%s, %d bytes, sha256:%s, %s", f.Path, f.Size, f.SHA256, f.Kind())
+		default:
+			add(role, "%s, %d bytes, sha256:%s", f.Path, f.Size, f.SHA256)
+		}
 	}
-	for _, f := range run.Files {
-		add("output", "%s, %d bytes, sha256:%s", f.Path, f.Size, f.SHA256)
+	for _, f := range run.Inputs() {
+		addFile("input", f)
+	}
+	for _, f := range slices.Concat(run.Files, run.Entries) {
+		addFile("output", f)
 	}
 	for _, c := range run.Network {
 		add("network", "%s %s:%d", map[bool]string{true: "allowed", false: "denied"}[c.Allowed], c.Host, c.Port)

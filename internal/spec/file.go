@@ -59,6 +59,22 @@ func (f File) Permissions() fs.FileMode {
 	return fs.FileMode(cmp.Or(f.Mode, 0o644))
 }
 
+// Kind is what to tell a person beside the path, such as "a link to ..". It is empty for a file of the usual mode.
+func (f File) Kind() string {
+	switch {
+	case f.Link != "":
+		return fmt.Sprintf("a link to %q", f.Link)
+	case f.Folder:
+		return fmt.Sprintf("a folder of mode %04o", uint32(f.Permissions()))
+	case f.Mode != 0:
+		return fmt.Sprintf("mode %04o", uint32(f.Mode))
+	}
+	return ""
+}
+
+// IsPrivateFolder says that a folder's mode keeps others out, and so must be carried even if it is not empty.
+func IsPrivateFolder(mode fs.FileMode) bool { return mode&0o055 != 0o055 }
+
 // SetPermissions sets Mode, and leaves it zero for the usual ones.
 func (f *File) SetPermissions(mode fs.FileMode) {
 	if f.Mode = 0; mode.Perm() != f.Permissions() {

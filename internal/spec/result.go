@@ -24,7 +24,7 @@ type Result struct {
 	Error *Exception `json:"error"`
 	// Files are the new and changed files of /workspace.
 	Files []File `json:"files"`
-	// Entries are its new and changed links, none of which leads out of it, and its new empty folders.
+	// Entries are its new and changed links, none of which leads out of it, and its new folders that are empty or private.
 	Entries []File       `json:"entries,omitempty"`
 	Install *Install     `json:"install"`
 	Network []Connection `json:"network"`

@@ -61,13 +61,15 @@ func asLayers(mounts []spec.Mount) (layers []spec.Layer, _ error) {
 				return errors.New("it is one file")
 			}
 			info, err := entry.Info()
-			if err == nil {
+			if err == nil && name == m.Source && isClosedToSandboxes(info) {
+				return errors.New("it is closed to other users, which a sandbox of root's is")
+			} else if err == nil {
 				fmt.Fprintf(digest, "%q %d %d %d\n", name, info.Size(), info.Mode(), info.ModTime().UnixNano())
 			}
 			return err
 		})
 		if err != nil {
-			return nil, &spec.RefusedError{Cause: fmt.Sprintf("the docker engine cannot copy %s: %v", m.Source, err), Fix: "mount a folder that you can read, or use the native engine"}
+			return nil, &spec.RefusedError{Cause: fmt.Sprintf("the docker engine cannot copy %s: %v", m.Source, err), Fix: "mount a folder that can be read"}
 		}
 		layers = append(layers, spec.Layer{Path: m.Path, Source: m.Source, Digest: fmt.Sprintf("%x", digest.Sum(nil))})
 	}
@@ -90,6 +92,7 @@ func (d *Daemon) seal(ctx context.Context, layer spec.Layer, image string) (stri
 	d.hasCopy = true
 	d.mu.Unlock()
 	d.sweepVolumes(ctx) // or a server's copies would pile up until it stops
+	d.removeOlderCopies(ctx, layer.Source, seal)
 	name := seal + "-" + strings.ToLower(rand.Text()[:8])
 	labels := ownerLabels()
 	labels[labelSource] = layer.Source
@@ -145,6 +148,11 @@ func (d *Daemon) removeVolume(name string) {
 	_, _ = d.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
 }
 
+// isClosedToSandboxes follows the other engines, where root's sandboxes read what any user can, and a plain user's what that user can.
+func isClosedToSandboxes(info fs.FileInfo) bool {
+	return os.Geteuid() == 0 && (info.Mode()&0o4 == 0 || info.IsDir() && info.Mode()&0o1 == 0)
+}
+
 // pack writes a folder, or one file, as an archive of root's files. It follows no link, and leaves out sockets, pipes and devices.
 func pack(to io.Writer, source string) error {
 	folder, top := source, "."
@@ -167,9 +175,15 @@ func pack(to io.Writer, source string) error {
 		}
 		// Python checks its bytecode against whole seconds, which the tar writer would round up.
 		header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm() | 0o444 | info.Mode().Perm()>>6&1*0o111), ModTime: info.ModTime().Truncate(time.Second)}
+		if entry.IsDir() {
+			header.Mode = 0o755
+		}
+		if name != top && isClosedToSandboxes(info) {
+			header.Mode = int64(info.Mode().Perm())
+		}
 		switch {
 		case entry.IsDir():
-			header.Typeflag, header.Mode = tar.TypeDir, 0o755
+			header.Typeflag = tar.TypeDir
 			return archive.WriteHeader(header)
 		case entry.Type() == fs.ModeSymlink:
 			header.Typeflag = tar.TypeSymlink

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -81,6 +82,16 @@ func (d *Daemon) sweepVolumes(ctx context.Context) {
 		_, err := os.Stat(volume.Labels[labelSource])
 		unfinished := volume.Labels[labelVolume] == "" && !sealed[volume.Name] && orphaned(volume.Labels)
 		if errors.Is(err, fs.ErrNotExist) || unfinished {
+			d.removeVolume(volume.Name)
+		}
+	}
+}
+
+// removeOlderCopies removes what a source held before it changed. The daemon keeps a copy that is in use.
+func (d *Daemon) removeOlderCopies(ctx context.Context, source, seal string) {
+	found, _ := d.api.VolumeList(ctx, client.VolumeListOptions{Filters: client.Filters{}.Add("label", labelHost+"="+thisHost(), labelSource+"="+source)})
+	for _, volume := range found.Items {
+		if volume.Labels[labelSource] == source && !strings.HasPrefix(volume.Name, seal) {
 			d.removeVolume(volume.Name)
 		}
 	}

@@ -282,11 +282,13 @@ class Download(Stream):
         """Sends what is new or changed since the snapshot."""
         found, others = (yield from _walk(root)), self.count
         filled = {name.rpartition(b"/")[0] for name, _ in found}
-        for name, info in _statuses(root, [(name, kind) for name, kind in found if name not in filled]):
+        for name, info in _statuses(root, found):
             version, digest = _before.get(name, ((), None))
             if not info:
                 yield entry(UNREADABLE, name)
             elif version == _version(info) and (digest is None or digest == _hash(root + b"/" + name)):
+                yield b""
+            elif name in filled and info.st_mode & 0o55 == 0o55:  # its files imply it, unless it is private
                 yield b""
             elif stat.S_ISREG(info.st_mode):
                 yield from self.file(root + b"/" + name, name)

@@ -42,8 +42,14 @@ type gate struct {
 
 	mu    sync.Mutex
 	seed  maphash.Seed
-	links map[uint64]linkKind
+	links map[uint64]link
 	hosts map[string]bool
+}
+
+// link is what is known of an address. Its source is the number of the index that led there.
+type link struct {
+	kind   linkKind
+	source int
 }
 
 type linkKind uint8
@@ -55,7 +61,7 @@ const (
 )
 
 func newGate(ctx context.Context, sources []source, network spec.Network) (g *gate, err error) {
-	g = &gate{sources: sources, seed: maphash.MakeSeed(), links: map[uint64]linkKind{}, hosts: map[string]bool{}}
+	g = &gate{sources: sources, seed: maphash.MakeSeed(), links: map[uint64]link{}, hosts: map[string]bool{}}
 	config := egress.Config{Network: network, Inspect: g.inspect, Unlisted: "an install reaches only the index and the hosts that it links to"}
 	for n, s := range sources {
 		host := authority(s.url)
@@ -74,17 +80,6 @@ func newGate(ctx context.Context, sources []source, network spec.Network) (g *ga
 	}
 	g.proxy, err = egress.New(config)
 	return g, err
-}
-
-// sourceOf returns the number of the index on an address's host, or -1. Of several there, it prefers one above the address.
-func (g *gate) sourceOf(address *url.URL) int {
-	best := -1
-	for n, s := range g.sources {
-		if sameOrigin(address, s.url) && (best < 0 || strings.HasPrefix(address.Path, s.url.Path)) {
-			best = n
-		}
-	}
-	return best
 }
 
 // pinnedPage returns where to look instead, for the index's page of a pinned package. So that
@@ -117,7 +112,8 @@ func (g *gate) inspect(req *http.Request, send func(*http.Request) (*http.Respon
 	if page := g.pinnedPage(req.URL); page != nil {
 		return &http.Response{StatusCode: http.StatusFound, Header: http.Header{"Location": {page.String()}}, Body: http.NoBody, Request: req}, nil
 	}
-	kind := g.kind(req.URL)
+	known := g.lookUp(req.URL)
+	kind := known.kind
 	if kind == unknownLink {
 		return send(req)
 	}
@@ -128,7 +124,7 @@ func (g *gate) inspect(req *http.Request, send func(*http.Request) (*http.Respon
 			req.Header.Del(name)
 		}
 	}
-	if placeholder := g.proxy.Placeholder(credentials + strconv.Itoa(g.sourceOf(req.URL))); placeholder != "" {
+	if placeholder := g.proxy.Placeholder(credentials + strconv.Itoa(known.source)); placeholder != "" && sameOrigin(req.URL, g.sources[known.source].url) {
 		req.Header.Set("Authorization", "Basic "+placeholder)
 	}
 	if kind == pageLink {
@@ -141,19 +137,19 @@ func (g *gate) inspect(req *http.Request, send func(*http.Request) (*http.Respon
 	case reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden:
 		g.unwelcome.Store(true)
 	case reply.StatusCode/100 == 3:
-		g.learn(req.URL, reply.Header.Get("Location"), kind)
+		g.learn(req.URL, reply.Header.Get("Location"), known)
 	case reply.StatusCode == http.StatusOK && kind == pageLink && req.Method == http.MethodGet:
-		g.readAlong(req.URL, reply)
+		g.readAlong(req.URL, known.source, reply)
 	}
 	return reply, nil
 }
 
 func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && authority(a) == authority(b) }
 
-// kind says whether an address is a project's page, or one that the index pointed to.
-func (g *gate) kind(address *url.URL) linkKind {
-	if slices.ContainsFunc(g.sources, func(s source) bool { return s.project(address) != "" }) {
-		return pageLink
+// lookUp says whether an address is a project's page, or one that an index pointed to.
+func (g *gate) lookUp(address *url.URL) link {
+	if n := slices.IndexFunc(g.sources, func(s source) bool { return s.project(address) != "" }); n >= 0 {
+		return link{pageLink, n}
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -166,22 +162,22 @@ func (g *gate) hash(address *url.URL) uint64 {
 	return maphash.Comparable(g.seed, [...]string{address.Scheme, authority(address), strings.TrimSuffix(address.Path, ".metadata"), query})
 }
 
-func (g *gate) learn(base *url.URL, link string, kind linkKind) {
-	address, err := base.Parse(strings.TrimSpace(link))
-	if err != nil || link == "" || address.Scheme != "http" && address.Scheme != "https" {
+func (g *gate) learn(base *url.URL, href string, found link) {
+	address, err := base.Parse(strings.TrimSpace(href))
+	if err != nil || href == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if hash := g.hash(address); len(g.links) < maxLinks {
-		g.links[hash] = max(g.links[hash], kind)
+	if hash := g.hash(address); len(g.links) < maxLinks && found.kind > g.links[hash].kind {
+		g.links[hash] = found
 	}
 	host := authority(address)
 	if g.hosts[host] || strings.Contains(host, "*") {
 		return
 	}
 	g.hosts[host] = true
-	if !g.private[max(g.sourceOf(base), 0)]() { // A public index cannot lead into the operator's network.
+	if !g.private[found.source]() { // A public index cannot lead into the operator's network.
 		host = "public:" + host
 	}
 	if rule, err := egress.ParseRule(host); err == nil {
@@ -191,7 +187,7 @@ func (g *gate) learn(base *url.URL, link string, kind linkKind) {
 
 // readAlong learns a page's links as it passes. The installer sees the end of
 // the page only after that, and no page is held in memory.
-func (g *gate) readAlong(page *url.URL, reply *http.Response) {
+func (g *gate) readAlong(page *url.URL, source int, reply *http.Response) {
 	body, compressed := reply.Body, reply.Header.Get("Content-Encoding") == "gzip"
 	scan := scanHTML
 	if strings.Contains(reply.Header.Get("Content-Type"), "json") {
@@ -210,7 +206,7 @@ func (g *gate) readAlong(page *url.URL, reply *http.Response) {
 		}
 		if err == nil {
 			text = io.TeeReader(io.LimitReader(text, maxPage), in)
-			scan(text, page, func(base *url.URL, link string) { g.learn(base, link, fileLink) })
+			scan(text, page, func(base *url.URL, href string) { g.learn(base, href, link{fileLink, source}) })
 			_, err = io.Copy(io.Discard, text)
 		}
 		in.CloseWithError(err)

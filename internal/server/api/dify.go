@@ -15,6 +15,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
 	"github.com/glovebox/glovebox/internal/service/admission"
@@ -131,7 +132,7 @@ func decodeDify(r *http.Request) (in difyRequest, err error) {
 	} else if text, err := io.ReadAll(r.Body); err != nil {
 		return in, err
 	} else if kind == "application/json" || json.Valid(text) { // `curl -d` labels JSON a form
-		return in, json.Unmarshal(text, &in)
+		return in, cmp.Or(jsonshape.CheckEncoding(text), json.Unmarshal(text, &in))
 	} else if form, err = url.ParseQuery(string(text)); err != nil {
 		return in, err
 	}

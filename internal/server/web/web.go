@@ -4,9 +4,11 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"net/http"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/server/api"
 )
@@ -101,9 +104,10 @@ func serveAsset(w http.ResponseWriter, r *http.Request) error {
 }
 
 func readJSON(w http.ResponseWriter, r *http.Request, limit int64, into any) error {
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, limit))
+	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
+	err = cmp.Or(err, jsonshape.CheckEncoding(text), decoder.Decode(into))
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return huma.NewError(http.StatusRequestEntityTooLarge, "body: it is too large")
 	} else if err != nil {

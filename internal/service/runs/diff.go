@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/sandbox"
@@ -87,7 +88,7 @@ func outcome(run *store.Run) facts {
 	if run.Error != nil {
 		f["error"] = run.Error.Type + ": " + run.Error.Message
 	}
-	f.addFiles("output ", run.Files)
+	f.addFiles("output ", slices.Concat(run.Files, run.Entries))
 	for i, display := range run.Displays {
 		text, _ := json.Marshal(display) // strings always encode
 		f["display "+strconv.Itoa(i+1)] = "sha256:" + store.Digest(text)[:12]
@@ -103,7 +104,10 @@ func outcome(run *store.Run) facts {
 
 func (f facts) addFiles(prefix string, files []sandbox.File) {
 	for _, file := range files {
-		f[prefix+file.Path] = fmt.Sprintf("sha256:%.12s (%d bytes)", file.SHA256, file.Size)
+		f[prefix+file.Path] = file.Kind()
+		if file.Link == "" && !file.Folder {
+			f[prefix+file.Path] = strings.TrimSpace(fmt.Sprintf("sha256:%.12s (%d bytes) %s", file.SHA256, file.Size, file.Kind()))
+		}
 	}
 }
 

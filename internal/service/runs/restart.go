@@ -69,6 +69,7 @@ func intersect(was, now sandbox.Policy) sandbox.Policy {
 	}
 	p.Install = was.Install && now.Install
 	p.Packages = slices.DeleteFunc(slices.Clone(was.Packages), func(line string) bool { return !now.Install && !slices.Contains(now.Packages, line) })
+	p.Mounts = slices.DeleteFunc(slices.Clone(was.Mounts), func(mount sandbox.Mount) bool { return !slices.Contains(now.Mounts, mount) })
 	p.Secrets = nil
 	for _, secret := range now.Secrets { // only these have values
 		if i := slices.IndexFunc(was.Secrets, func(old sandbox.Secret) bool { return old.Name == secret.Name && old.Host == secret.Host }); i >= 0 {

@@ -75,10 +75,11 @@ function covered({ kind, bound }) {
     policy?.limits && facts({
       Network: hosts.length ? h("strong", hosts.join(", ")) : "None",
       Packages: packages?.map((p) => `${p.name} ${p.version}`).join(", ") || [requirements ?? []].flat().join(", "),
+      Mounts: policy.mounts?.map((mount) => `${mount.source} at ${mount.path}`).join(", "),
       Limits: limitsOf(policy.limits),
       Image: image && shortDigest(image),
     }),
-    Array.isArray(files) && table(["Input file", ">Size"], files, (file) => [file.path, bytes(file.size)]),
+    Array.isArray(files) && table(["Input file", ">Size"], files, (file) => [file.link ? `${file.path}, a link to ${file.link}` : file.path, file.folder ? "folder" : bytes(file.size)]),
     typeof source === "string" && fold("The tool's code", () => code(source, "python")),
     fold("Everything else that the approval is bound to", () => code(asJSON(bound), "json")),
   ];
