@@ -200,8 +200,10 @@ func TestAnInterruptedInstallLeavesNothing(t *testing.T) {
 	}))
 	defer stalled.Close()
 	config := sandbox.Config{Home: t.TempDir(), Index: sandbox.Index{URL: stalled.URL}}
-	result, err := configured(t, config).Run(ctx, sandbox.Request{Code: greet, Requirements: []string{"greeting"}, Policy: sandbox.Standard()})
-	if err != nil || result.Status != sandbox.StatusCanceled {
+	first := configured(t, config)
+	result, err := first.Run(ctx, sandbox.Request{Code: greet, Requirements: []string{"greeting"}, Policy: sandbox.Standard()})
+	// The install outlasts the run, but not its runner.
+	if err = errors.Join(err, first.Close()); err != nil || result.Status != sandbox.StatusCanceled {
 		t.Errorf("got %+v, %v", result, err)
 	}
 	config.Index.Timeout = 300 * time.Millisecond
