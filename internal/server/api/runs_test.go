@@ -55,7 +55,7 @@ func TestRunIsAnsweredAndRecorded(t *testing.T) {
 
 func TestInputAndTreesArriveAlsoAfterAWait(t *testing.T) {
 	s := serve(t, options{})
-	body := `{"language": "bash", "code": "./link; [[ -d empty ]] && cp -a link run empty -t $(mktemp -d -p .)", "stdin": "a\n", "files": [
+	body := `{"language": "bash", "code": "./link; [[ -d empty ]] && mkdir copy && cp -a link run empty copy", "stdin": "a\n", "files": [
 		{"path": "run", "mode": "0755", "content_base64": "Y2F0"}, {"path": "link", "link": "run"}, {"path": "empty", "folder": true}]}`
 	answered, queued := apitest.JSON[store.Run](s.Client, 200, "POST /v1/runs", body), apitest.JSON[store.Run](s.Client, 202, "POST /v1/runs?async=true", body)
 	for _, id := range []string{answered.ID, queued.ID} {
