@@ -49,6 +49,13 @@ const (
 		"print('<<RESULT>>' + main(**json.loads(base64.b64decode('%s'))) + '<<RESULT>>')"
 )
 
+func TestDifyRefusesAnotherEncoding(t *testing.T) {
+	answer := dify(serve(t, options{}).Client, 400, "{\"language\": \"python3\", \"code\": \"print('In\xe8s')\"}")
+	if answer.Code == 0 || !strings.Contains(answer.Message, "Windows-1252") {
+		t.Errorf("got %+v", answer)
+	}
+}
+
 func TestDifyNodes(t *testing.T) {
 	t.Parallel()
 	sandboxtest.Need(t, sandbox.Standard(), "pandas", "jinja2")
