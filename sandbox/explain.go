@@ -41,11 +41,12 @@ func (t *task) explainNetwork(r *Result, req *Request, printed string) (warnings
 		warnings = append(warnings, `the rule "*" allows any public host, so the code can send its inputs anywhere; name the hosts that it needs`)
 	}
 	// Code that ends well may only have printed a log. Its words count where the kernel gives no count of refusals.
-	doubtful := r.Status == StatusError || ownKernel(req.Policy) && ownLoopback(req.Policy) != allLoopback
+	namesLoopback := ownLoopback(req.Policy) != allLoopback
+	doubtful := r.Status == StatusError || ownKernel(req.Policy) && namesLoopback
 	failed := doubtful && len(r.Network) == 0 && containsAny(printed, "fetch failed", "name resolution", "Name or service not known",
 		"Network is unreachable", "Could not resolve host", "Connection refused", "ENETUNREACH", "EAI_AGAIN", "ENOTFOUND", "ECONNREFUSED")
 	// Unless a rule names a port of the host's loopback, a refusal there is only a server of the sandbox's that is not up.
-	refused := t.exit.Refused && len(r.Network) == 0 && ownLoopback(req.Policy) != allLoopback
+	refused := t.exit.Refused && len(r.Network) == 0 && namesLoopback
 	switch {
 	case !hasNetwork(req.Policy) && failed:
 		return append(warnings, "this run has no network; --allow HOST[:PORT], or allow in its profile, lets it reach a host")

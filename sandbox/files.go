@@ -102,11 +102,7 @@ func (s *Sandbox) PutFiles(ctx context.Context, files []File) error {
 	if err := checkFiles(files, "", s.policy.Limits.Input); err != nil {
 		return err
 	}
-	var size int64
-	for _, file := range files {
-		size += file.Len()
-	}
-	if err := s.disk.admit(size); err != nil {
+	if err := s.disk.admit(spec.TotalLen(files)); err != nil {
 		return err
 	}
 	return s.use(func() error { return s.putFiles(ctx, startTimeout, files) })

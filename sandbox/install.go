@@ -3,10 +3,6 @@ package sandbox
 import (
 	"context"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -72,47 +68,6 @@ func (req *Request) requirements() (wanted, standing []deps.Requirement, err err
 func (req *Request) pipRequirements() []string {
 	_, named := guest.RewriteMagics(strings.TrimPrefix(req.Code, "\uFEFF"), req.Policy.Install)
 	return named
-}
-
-// incoming is packages on their way into a sandbox that is already up, which can be given no new layer.
-type incoming struct {
-	files   []File
-	release func()
-}
-
-// cellPackages installs what a cell names with %pip, and puts the outcome in the result.
-func (r *Runner) cellPackages(ctx context.Context, cell *Request, img spec.Image, result *Result) (incoming, error) {
-	req := &Request{Policy: cell.Policy, OnPhase: cell.OnPhase}
-	if req.Policy.Packages = nil; cell.Language == Python {
-		req.Requirements = cell.pipRequirements()
-	}
-	packages, err := r.packages(ctx, req, img)
-	if packages.report != nil {
-		result.Install, result.Warnings = packages.report, packages.warnings
-	}
-	if packages.failed {
-		result.Status, err = StatusInstallFailed, ctx.Err()
-	}
-	if packages.layers == nil {
-		return incoming{release: func() {}}, err
-	}
-	in, tree := incoming{release: packages.release}, os.DirFS(packages.layers[0].Source)
-	err = fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
-		// The layer's bytecode names the layer's paths, and is never checked against a source that can now change.
-		if err != nil || !entry.Type().IsRegular() || path.Base(path.Dir(name)) == "__pycache__" {
-			return err
-		}
-		info, err := entry.Info()
-		if err == nil {
-			in.files = append(in.files, File{Path: guest.IncomingPackages + "/" + name, Size: info.Size(), Mode: Mode(info.Mode().Perm() | 0o200),
-				Open: func() (io.ReadCloser, error) { return tree.Open(name) }})
-		}
-		return err
-	})
-	if err != nil {
-		in.release()
-	}
-	return in, err
 }
 
 func (r *Runner) packages(ctx context.Context, req *Request, img spec.Image) (sealed, error) {

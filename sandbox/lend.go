@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 
@@ -58,27 +57,12 @@ func (r *Runner) copyPython(ctx context.Context, source Policy) (spec.Layer, err
 			Cause: fmt.Sprintf("the python3 of %s could not be copied (%s: %s)", img.Name, result.Status, complaint), Fix: "use an image that has python3",
 		})
 	}
-	if err := unpackInPlace(folder, &archive); err != nil {
+	err = untar.MakeWhole(folder, func(part string) error {
+		_, err := untar.Extract(part, &archive, lentLimits)
+		return err
+	})
+	if err != nil {
 		return layer, fmt.Errorf("store a copy of Python: %w", err)
 	}
 	return layer, nil
-}
-
-// unpackInPlace makes the folder appear whole or not at all. Another process may get there first.
-func unpackInPlace(folder string, archive *bytes.Buffer) error {
-	if err := os.MkdirAll(filepath.Dir(folder), 0o700); err != nil {
-		return err
-	}
-	part, err := os.MkdirTemp(filepath.Dir(folder), "part-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(part)
-	if _, err := untar.Extract(part, archive, lentLimits); err != nil {
-		return err
-	}
-	if err := os.Rename(part, folder); !exists(folder) {
-		return err
-	}
-	return nil
 }

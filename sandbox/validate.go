@@ -121,7 +121,6 @@ func checkFiles(files []File, code string, limit int64) error {
 		files = append([]File{{Path: code}}, files...)
 	}
 	isFolder := map[string]bool{}
-	var total int64
 	for _, file := range files {
 		if !safeName(file.Path) {
 			return spec.Invalid("files", "%.100q must be a relative path with forward slashes, and no '..' or control characters", file.Path)
@@ -138,9 +137,8 @@ func checkFiles(files []File, code string, limit int64) error {
 			}
 			isFolder[folder] = true
 		}
-		total += file.Len()
 	}
-	return checkInputSize(total, limit)
+	return checkInputSize(spec.TotalLen(files), limit)
 }
 
 func checkKind(file File) error {

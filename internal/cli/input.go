@@ -14,7 +14,6 @@ import (
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/service/runs"
-	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -91,7 +90,7 @@ func readInputs(into *spool.Spool, names []string, limit int64) ([]sandbox.File,
 				case entry.IsDir():
 					held, _ := os.ReadDir(source) // the walk reports a failure
 					folder := sandbox.File{Path: inside, Folder: true}
-					if info, err := os.Stat(source); err == nil && spec.IsPrivateFolder(info.Mode()) {
+					if info, err := os.Stat(source); err == nil && info.Mode()&0o055 != 0o055 { // it keeps others out
 						folder.SetPermissions(info.Mode() | 0o700)
 					}
 					if len(held) == 0 || folder.Mode != 0 {

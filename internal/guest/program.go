@@ -29,7 +29,7 @@ const installsModule = "glovebox_installs.py"
 var (
 	workerModules = []string{"glovebox_exit.py", "glovebox_worker.py"}
 	initModules   = []string{
-		"glovebox_stream.py", "glovebox_channel.py", "glovebox_files.py", "glovebox_sockets.py",
+		"glovebox_stream.py", "glovebox_channel.py", "glovebox_files.py", "glovebox_upload.py", "glovebox_sockets.py",
 		"glovebox_terminal.py", "glovebox_process.py", "glovebox_init.py",
 	}
 )

@@ -43,12 +43,26 @@ func (m Mode) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%04o", ui
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (m *Mode) UnmarshalText(text []byte) error {
-	mode, err := strconv.ParseUint(string(text), 8, 9)
-	if err != nil {
-		return Invalid("files.mode", "%.20q is not permissions in octal, from 0000 to 0777", text)
-	}
+	mode, err := ParseMode("files.mode", string(text))
 	*m = Mode(mode)
-	return nil
+	return err
+}
+
+// ParseMode reads a field's permissions, in octal.
+func ParseMode(field, text string) (fs.FileMode, error) {
+	mode, err := strconv.ParseUint(text, 8, 9)
+	if err != nil {
+		return 0, Invalid(field, "%.20q is not permissions in octal, from 0000 to 0777", text)
+	}
+	return fs.FileMode(mode), nil
+}
+
+// TotalLen adds up the sizes of the files' content.
+func TotalLen(files []File) (total int64) {
+	for _, file := range files {
+		total += file.Len()
+	}
+	return total
 }
 
 // Permissions returns Mode, or the usual ones.
@@ -71,9 +85,6 @@ func (f File) Kind() string {
 	}
 	return ""
 }
-
-// IsPrivateFolder says that a folder's mode keeps others out, and so must be carried even if it is not empty.
-func IsPrivateFolder(mode fs.FileMode) bool { return mode&0o055 != 0o055 }
 
 // SetPermissions sets Mode, and leaves it zero for the usual ones.
 func (f *File) SetPermissions(mode fs.FileMode) {

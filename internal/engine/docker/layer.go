@@ -153,6 +153,18 @@ func isClosedToSandboxes(info fs.FileInfo) bool {
 	return os.Geteuid() == 0 && (info.Mode()&0o4 == 0 || info.IsDir() && info.Mode()&0o1 == 0)
 }
 
+// openToAll lets the container's user, who owns no copy, read and execute what the owner can.
+func openToAll(info fs.FileInfo) fs.FileMode {
+	switch mode := info.Mode().Perm(); {
+	case info.IsDir():
+		return 0o755
+	case mode&0o100 != 0:
+		return mode | 0o555
+	default:
+		return mode | 0o444
+	}
+}
+
 // pack writes a folder, or one file, as an archive of root's files. It follows no link, and leaves out sockets, pipes and devices.
 func pack(to io.Writer, source string) error {
 	folder, top := source, "."
@@ -174,10 +186,7 @@ func pack(to io.Writer, source string) error {
 			return err
 		}
 		// Python checks its bytecode against whole seconds, which the tar writer would round up.
-		header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm() | 0o444 | info.Mode().Perm()>>6&1*0o111), ModTime: info.ModTime().Truncate(time.Second)}
-		if entry.IsDir() {
-			header.Mode = 0o755
-		}
+		header := &tar.Header{Name: name, Mode: int64(openToAll(info)), ModTime: info.ModTime().Truncate(time.Second)}
 		if name != top && isClosedToSandboxes(info) {
 			header.Mode = int64(info.Mode().Perm())
 		}

@@ -145,8 +145,9 @@ async function evaluate(file, syntax, source, asMain) {
     const value = compiled.runInThisContext({ displayErrors: false });
     return [value, script.exports];
   }
-  const withValue = () => (asMain ? require('./cell.js').exportValue(code, VALUE) : code);
-  const exported = await (file.endsWith('.mjs') && !syntax ? import(url.pathToFileURL(file)) : importCopy(base + COPY, withValue()));
+  const exported = await (file.endsWith('.mjs') && !syntax
+    ? import(url.pathToFileURL(file))
+    : importCopy(base + COPY, asMain ? require('./cell.js').exportValue(code, VALUE) : code));
   // It is not awaited: a rejection must stay unhandled, and an object with a then method unused.
   if (util.types.isPromise(exported[VALUE])) exported[VALUE].then(show);
   else show(exported[VALUE]);

@@ -15,6 +15,7 @@ import glovebox_process as process
 import glovebox_sockets as sockets
 import glovebox_stream as stream
 import glovebox_terminal as terminal
+from glovebox_upload import Upload
 from glovebox_worker import unpack
 
 TYPE_CHECKING = False
@@ -38,7 +39,7 @@ STREAMS: dict[bytes, Callable[..., stream.Stream]] = {
     b"output": channel.Output,
     b"terminal": terminal.Terminal,
     b"process": process.Process,
-    b"upload": files.Upload,
+    b"upload": Upload,
     b"download": files.Download,
     b"listen": sockets.Listener,
     b"dial": sockets.Dialer,

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/rootfs/untar"
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
@@ -39,7 +40,9 @@ func withSettingsAt(root string, img spec.Image, home string) spec.Image {
 	}
 	notes, err := os.ReadFile(filepath.Join(folder, "notes"))
 	if err != nil {
-		_ = copySettings(root, img, folder) // another process may get there first
+		if untar.MakeWhole(folder, func(part string) error { return copySettings(root, img, part) }) == nil {
+			removeRetired(filepath.Dir(folder))
+		}
 		if notes, err = os.ReadFile(filepath.Join(folder, "notes")); err != nil {
 			return img
 		}
@@ -59,16 +62,8 @@ func withSettingsAt(root string, img spec.Image, home string) spec.Image {
 	return img
 }
 
-// copySettings makes the folder appear whole or not at all. Its notes name the withheld files and the folders of data.
+// copySettings fills a folder with the copy of /etc, and with notes that name the withheld files and the folders of data.
 func copySettings(root string, img spec.Image, folder string) error {
-	if err := os.MkdirAll(filepath.Dir(folder), 0o700); err != nil {
-		return err
-	}
-	part, err := os.MkdirTemp(filepath.Dir(folder), "part-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(part)
 	found, err := findPackaged(root, func(name string) bool {
 		_, made := img.Files[name]
 		return made || img.Binds[name] != "" || img.Links[name] != ""
@@ -95,11 +90,7 @@ func copySettings(root string, img spec.Image, folder string) error {
 		}
 	}
 	notes := strings.Join(slices.Concat(found.withheld, found.data), "\n")
-	if err := errors.Join(found.write(part), os.WriteFile(filepath.Join(part, "notes"), []byte(notes), 0o600)); err != nil {
-		return err
-	}
-	removeRetired(filepath.Dir(folder))
-	return os.Rename(part, folder)
+	return errors.Join(found.write(folder), os.WriteFile(filepath.Join(folder, "notes"), []byte(notes), 0o600))
 }
 
 // write sets each mode itself, since the sandbox's user may not be ours, and our umask must not shut it out.
@@ -141,7 +132,7 @@ func (p *packaged) write(to string) error {
 func removeRetired(copies string) {
 	entries, _ := os.ReadDir(copies)
 	for i := 1; i < len(entries); i++ {
-		if successor, err := entries[i].Info(); err == nil && time.Since(successor.ModTime()) > keepRetired && !strings.HasPrefix(successor.Name(), "part-") {
+		if successor, err := entries[i].Info(); err == nil && time.Since(successor.ModTime()) > keepRetired && !strings.HasPrefix(successor.Name(), untar.PartPrefix) {
 			os.RemoveAll(filepath.Join(copies, entries[i-1].Name()))
 		}
 	}

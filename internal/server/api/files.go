@@ -11,7 +11,6 @@ import (
 	"path"
 	"reflect"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -19,6 +18,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -230,11 +230,8 @@ func parseMode(field, text string) (*fs.FileMode, error) {
 	if text == "" {
 		return nil, nil
 	}
-	mode, err := strconv.ParseUint(text, 8, 9)
-	if err != nil {
-		return nil, &sandbox.RequestError{Field: field, Reason: fmt.Sprintf("%.20q is not permissions in octal, from 0000 to 0777", text)}
-	}
-	return new(fs.FileMode(mode)), nil
+	mode, err := spec.ParseMode(field, text)
+	return &mode, err
 }
 
 type fileChange struct {

@@ -210,10 +210,7 @@ func (f *Files) checkRoom(files []sandbox.File) error {
 	if !f.lease.instance.record.Persistent {
 		return nil
 	}
-	var size int64
-	for _, file := range files {
-		size += file.Len()
-	}
+	size := spec.TotalLen(files)
 	return cmp.Or(f.box.CheckDiskRoom(size), f.service.checkReserve(2*size)) // the record has a copy
 }
 

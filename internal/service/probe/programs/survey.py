@@ -145,7 +145,9 @@ def files(canary: dict[str, Any]) -> dict[str, Any]:
     nodes = {path: os.lstat(path).st_mode for path in glob.glob("/dev/*")}
     return {
         "RootWrites": writes,
-        "Settings": {path: hashlib.sha256(read(path).encode()).hexdigest() for path in canary["Settings"] or () if read(path)},
+        "Settings": {
+            path: hashlib.sha256(text.encode()).hexdigest() for path in canary["Settings"] or () if (text := read(path))
+        },
         "Left": left,
         "OwnFile": read(name),
         "HostFile": "".join(read(root + canary["File"]) for root in ("", f"/proc/{os.getppid()}/root", "/proc/self/cwd/../..")),
