@@ -5,12 +5,14 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"image/png"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/sandboxtest"
+	"github.com/glovebox/glovebox/internal/testenv"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -19,6 +21,8 @@ type program struct {
 	name, language, code, params, stdin string
 	env                                 map[string]string
 	files                               map[string]string
+	// font is a folder of the host's that must be there.
+	font string
 	// needs is a Python module, and uses a program. With onHost, only the system image is expected to have them.
 	needs, uses string
 	onHost      bool
@@ -163,6 +167,9 @@ func (p program) request(policy sandbox.Policy) sandbox.Request {
 func (p program) test(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
 	if p.needs != "" {
 		sandboxtest.Need(t, policy, p.needs)
+	}
+	if _, err := os.Stat(p.font); p.font != "" && err != nil {
+		testenv.Missing(t, "install the font in %s", p.font)
 	}
 	if p.uses != "" {
 		sandboxtest.NeedProgram(t, policy, p.uses)

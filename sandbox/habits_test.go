@@ -76,7 +76,7 @@ display(Rich(), Own(), Anything()); display(Rich(), include=["text/html"])`},
 	{name: "Plotly's show", needs: "plotly", onHost: true, code: "import plotly.graph_objects as g; f = g.Figure(g.Bar(y=[1])); f.show(); f",
 		check: shows("application/vnd.plotly.v1+json text/plain", "application/vnd.plotly.v1+json text/plain")},
 	{name: "inline figures", needs: "matplotlib", code: "%matplotlib inline\nimport matplotlib.pyplot as p\n_ = p.plot([1])", check: shows(picture)},
-	{name: "a label in Japanese", needs: "matplotlib", onHost: true, code: "import matplotlib.pyplot as p; p.title('日本語'); p.show()", check: func(t *testing.T, r *sandbox.Result) {
+	{name: "a label in Japanese", needs: "matplotlib", font: "/usr/share/fonts/opentype/ipafont-gothic", onHost: true, code: "import matplotlib.pyplot as p; p.title('日本語'); p.show()", check: func(t *testing.T, r *sandbox.Result) {
 		if shows(picture)(t, r); len(r.Warnings) > 0 {
 			t.Error(r.Warnings)
 		}
@@ -111,6 +111,7 @@ var shellsAndTypes = []program{
 	{name: "a missing program", language: sandbox.Bash, code: "no-such-go run m.go", status: sandbox.StatusError, exit: 127, warning: "--mount", check: anyOutput},
 	{name: "a missing program, from Python", code: "import subprocess; subprocess.run(['no-such-go'])", status: sandbox.StatusError, exit: 1, warning: "--mount", check: anyOutput},
 	{name: "a log is no failure", code: "print('x: not found; Connection refused')", stdout: "x: not found; Connection refused\n"},
+	failing(program{name: "an error with a long word", language: sandbox.Node, code: `throw new Error("x".repeat(1 << 20))`}, "Error", "xxxx"),
 	{name: "node's awaited value", language: sandbox.Node, code: "const n = await 2; n + 1", shown: "3"},
 	{name: "a module's rejection stays unhandled", language: sandbox.Node, stdout: "handled\n",
 		code: "import 'os'; process.on('unhandledRejection', () => console.log('handled')); Promise.reject(1)"},

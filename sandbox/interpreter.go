@@ -248,11 +248,10 @@ func (req *Request) source() string {
 
 // program is what the image must have: the command, the language's own, or bash for a shell script whose #! line names it.
 func (req *Request) program() string {
-	first, _, _ := strings.Cut(strings.TrimPrefix(req.Code, "\uFEFF"), "\n")
 	switch {
 	case req.Argv != nil:
 		return req.Argv[0]
-	case req.Language == Shell && strings.HasPrefix(first, "#!") && strings.Contains(first, "bash"):
+	case req.Language == Shell && namesBash(req.source()):
 		return "bash"
 	case req.Language == Python:
 		return "python3"
@@ -260,4 +259,9 @@ func (req *Request) program() string {
 		return "node"
 	}
 	return req.Language
+}
+
+func namesBash(script string) bool {
+	first, _, _ := strings.Cut(script, "\n")
+	return strings.HasPrefix(first, "#!") && strings.Contains(first, "bash")
 }

@@ -19,6 +19,8 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"glovebox": m
 // GLOVEBOX_HOME of its own, and finds the examples in $EXAMPLES.
 func TestTranscripts(t *testing.T) {
 	sandboxtest.Need(t, sandbox.Standard(), "pandas", "matplotlib")
+	sandboxtest.NeedNode(t, sandbox.Standard())
+	sandboxtest.NeedProgram(t, sandbox.Standard(), "git")
 	examples, err := filepath.Abs("../../examples")
 	if err != nil {
 		t.Fatal(err)

@@ -14,7 +14,9 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
+	"github.com/glovebox/glovebox/sandbox"
 )
 
 func TestRepositoryToolsOverStdio(t *testing.T) {
@@ -29,7 +31,10 @@ func TestRepositoryToolsOverStdio(t *testing.T) {
 		part(m)
 	}
 	outside.works("^yes\n", "run_code", "language", "bash", "code", "read x; [[ $x == a ]] && echo yes", "stdin", "a\n")
-	m.works(`displayed\] 3`, "run_code", "language", "typescript", "code", "const n: number = await 2; n + 1")
+	t.Run("typescript", func(t *testing.T) {
+		sandboxtest.NeedNode(t, sandbox.Standard())
+		m.works(`displayed\] 3`, "run_code", "language", "typescript", "code", "const n: number = await 2; n + 1")
+	})
 	m.fails("glovebox serve", "call_port", "port", 80, "preview", true)
 	m.fails("between 1 and 65535", "call_port", "port", 0)
 	outside.fails("not NAME=VALUE", "create_sandbox", "env", []string{"A"})

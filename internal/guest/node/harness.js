@@ -112,7 +112,7 @@ function fail(error) {
   const traceback = util.inspect(error).split('\n')
     .filter((line) => !/\/\.glovebox\/|^\s+at .*\bnode:/.test(line))
     .join('\n').replace(/(file:\/\/)?(\/workspace|\/home\/sandbox)\//g, '').split(COPY).join('')
-    .replace(/([^\s(]+):(\d+):(\d+)/g, originalPlace) + '\n';
+    .replace(/(?<![^\s(])([^\s(]+):(\d+):(\d+)/g, originalPlace) + '\n'; // from a word's start, or a long one takes for ever
   const message = String(known ? error.message : util.inspect(error)).slice(0, 16384);
   report('error', JSON.stringify({ type: known ? String(error.name) : 'Error', message, traceback: traceback.slice(0, 16384) }));
   process.stderr.write(traceback);
