@@ -44,7 +44,13 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
-require github.com/evanw/esbuild v0.28.2
+require (
+	github.com/bmatcuk/doublestar/v4 v4.10.7
+	github.com/evanw/esbuild v0.28.2
+	github.com/go-git/gcfg v1.5.1-0.20230307220236-3a3c6141e376
+)
+
+require gopkg.in/warnings.v0 v0.1.2 // indirect
 
 require (
 	github.com/Microsoft/go-winio v0.6.4 // indirect

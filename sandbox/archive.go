@@ -71,7 +71,7 @@ func (s *Sandbox) WriteTree(ctx context.Context, folder string, archive io.Reade
 		return err
 	}
 	return s.use(func() error {
-		return s.upload(ctx, inWorkspace(folder), func(up *guest.Upload) error {
+		return s.upload(ctx, s.inWorkspace(folder), func(up *guest.Upload) error {
 			return readArchive(archive, inputBound(s.policy.Limits), up.Add)
 		})
 	})
@@ -206,7 +206,7 @@ func (s *Sandbox) ReadTree(ctx context.Context, folder string, w io.Writer) erro
 		return err
 	}
 	return s.writeArchive(w, treeBound{maxTreeEntries, s.policy.Limits.Output, "limits.output_bytes"}, func(to *archiveWriter) error {
-		return fileError(folder, to.addTree(ctx, guest.Tree, inWorkspace(folder), ""))
+		return fileError(folder, to.addTree(ctx, guest.Tree, s.inWorkspace(folder), ""))
 	})
 }
 

@@ -101,10 +101,13 @@ func (l *launchSpec) openDisk(ctx context.Context, disk *Disk) (err error) {
 	case disk.Path == "" || disk.MaxBytes <= 0 || disk.MaxFiles <= 0 || disk.Reserve < 0 || max(disk.MaxBytes, disk.MaxFiles, disk.Reserve) > 1<<60:
 		return spec.Invalid("disk", "needs a path, positive limits and a reserve that is not negative, each at most 2^60")
 	}
-	if l.volume, err = volume.Open(ctx, disk.Path); err == nil {
-		l.box.Disk = &l.volume.Disk
+	if l.volume, err = volume.Open(ctx, disk.Path); err != nil {
+		return err
 	}
-	return err
+	if l.box.Disk = &l.volume.Disk; l.project != nil {
+		return l.volume.ShowProject(ctx, l.project)
+	}
+	return nil
 }
 
 // forgetKilledInterpreters keeps a sandbox alive whose interpreters were killed

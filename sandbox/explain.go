@@ -22,7 +22,7 @@ func (t *task) explain(r *Result, req *Request) {
 		printed += "\n" + r.Error.Message
 	}
 	warnings := slices.Concat(t.explainNetwork(r, req, printed), t.explainFiles(r, printed), []string{
-		explainShell(r, req), explainLeakChecker(req), explainGlyph(t.reports.MissingGlyph), explainDenial(r, printed),
+		explainShell(r, req), explainLeakChecker(req), explainGlyph(t.reports.MissingGlyph), explainDenial(r, printed), t.explainProject(r, printed),
 	})
 	r.Warnings = append(r.Warnings, slices.DeleteFunc(warnings, func(warning string) bool { return warning == "" })...)
 }

@@ -24,8 +24,8 @@ func (s *Sandbox) WriteFile(ctx context.Context, name string, mode fs.FileMode, 
 		return err
 	}
 	return s.use(func() error {
-		return s.upload(ctx, spec.Workspace, func(up *guest.Upload) error {
-			return up.Add(guest.Entry{Kind: guest.File, Name: inWorkspace(name), Mode: mode, Size: size}, content)
+		return s.upload(ctx, s.Workspace(), func(up *guest.Upload) error {
+			return up.Add(guest.Entry{Kind: guest.File, Name: s.inWorkspace(name), Mode: mode, Size: size}, content)
 		})
 	})
 }
@@ -71,7 +71,7 @@ func (s *Sandbox) putFiles(ctx context.Context, allowed time.Duration, files []F
 	}
 	dog := s.watchdog(allowed)
 	defer dog.stop()
-	return s.upload(ctx, spec.Workspace, func(up *guest.Upload) error {
+	return s.upload(ctx, s.Workspace(), func(up *guest.Upload) error {
 		for _, file := range files {
 			content, err := file.Reader()
 			if err != nil {
@@ -125,7 +125,7 @@ func copyTo(w io.Writer) func(guest.Entry, io.Reader) error {
 }
 
 func (s *Sandbox) readFile(ctx context.Context, name string, read func(guest.Entry, io.Reader) error) error {
-	return readOne(ctx, name, s.session.Download(guest.OneFile, inWorkspace(name), 1, s.policy.Limits.Output), read)
+	return readOne(ctx, name, s.session.Download(guest.OneFile, s.inWorkspace(name), 1, s.policy.Limits.Output), read)
 }
 
 // readOne hands read the one file of a download, which it closes.

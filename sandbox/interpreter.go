@@ -40,7 +40,7 @@ type harness struct {
 // startInterpreter gives it the shared streams, and any more descriptors.
 func (s *Sandbox) startInterpreter(which guest.Interpreter, env map[string]string, more map[int]*guest.Stream) *guest.Process {
 	in := s.sharedStreams()
-	program := guest.Program{Argv: which.Argv, Env: pairs(env), Dir: spec.Workspace,
+	program := guest.Program{Argv: which.Argv, Env: pairs(env), Dir: s.Workspace(),
 		Descriptors: map[int]*guest.Stream{0: in.stdin, 1: in.stdout, 2: in.stderr}}
 	maps.Copy(program.Descriptors, more)
 	if !which.Forked { // the image's own, whatever PATH the code is given

@@ -175,7 +175,7 @@ func (k *Kept) List(ctx context.Context) (files []File, err error) {
 func (s *Sandbox) ListFiles(ctx context.Context) ([]File, error) {
 	files := []File{}
 	err := s.use(func() error {
-		down := s.session.Download(guest.Names, spec.Workspace, 0, 0)
+		down := s.session.Download(guest.Names, s.Workspace(), 0, 0)
 		defer down.Close()
 		return closeOnCancel(ctx, down, func() error {
 			for len(files) < maxListed {

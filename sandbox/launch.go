@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -19,6 +20,7 @@ type launchSpec struct {
 	box      engine.Spec
 	packages sealed
 	volume   *volume.Volume
+	project  *Project
 	// runtime names the engine's, if the policy does.
 	runtime    string
 	provenance Provenance
@@ -57,7 +59,7 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 			Limits: engine.Limits{Memory: limits.Memory, CPUs: limits.CPUs, Processes: limits.Processes, Scratch: limits.Scratch},
 		},
 	}
-	if err := r.lendFolders(&launch.box, policy); err != nil {
+	if err := cmp.Or(r.lendFolders(&launch.box, policy), r.showProject(launch, req.Project)); err != nil {
 		launch.release()
 		return nil, result, err
 	}

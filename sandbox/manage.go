@@ -50,7 +50,7 @@ func (s *Sandbox) Stat(ctx context.Context, name string) (FileInfo, error) {
 	} else if len(infos) != 1 {
 		return FileInfo{}, s.explain(fmt.Errorf("%w: %d entries for one path", guest.ErrProtocol, len(infos)))
 	}
-	infos[0].Name = path.Base(inWorkspace(name))
+	infos[0].Name = path.Base(s.inWorkspace(name))
 	return infos[0], nil
 }
 
@@ -65,7 +65,7 @@ func (s *Sandbox) describe(ctx context.Context, name string, ask func(string) *g
 	}
 	infos := []FileInfo{}
 	err := s.use(func() error {
-		down := ask(inWorkspace(name))
+		down := ask(s.inWorkspace(name))
 		defer down.Close()
 		return closeOnCancel(ctx, down, func() error {
 			for len(infos) <= maxTreeEntries {
@@ -100,7 +100,7 @@ func (s *Sandbox) ReadRange(ctx context.Context, name string, offset, length int
 		room = min(room, length)
 	}
 	return s.use(func() error {
-		return readOne(ctx, name, s.session.Range(inWorkspace(name), offset, length, room), copyTo(w))
+		return readOne(ctx, name, s.session.Range(s.inWorkspace(name), offset, length, room), copyTo(w))
 	})
 }
 
@@ -120,25 +120,25 @@ func (s *Sandbox) Mkdir(ctx context.Context, name string, mode fs.FileMode) erro
 // Move renames within the workspace or within the home, in place of any file
 // with the new name, and makes the folders above that.
 func (s *Sandbox) Move(ctx context.Context, from, to string) error {
-	if err := cmp.Or(checkPath("path", to), checkNotTop(from), checkNotTop(to)); err != nil {
+	if err := cmp.Or(checkPath("path", to), s.checkNotTop(from), s.checkNotTop(to)); err != nil {
 		return err
 	}
-	return s.change(ctx, from, func(at string) guest.Change { return s.session.Move(at, inWorkspace(to)) })
+	return s.change(ctx, from, func(at string) guest.Change { return s.session.Move(at, s.inWorkspace(to)) })
 }
 
 // Remove removes a file, a link or an empty folder. If recursive is set, it also
 // removes a folder with all that is in it, read-only folders too, and follows no link there.
 func (s *Sandbox) Remove(ctx context.Context, name string, recursive bool) error {
-	if err := checkNotTop(name); err != nil {
+	if err := s.checkNotTop(name); err != nil {
 		return err
 	}
 	return s.change(ctx, name, func(at string) guest.Change { return s.session.Remove(at, recursive) })
 }
 
 // checkNotTop keeps an empty path, which is easily sent by mistake, from emptying the workspace.
-func checkNotTop(name string) error {
-	switch at := inWorkspace(name); at {
-	case "/", spec.Workspace, spec.Home, path.Dir(spec.Home), spec.Tmp:
+func (s *Sandbox) checkNotTop(name string) error {
+	switch at := s.inWorkspace(name); at {
+	case "/", s.Workspace(), spec.Home, path.Dir(spec.Home), spec.Tmp:
 		return spec.Invalid("path", "%s itself cannot be moved, replaced or removed; name what is in it", at)
 	}
 	return nil
@@ -149,7 +149,7 @@ func (s *Sandbox) change(ctx context.Context, name string, start func(at string)
 		return err
 	}
 	return s.use(func() error {
-		change := start(inWorkspace(name))
+		change := start(s.inWorkspace(name))
 		defer change.Close()
 		return fileError(name, closeOnCancel(ctx, change, change.Wait))
 	})

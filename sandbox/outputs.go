@@ -37,7 +37,7 @@ type skipped struct {
 // code has ended, but it may lie, so the time limit holds here too. A sandbox
 // that fails is noted in the task; an error is the caller's SaveFile's.
 func (t *task) collect(ctx context.Context, req *Request) (found outputs, _ error) {
-	if t.lost != nil {
+	if t.lost != nil || t.sandbox.launch.project != nil {
 		return found, nil
 	}
 	s, allowed := t.sandbox, grace

@@ -43,7 +43,7 @@ func preloadedKey(launch *launchSpec, policy Policy) poolKey {
 }
 
 func (p *pool) take(launch *launchSpec, req *Request) *Sandbox {
-	if req.Cold {
+	if req.Cold || req.Project != nil {
 		return nil
 	}
 	if p.idle.Load() == 0 {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"maps"
-	"path"
 	"reflect"
 	"strings"
 	"syscall"
@@ -135,7 +134,7 @@ func (s *Sandbox) startCommand(cmd Command, limits Limits) (t *task, terminal *g
 
 	t.process = s.session.Start(guest.Program{
 		Paths: programPaths(cmd.Argv[0], cmp.Or(env["PATH"], s.launch.searchPath())), Argv: cmd.Argv, Env: pairs(env),
-		Marked: s.lasting, Dir: inWorkspace(cmd.Dir), Descriptors: map[int]*guest.Stream{0: stdin, 1: stdout, 2: stderr},
+		Marked: s.lasting, Dir: s.inWorkspace(cmd.Dir), Descriptors: map[int]*guest.Stream{0: stdin, 1: stdout, 2: stderr},
 	})
 	t.stops = []func(){func() { t.process.Signal(guest.SigKill) }}
 	feed(stdin, cmd.Stdin)
@@ -203,13 +202,6 @@ func programPaths(name, search string) (paths []string) {
 		paths = append(paths, cmp.Or(folder, ".")+"/"+name)
 	}
 	return paths
-}
-
-func inWorkspace(name string) string {
-	if path.IsAbs(name) {
-		return path.Clean(name)
-	}
-	return path.Join(spec.Workspace, name)
 }
 
 // environment adds to a process's own variables those that lead it to the packages and the proxy.

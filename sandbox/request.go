@@ -41,6 +41,12 @@ type Request struct {
 	Policy Policy
 	// Disk, for Open and Keep, puts the workspace and the home on the host's disk.
 	Disk *Disk
+	// Project needs a Disk, also for Run, and leaves its changes there: the Result has no files.
+	Project *Project
+	// Publish serves ports of the sandbox while the code runs.
+	Publish []Publication
+	// Attended, when set, is asked several times a second. The time limit counts from its last yes.
+	Attended func() bool
 	// Expect, when set, refuses the run unless it stands on this Image and Layer,
 	// as an earlier Prepare reported them. Its other fields are not read.
 	Expect *Provenance

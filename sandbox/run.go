@@ -34,7 +34,7 @@ func (r *Runner) run(ctx context.Context, req Request, rights ownRights) (*Resul
 		return nil, err
 	}
 	defer done()
-	if req.Disk != nil {
+	if req.Disk != nil && req.Project == nil {
 		return nil, spec.Invalid("disk", "is for Open and Keep; nothing outlasts a run")
 	}
 	launch, result, err := r.prepare(ctx, &req)
@@ -43,6 +43,9 @@ func (r *Runner) run(ctx context.Context, req Request, rights ownRights) (*Resul
 	}
 	launch.box.Layers = append(launch.box.Layers, rights.layers...)
 	job, err := r.compile(ctx, &req, false)
+	if err == nil {
+		err = launch.openDisk(ctx, req.Disk)
+	}
 	if err != nil {
 		launch.release()
 		return settle(ctx, result, err)
@@ -55,7 +58,7 @@ func (r *Runner) run(ctx context.Context, req Request, rights ownRights) (*Resul
 	}
 	result.Sandbox.Pooled = pooled
 	err = s.execute(ctx, &req, job, result, func() { s.end(nil) })
-	if s.end(nil); result.Status != StatusOK { // a good answer need not wait for the kernel's clean-up
+	if s.end(nil); result.Status != StatusOK || req.Project != nil { // a good answer need not wait for the kernel's clean-up, unless a disk is read next
 		<-s.Done()
 	}
 	return settle(ctx, result, err)
@@ -95,7 +98,9 @@ func (r *Runner) obtain(ctx context.Context, launch *launchSpec, req *Request, p
 // execute runs a request whose files are in place, and fills the result. It calls
 // stop, which must keep the sandbox from running on, as soon as it has no more to ask.
 func (s *Sandbox) execute(ctx context.Context, req *Request, job guest.Job, result *Result, stop func()) error {
-	s.session.Snapshot()
+	if s.launch.project == nil {
+		s.session.Snapshot()
+	}
 	if s.interpreters.keep {
 		s.session.NoteProcesses()
 	}
@@ -114,7 +119,10 @@ func (s *Sandbox) execute(ctx context.Context, req *Request, job guest.Job, resu
 	} else {
 		t.ownsMemoryKill, t.stops = func() bool { return true }, []func(){s.session.KillAll}
 	}
+	t.attended = req.Attended
+	endPublishing := s.publish(req.Publish)
 	t.supervise(ctx)
+	endPublishing()
 	if !s.interpreters.keep {
 		// A stray child must not change the files as they leave. And should the
 		// init have lied about the end, the code has lost its way out all the same.

@@ -33,7 +33,7 @@ type Sandbox struct {
 	env    map[string]string
 	// lasting is false for a one-off run.
 	lasting bool
-	// toolEnv is below all other variables. A one-off run has none.
+	// toolEnv is below all other variables. A one-off run has none, unless it is on a project.
 	toolEnv map[string]string
 	// interpreters is used by one call at a time.
 	interpreters interpreters

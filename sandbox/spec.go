@@ -32,6 +32,8 @@ type (
 	Mode = spec.Mode
 	// Mount lends a sandbox a file or a folder of the host, read-only.
 	Mount = spec.Mount
+	// Project shows a folder of the host as the workspace, copy-on-write.
+	Project = spec.Project
 	// Result is how a run ended. All that came from the code is untrusted text.
 	Result = spec.Result
 	// Status is the state of a run.

@@ -42,6 +42,8 @@ func (r *Runner) start(ctx context.Context, launch *launchSpec, req *Request, op
 	parent := context.Background()
 	if options.lasting {
 		parent = r.life
+	} else {
+		s.users = 1 // its run, or a watch on its disk would take it for idle and leave it frozen
 	}
 	s.life, s.end = context.WithCancelCause(parent)
 	if launch.volume != nil {
@@ -57,8 +59,12 @@ func (r *Runner) start(ctx context.Context, launch *launchSpec, req *Request, op
 			return nil, errors.Join(err, s.Close())
 		}
 	}
-	if options.lasting {
-		s.lasting, s.toolEnv = true, toolVariables(launch.searchPath(), req.Policy)
+	if s.lasting = options.lasting; s.lasting || launch.project != nil {
+		s.toolEnv = toolVariables(launch.searchPath(), req.Policy)
+	}
+	if launch.project != nil {
+		projectVariables(s.toolEnv, launch.project)
+		session.AssistRenames()
 	}
 	if options.python {
 		if options.lasting {
@@ -72,7 +78,7 @@ func (r *Runner) start(ctx context.Context, launch *launchSpec, req *Request, op
 // startInit starts the image's own Python or, where that has none and the code needs none, one that is lent to it.
 func (r *Runner) startInit(ctx context.Context, launch *launchSpec, req *Request, options startOptions) (engine.Box, *guest.Session, error) {
 	boxSpec := launch.box
-	boxSpec.Argv, boxSpec.Freezable = guest.Argv(options.python), options.lasting
+	boxSpec.Argv, boxSpec.Freezable = guest.Argv(options.python), options.lasting || boxSpec.Disk != nil
 	if boxSpec.Disk != nil {
 		// Or the init would run the .pth files in the disk's home as it starts.
 		boxSpec.Argv = slices.Insert(boxSpec.Argv, 1, "-s")

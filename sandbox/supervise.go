@@ -42,6 +42,10 @@ type task struct {
 	stdout, stderr *capture
 	reports        guest.Reports
 
+	// attended, when set, puts the deadline off.
+	attended func() bool
+	timeout  time.Duration
+
 	began, deadline time.Time
 	before, after   engine.Usage
 	// lastMemoryKill is when the latest one was seen that ownsMemoryKill did not claim.
@@ -63,7 +67,7 @@ type task struct {
 func (s *Sandbox) newTask(limits Limits, stdout, stderr *capture) *task {
 	t := &task{sandbox: s, stdout: stdout, stderr: stderr, before: s.usage(), began: s.now(), ownsMemoryKill: func() bool { return false }}
 	t.diskKills = s.disk.killCount()
-	t.after, t.deadline = t.before, t.began.Add(limits.Timeout)
+	t.after, t.timeout, t.deadline = t.before, limits.Timeout, t.began.Add(limits.Timeout)
 	return t
 }
 
@@ -89,6 +93,10 @@ func (t *task) await(ctx context.Context, deadline time.Time, judge bool) (over 
 	timer := time.NewTimer(memoryPoll)
 	defer timer.Stop()
 	for {
+		if judge && t.attended != nil && t.attended() {
+			t.deadline = t.sandbox.now().Add(t.timeout)
+			deadline = t.deadline
+		}
 		left := deadline.Sub(t.sandbox.now())
 		if left <= 0 {
 			if judge {

@@ -24,6 +24,7 @@ var layers = [][]string{
 	{"sandbox", "internal/sandboxtest", "internal/projecttest"},
 	{"internal/guest"},
 	{"internal/config"},
+	{"internal/project"},
 	{"internal/rootfs"},
 	{"internal/network"},
 	{"internal/engine"},

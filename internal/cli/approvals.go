@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/termsafe"
 )
 
@@ -72,7 +74,8 @@ func approvalsListCommand(a *app) *cobra.Command {
 }
 
 func approvalsShowCommand(a *app) *cobra.Command {
-	var asJSON, editable bool
+	var asJSON, editable, patch bool
+	var choice choiceFlags
 	cmd := &cobra.Command{
 		Use: "show ID", Short: "Show exactly what will happen, and the data that led here", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
@@ -80,6 +83,10 @@ func approvalsShowCommand(a *app) *cobra.Command {
 			switch {
 			case err != nil:
 				return err
+			case patch:
+				return printPatch(s, shown, &choice)
+			case choice.given():
+				return errors.New("--include and --exclude go with --patch, or with approve")
 			case asJSON:
 				return printJSON(shown)
 			case !editable:
@@ -99,7 +106,9 @@ func approvalsShowCommand(a *app) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print it as one JSON document")
 	cmd.Flags().BoolVar(&editable, "action", false, "print the action alone, in the form that edit reads")
-	cmd.MarkFlagsMutuallyExclusive("json", "action")
+	cmd.Flags().BoolVar(&patch, "patch", false, "print changes to a project as a patch for git apply")
+	choice.register(cmd)
+	cmd.MarkFlagsMutuallyExclusive("json", "action", "patch")
 	return cmd
 }
 
@@ -112,6 +121,9 @@ func catchUp(ctx context.Context, s *server.Services) error {
 		if a.Owner.Kind == flow.ApprovalOwner {
 			err = errors.Join(err, s.Flows.Advance(ctx, a.Owner.ID))
 		}
+	}
+	if len(expired) > 0 {
+		err = errors.Join(err, s.Changes.Recover(ctx))
 	}
 	return errors.Join(err, s.Approvals.Resend(ctx))
 }
@@ -128,12 +140,17 @@ func findApproval(ctx context.Context, s *server.Services, id string) (*approval
 }
 
 func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Command {
-	d, edit := approval.Decision{Verdict: verdict}, editFlags{}
+	d, edit, choice := approval.Decision{Verdict: verdict}, editFlags{}, choiceFlags{}
 	cmd := &cobra.Command{Use: string(verdict) + " ID", Short: short, Args: exactly(1)}
 	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
 		asked, err := findApproval(ctx, s, args[0])
 		if err == nil && verdict == approval.Edit {
 			d.Action, err = edit.read(cmd, asked)
+		} else if err == nil && choice.given() {
+			var chosen []spec.Change
+			chosen, err = choice.choose(asked)
+			d.Verdict = approval.Edit
+			d.Action, _ = json.Marshal(chosen) // texts always encode
 		}
 		if err != nil {
 			return err
@@ -152,6 +169,8 @@ func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Comman
 	cmd.Flags().StringVar(&d.Digest, "digest", "", "decide only if the action has this `digest`, as show printed it")
 	if verdict == approval.Edit {
 		edit.register(cmd)
+	} else if verdict == approval.Approve {
+		choice.register(cmd)
 	}
 	return cmd
 }

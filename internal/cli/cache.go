@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -9,10 +10,11 @@ import (
 
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/rootfs/deps"
+	"github.com/glovebox/glovebox/internal/service/changes"
 )
 
 func cacheCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "cache", Short: "List and prune installed packages"}
+	cmd := &cobra.Command{Use: "cache", Short: "List and prune installed packages, and prune the caches of projects"}
 	cmd.AddCommand(cacheListCommand(a), cachePruneCommand(a))
 	return cmd
 }
@@ -48,31 +50,35 @@ func printLayers(layers []deps.Cached) error {
 		for _, installed := range layer.Packages {
 			pins = append(pins, installed.Name+"=="+installed.Version)
 		}
-		rows = append(rows, []string{layer.Digest[:12], bytesize.Format(layer.Bytes), when(layer.Used), firstFew(layer.Requirements), firstFew(pins)})
+		rows = append(rows, []string{layer.Digest[:12], bytesize.Format(layer.Bytes), when(layer.Used), firstFew(layer.Requirements, " "), firstFew(pins, " ")})
 	}
 	return printTable(rows)
 }
 
-func firstFew(names []string) string {
+func firstFew(names []string, separator string) string {
 	const shown = 4
 	if len(names) > shown {
 		names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
 	}
-	return strings.Join(names, " ")
+	return strings.Join(names, separator)
 }
 
 func cachePruneCommand(a *app) *cobra.Command {
 	var asJSON bool
 	var idle time.Duration
 	cmd := &cobra.Command{
-		Use: "prune", Short: "Remove the layers that no run is using", Args: cobra.NoArgs,
+		Use: "prune", Short: "Remove the layers, and the caches of projects, that no run is using", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			cfg, err := a.config()
 			if err != nil {
 				return err
 			}
 			pruned, err := deps.Prune(cfg.Home, cfg.IndexSettings(), idle)
-			switch {
+			projects, failure := changes.New(changes.Options{Home: cfg.Home}).PruneCaches(idle)
+			if projects > 0 {
+				note("caches of projects removed: %d", projects)
+			}
+			switch err = cmp.Or(err, failure); {
 			case err != nil:
 				return fmt.Errorf("prune the cache: %w", err)
 			case asJSON:
@@ -82,7 +88,7 @@ func cachePruneCommand(a *app) *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().DurationVar(&idle, "unused-for", 0, "keep the layers that were used within this time, such as 168h")
+	cmd.Flags().DurationVar(&idle, "unused-for", 0, "keep those that were used within this time, such as 168h")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON document")
 	return cmd
 }

@@ -30,6 +30,9 @@ type policyFlags struct {
 	indexURL               string
 	noCache                bool
 	allow, secrets, mounts []string
+
+	// project is registered only by the commands that can work on one.
+	project projectFlags
 }
 
 // registerEngineFlags adds only the flags that choose the profile, the engine and the image.
@@ -64,7 +67,11 @@ func (f *policyFlags) resolve(a *app) (config.Profile, error) {
 	if err != nil {
 		return config.Profile{}, err
 	}
-	profile, err := cfg.Profile(f.profile)
+	find := cfg.Profile
+	if f.project.dir != "" {
+		find = cfg.ProjectProfile
+	}
+	profile, err := find(f.profile)
 	if err != nil {
 		return profile, err
 	}
@@ -83,7 +90,7 @@ func (f *policyFlags) resolve(a *app) (config.Profile, error) {
 
 	for _, text := range f.mounts {
 		mount := config.ParseMount(text)
-		if mount.Source, err = filepath.Abs(mount.Source); err != nil {
+		if mount.Source, err = filepath.Abs(expandHome(mount.Source)); err != nil {
 			return profile, fmt.Errorf("--mount: %w", err)
 		} else if !path.IsAbs(mount.Path) {
 			mount.Path = filepath.ToSlash(mount.Source)
@@ -146,6 +153,7 @@ func flagOf(field string) string {
 		"limits.scratch_bytes": "--scratch", "limits.input_bytes": "--scratch", "limits.output_files": "--max-files",
 		"argv": "COMMAND", "input": "--input", "language": "--lang", "params": "--params", "files": "--file", "env": "--env", "mounts": "--mount",
 		"engine": "--engine", "runtime": "--runtime", "image": "--image", "allow": "--allow", "secrets": "--secret", "profile": "--profile",
+		"dir": "--dir", "keep": "--keep", "disk": "--disk", "include": "--include", "exclude": "--exclude",
 	}[field]
 }
 

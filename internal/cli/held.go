@@ -9,6 +9,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/changes"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -19,7 +20,9 @@ const exitPending = 3
 // continueWork takes up what waited for a decision, unless a server will.
 func continueWork(ctx context.Context, s *server.Services, decided *approval.Approval) error {
 	owner := decided.Owner
-	if owner.Kind == runs.ApprovalOwner && !decided.Granted() {
+	if owner.Kind == changes.ApprovalOwner {
+		return settleChanges(ctx, s, decided)
+	} else if owner.Kind == runs.ApprovalOwner && !decided.Granted() {
 		return nil // the refusal has ended it
 	}
 	served, err := s.Store.Served(ctx)

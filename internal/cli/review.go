@@ -10,9 +10,11 @@ import (
 	"os"
 	"strings"
 
+	"github.com/glovebox/glovebox/internal/project/changeset"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/changes"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
@@ -39,12 +41,18 @@ func printApproval(w io.Writer, a *approval.Approval) {
 	}
 	fmt.Fprintf(w, "Approval %s (%s)\n", a.ID, a.Status)
 	quote("Summary", a.Summary)
-	height := action("Asked", a.Action, a.ApprovalTally)
-	if a.Edit != nil {
-		action("Approved in its place", a.Edit, a.Decision.ApprovalTally)
-	}
-	if a.Bound != nil {
-		quote("Also covered, and not editable", approval.Outline(a.Bound))
+	var size string
+	if review, err := changes.ReviewOf(a); err == nil {
+		printChanges(w, a, review)
+		size = fmt.Sprintf("%s, and %d left out", changeset.Summary(review.Changes), len(review.LeftOut)+review.MoreLeftOut)
+	} else {
+		size = fmt.Sprintf("%d bytes, shown above in %d lines", len(a.Action), action("Asked", a.Action, a.ApprovalTally))
+		if a.Edit != nil {
+			action("Approved in its place", a.Edit, a.Decision.ApprovalTally)
+		}
+		if a.Bound != nil {
+			quote("Also covered, and not editable", approval.Outline(a.Bound))
+		}
 	}
 	if a.Context != nil {
 		text, cut := sandbox.Cut(approval.Outline(a.Context), contextBytes)
@@ -59,13 +67,19 @@ func printApproval(w io.Writer, a *approval.Approval) {
 	fmt.Fprintln(w)
 	field("For", "%s %s %s", a.Owner.ID, a.Owner.Name, a.Owner.Step)
 	field("Asked by", "%s at %s", a.AskedBy, when(a.CreatedAt))
-	field("Size", "%d bytes, shown above in %d lines", len(a.Action), height)
+	field("Size", "%s", size)
 	field("Digest", "%s", a.Digest)
 	if d := a.Decision; d == nil {
 		field("Expires", "%s", when(a.ExpiresAt))
 	} else {
 		field("Closed", "%s by %s at %s", a.Status, d.By, when(d.At))
 		field("Reason", "%s", cmp.Or(d.Reason, "none given"))
+	}
+	if o := a.Outcome; o != nil {
+		field("Outcome", "%s, at %s", o.Summary, when(o.At))
+		for _, line := range o.Details {
+			field("", "%s", line)
+		}
 	}
 }
 

@@ -62,7 +62,7 @@ func rootCommand(a *app) *cobra.Command {
 	root.AddCommand(flowCommand(a))
 	root.AddCommand(askCommand(a))
 	root.AddCommand(probeCommand(a), setupCommand(a))
-	root.AddCommand(approvalsCommand(a), credentialCommand(a))
+	root.AddCommand(approvalsCommand(a), undoCommand(a), credentialCommand(a))
 	for _, group := range root.Commands() {
 		if !group.Runnable() { // cobra would print help and succeed on a mistyped subcommand
 			group.Args, group.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

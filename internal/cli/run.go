@@ -89,6 +89,9 @@ func (f *runFlags) run(ctx context.Context, a *app, choose func(*runs.Request) e
 		return err
 	}
 	req.Profile, req.Override = profile.Name, s.Operator.Override(profile.Policy)
+	if f.project.dir != "" {
+		return f.executeOnProject(ctx, s, req, profile.Policy)
+	}
 	return f.execute(ctx, s, req, func(*store.Run) { s.PruneIfDue(ctx) })
 }
 

@@ -70,6 +70,7 @@ func printRun(run *store.Run) error {
 	add("usage", "%d ms, %d ms of CPU, %s of %s", run.Usage.WallMS, run.Usage.CPUMS,
 		bytesize.Format(run.Usage.MemoryBytes), bytesize.Format(in.Policy.Limits.Memory))
 	add("cwd", "%s", in.Dir)
+	add("project", "%s", in.Project)
 	if in.Background {
 		add("started", "in the background")
 	}
@@ -99,6 +100,12 @@ func printRun(run *store.Run) error {
 	}
 	for _, f := range slices.Concat(run.Files, run.Entries) {
 		addFile("output", f)
+	}
+	for _, change := range run.Changes {
+		add("change", "%s %s", change.Kind, change.Path)
+	}
+	for _, change := range run.LeftOut {
+		add("left out", "%s %s", change.Kind, change.Path)
 	}
 	for _, c := range run.Network {
 		add("network", "%s %s:%d", map[bool]string{true: "allowed", false: "denied"}[c.Allowed], c.Host, c.Port)

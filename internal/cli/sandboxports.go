@@ -95,7 +95,7 @@ func parsePortPair(text string) (local, inside uint64, err error) {
 	local, errLocal := strconv.ParseUint(first, 10, 16)
 	inside, errInside := strconv.ParseUint(second, 10, 16)
 	if cmp.Or(errLocal, errInside) != nil || inside == 0 {
-		return 0, 0, fmt.Errorf("%q is not PORT or LOCAL:PORT, such as 8000 or 9000:8000", text)
+		return 0, 0, fmt.Errorf("%q is not a port, or two with a colon, such as 8000 or 9000:8000", text)
 	}
 	return local, inside, nil
 }

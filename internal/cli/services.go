@@ -28,6 +28,11 @@ func (a *app) open(ctx context.Context, o server.Options) (*server.Services, err
 		return nil, err
 	}
 	refuseSuspend(a.opened.Admission.Running)
+	if !o.NoRecord {
+		if err := a.opened.Changes.Recover(ctx); err != nil {
+			note("%v", err) // the command may have nothing to do with that project
+		}
+	}
 	return a.opened, nil
 }
 

@@ -55,8 +55,9 @@ type profileSection struct {
 
 var builtIn = []string{DefaultProfile, "strict", "untrusted"}
 
-func builtInPolicy(name string) spec.Policy {
+func builtInPolicy(name string, standard spec.Limits) spec.Policy {
 	policy := spec.Standard()
+	policy.Limits = standard
 	switch name {
 	case DefaultProfile:
 	case "strict":
@@ -78,10 +79,14 @@ func (c *Config) ProfileNames() []string {
 // Profile returns a profile, or the default one for an empty name. The values
 // of its secrets are read from the environment.
 func (c *Config) Profile(name string) (Profile, error) {
+	return c.profile(name, spec.Standard().Limits)
+}
+
+func (c *Config) profile(name string, standard spec.Limits) (Profile, error) {
 	if name == "" {
 		name = DefaultProfile
 	}
-	profile, err := c.resolve(name, nil)
+	profile, err := c.resolve(name, standard, nil)
 	if err != nil {
 		return profile, err
 	}
@@ -91,9 +96,9 @@ func (c *Config) Profile(name string) (Profile, error) {
 	return profile, nil
 }
 
-func (c *Config) resolve(name string, heirs []string) (Profile, error) {
+func (c *Config) resolve(name string, standard spec.Limits, heirs []string) (Profile, error) {
 	section, defined := c.Profiles[name]
-	profile := Profile{Policy: builtInPolicy(name)}
+	profile := Profile{Policy: builtInPolicy(name, standard)}
 	var err error
 	switch {
 	case !defined && !slices.Contains(builtIn, name):
@@ -101,7 +106,7 @@ func (c *Config) resolve(name string, heirs []string) (Profile, error) {
 	case slices.Contains(heirs, name):
 		return profile, fmt.Errorf("the profile %s extends itself", name)
 	case section.Extends != "":
-		if profile, err = c.resolve(section.Extends, append(heirs, name)); err != nil {
+		if profile, err = c.resolve(section.Extends, standard, append(heirs, name)); err != nil {
 			return profile, err
 		}
 	}
@@ -159,7 +164,7 @@ func setSize[T int | int64](to *T, from *Size) {
 // checkProfiles finds mistakes at load, not at the first run that meets them.
 func (c *Config) checkProfiles() error {
 	for _, name := range slices.Sorted(maps.Keys(c.Profiles)) {
-		profile, err := c.resolve(name, nil)
+		profile, err := c.resolve(name, spec.Standard().Limits, nil)
 		if err == nil {
 			profile.Policy.Secrets = nil // only the commands that use them need their variables
 			err = cmp.Or(spec.CheckPolicy(profile.Policy), egress.CheckPolicy(profile.Policy), checkPackages(profile.Policy))

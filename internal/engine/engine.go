@@ -74,6 +74,11 @@ type Spec struct {
 type Disk struct {
 	// Folders maps a path inside to its source.
 	Folders map[string]string
+	// Overlays maps each folder of the host that is shown copy-on-write, at its own path, to the
+	// folder that holds its layers. The Image has nothing at those paths, and Mounts may lie above them.
+	Overlays map[string]string
+	// Kept is Folders for the paths that lie inside an overlay.
+	Kept map[string]string
 	// Note is a file that the engine keeps with the disk, to make sure that the last sandbox on it is gone.
 	Note string
 }

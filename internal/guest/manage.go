@@ -20,6 +20,9 @@ func (s *Session) load(module string) {
 // FollowInstalls has each Python that the init forks from now on, if it is kept, find packages that are installed later.
 func (s *Session) FollowInstalls() { s.load(installsModule) }
 
+// AssistRenames is for a sandbox with overlays, before any process starts.
+func (s *Session) AssistRenames() { s.load("glovebox_renames.py") }
+
 func (s *Session) manage(selection Selection, path string, maxBytes int64, arguments ...string) *Download {
 	s.load("glovebox_manage.py")
 	return s.Download(selection, path, 1, maxBytes, arguments...)

@@ -25,6 +25,7 @@ func (s *Services) startPeriodicTasks(ctx context.Context) (stop func()) {
 	}
 	every(2*time.Second, "recover runs", s.Runs.Recover)
 	every(2*time.Second, "recover jobs", s.Store.RescueJobs)
+	every(time.Second, "apply and recover changes to projects", s.Changes.Recover)
 	every(time.Second, "pack disks for a backup", s.Sandboxes.AnswerPacks)
 	every(10*time.Second, "announce this server", s.announce)
 	interval := s.Config.Server.ProbeInterval.Duration

@@ -26,7 +26,7 @@ func (s *Services) Prune(ctx context.Context) (int, error) {
 	if err := s.Store.PruneFlowRuns(ctx, cutoff); err != nil {
 		return n, err
 	}
-	return n, errors.Join(s.Sandboxes.Sweep(ctx), s.Store.Shrink(ctx))
+	return n, errors.Join(s.Sandboxes.Sweep(ctx), s.Changes.Sweep(ctx, s.Config.Kept.Retention.Duration), s.Store.Shrink(ctx))
 }
 
 // PruneIfDue keeps retention going on a machine where no server runs.

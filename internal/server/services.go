@@ -20,6 +20,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/changes"
 	"github.com/glovebox/glovebox/internal/service/health"
 	"github.com/glovebox/glovebox/internal/service/probe"
 	"github.com/glovebox/glovebox/internal/service/runs"
@@ -43,6 +44,7 @@ type Services struct {
 	Runs        *runs.Service
 	Operator    runs.Operator
 	Queue       *runs.Queue
+	Changes     *changes.Service
 	Sandboxes   *sandboxes.Service
 	Flows       *flow.Engine
 
@@ -68,7 +70,7 @@ const (
 // Options say how a process wants its services.
 type Options struct {
 	Mode Mode
-	// NoRecord opens no store, and gives only Runner, Admission, Health, Runs and Operator.
+	// NoRecord opens no store, and gives only Runner, Admission, Health, Runs, Operator, and Changes to discard.
 	NoRecord bool
 	// Database, when set, is the URL of a PostgreSQL database to use in place of the configured store.
 	Database string
@@ -116,6 +118,7 @@ func (s *Services) open(ctx context.Context, o Options) error {
 		Store: s.Store, Runner: s.Runner, Home: cfg.Home, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL),
 		Admission: s.Admission, Health: s.Health, Approvals: s.Approvals, Log: s.Log,
 	})
+	s.Changes = changes.New(changes.Options{Store: s.Store, Approvals: s.Approvals, Home: cfg.Home, Note: s.note})
 	if o.NoRecord {
 		return nil
 	}

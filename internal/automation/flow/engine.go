@@ -266,7 +266,7 @@ func (e *Engine) abandon(ctx context.Context, tx *store.Tx, id string, actor sto
 			return err
 		}
 	}
-	return e.Approvals.Withdraw(ctx, tx, id, actor)
+	return e.Approvals.Withdraw(ctx, tx, id, actor, approval.RunEnded)
 }
 
 // Spans carry names and states. Inputs and outputs can hold anything, so they stay in the store.

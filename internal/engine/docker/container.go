@@ -36,7 +36,7 @@ func (e runtimeEngine) Start(ctx context.Context, launch engine.Spec) (engine.Bo
 	if launch.Disk != nil {
 		return nil, &spec.RefusedError{
 			Cause: "the docker engine cannot give a sandbox a disk, since the daemon's files are out of reach of Glovebox's bounds",
-			Fix:   "use the native or the gvisor engine for a persistent sandbox",
+			Fix:   "use the native or the gvisor engine for a persistent sandbox or a project's folder",
 		}
 	}
 	e.sweep.Do(func() { e.sweeping.Go(e.sweepLeftovers) })

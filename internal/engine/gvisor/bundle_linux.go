@@ -19,7 +19,7 @@ import (
 )
 
 // configure holds every wall that runsc is asked for, but for its flags.
-func configure(launch engine.Spec) *specs.Spec {
+func configure(bundle string, launch engine.Spec) *specs.Spec {
 	processes := uint64(launch.Limits.Processes)
 	config := &specs.Spec{
 		Version:  "1.0.2",
@@ -53,22 +53,34 @@ func configure(launch engine.Spec) *specs.Spec {
 		},
 	}
 	if launch.Disk != nil {
-		configureDisk(config, launch.Disk)
+		configureDisk(config, bundle, launch.Disk)
 	}
 	return config
 }
 
-func configureDisk(config *specs.Spec, disk *engine.Disk) {
+func configureDisk(config *specs.Spec, bundle string, disk *engine.Disk) {
 	// It takes gigabytes faster than anyone could watch.
 	config.Linux.Seccomp.Syscalls = append(config.Linux.Seccomp.Syscalls,
 		specs.LinuxSyscall{Names: []string{"fallocate"}, Action: specs.ActErrno, ErrnoRet: new(uint(syscall.EOPNOTSUPP))})
 	// gVisor must not cache these mounts as it does the others. Older releases keep a
 	// length for each name of a file, and so lose what is appended through a hard link.
 	config.Annotations = map[string]string{}
-	for inside, source := range disk.Folders {
-		hint := "dev.gvisor.spec.mount." + path.Base(inside)
+	late := map[string]string{}
+	maps.Copy(late, disk.Kept)
+	for i, inside := range slices.Sorted(maps.Keys(disk.Overlays)) {
+		late[inside] = overlayStage(bundle, i) + "/merged"
+	}
+	for _, inside := range slices.Sorted(maps.Keys(late)) { // parents first
+		config.Mounts = append(config.Mounts, writable(inside, late[inside]))
+	}
+	for i, source := range slices.Concat(slices.Collect(maps.Values(disk.Folders)), slices.Collect(maps.Values(late))) {
+		hint := fmt.Sprint("dev.gvisor.spec.mount.disk", i)
 		config.Annotations[hint+".source"], config.Annotations[hint+".type"], config.Annotations[hint+".share"] = source, "bind", "shared"
 	}
+}
+
+func writable(inside, source string) specs.Mount {
+	return specs.Mount{Destination: inside, Type: "bind", Source: source, Options: []string{"bind", "rw", "nosuid", "nodev"}}
 }
 
 func mounts(launch engine.Spec) []specs.Mount {
@@ -87,7 +99,7 @@ func mounts(launch engine.Spec) []specs.Mount {
 	// gVisor cannot show parts of one tmpfs in several places, so each folder has the limit to itself.
 	for _, inside := range []string{spec.Workspace, spec.Home, spec.Tmp, spec.Shm} {
 		if launch.Disk != nil && launch.Disk.Folders[inside] != "" {
-			all = append(all, specs.Mount{Destination: inside, Type: "bind", Source: launch.Disk.Folders[inside], Options: []string{"bind", "rw", "nosuid", "nodev"}})
+			all = append(all, writable(inside, launch.Disk.Folders[inside]))
 			continue
 		}
 		options := []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("uid=", spec.UID), fmt.Sprint("gid=", spec.UID), fmt.Sprint("size=", launch.Limits.Scratch)}
@@ -103,7 +115,7 @@ func mounts(launch engine.Spec) []specs.Mount {
 // writeBundle fills dir with the configuration, and with a root that holds the
 // image's links, its made-up files and a place for each mount.
 func writeBundle(dir string, launch engine.Spec) error {
-	config := configure(launch)
+	config := configure(dir, launch)
 	text, err := json.Marshal(config)
 	if err != nil {
 		return err

@@ -66,7 +66,7 @@ func (r *runsc) Start(_ context.Context, launch engine.Spec) (engine.Box, error)
 	if launch.Disk != nil && os.Geteuid() != 0 {
 		return nil, &spec.RefusedError{
 			Cause: "the gvisor engine can give a sandbox a disk only as root, since runsc --rootless cannot make files that belong to the sandbox's user",
-			Fix:   "use the native engine for a persistent sandbox, or run as root",
+			Fix:   "use the native engine for a persistent sandbox or a project's folder, or run as root",
 		}
 	}
 	r.sweep.Do(r.sweepBundles)
@@ -85,7 +85,7 @@ func (r *runsc) Start(_ context.Context, launch engine.Spec) (engine.Box, error)
 	onHost := launch
 	onHost.Limits.Processes = HostProcesses(launch.Limits.Processes)
 	explain := func(said string) error { return b.explain(launch, said) }
-	b.Box, err = cgroup.Start(onHost, explain, cgroup.Command(r.command(bundle)))
+	b.Box, err = cgroup.Start(onHost, explain, withOverlays(bundle, launch.Disk, cgroup.Command(r.command(bundle))))
 	if err != nil {
 		return nil, errors.Join(err, b.removeBundle())
 	}

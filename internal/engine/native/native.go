@@ -6,6 +6,7 @@
 package native
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,16 +51,29 @@ func (Engine) Start(_ context.Context, launch engine.Spec) (engine.Box, error) {
 }
 
 var (
-	assembledFilter     = sync.OnceValues(seccomp.Filter)
-	assembledDiskFilter = sync.OnceValues(seccomp.DiskFilter)
+	assembledFilter        = sync.OnceValues(seccomp.Filter)
+	assembledDiskFilter    = sync.OnceValues(seccomp.DiskFilter)
+	assembledOverlayFilter = sync.OnceValues(seccomp.OverlayFilter)
 )
 
-func makePlan(launch engine.Spec) (*child.Plan, error) {
-	assemble, disk := assembledFilter, map[string]string(nil)
-	if launch.Disk != nil {
-		assemble, disk = assembledDiskFilter, launch.Disk.Folders
+// filters returns the system call filter for a sandbox with this disk and, if it has overlays, the one for renames.
+func filters(disk engine.Disk) (wall, renames []byte, err error) {
+	switch {
+	case len(disk.Overlays) > 0:
+		if renames, err = seccomp.RenameFilter(); err == nil {
+			wall, err = assembledOverlayFilter()
+		}
+	case len(disk.Folders) > 0:
+		wall, err = assembledDiskFilter()
+	default:
+		wall, err = assembledFilter()
 	}
-	filter, err := assemble()
+	return wall, renames, err
+}
+
+func makePlan(launch engine.Spec) (*child.Plan, error) {
+	disk := *cmp.Or(launch.Disk, &engine.Disk{})
+	filter, renames, err := filters(disk)
 	if err != nil {
 		return nil, err
 	}
@@ -77,10 +91,11 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 	// An empty file takes no space, but its inode takes kernel memory.
 	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=755", launch.Limits.Scratch, launch.Limits.Scratch/4096+1024)
 	writable := []string{spec.Tmp, spec.Workspace, spec.Home, spec.Shm}
-	writable = slices.DeleteFunc(writable, func(folder string) bool { return disk[folder] != "" })
+	writable = slices.DeleteFunc(writable, func(folder string) bool { return disk.Folders[folder] != "" })
 	plan := &child.Plan{
-		Binds: binds, Lent: map[string]string{}, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options, Disk: disk,
-		Hostname: spec.Hostname, Filter: filter, Programs: candidates(launch), Argv: launch.Argv, Env: launch.Env,
+		Binds: binds, Lent: map[string]string{}, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options,
+		Disk: disk.Folders, Overlays: disk.Overlays, Kept: disk.Kept, Filter: filter, RenameFilter: renames,
+		Hostname: spec.Hostname, Programs: candidates(launch), Argv: launch.Argv, Env: launch.Env,
 	}
 
 	for _, mount := range launch.Mounts {
@@ -96,7 +111,7 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 	for _, folder := range append(writable, "/proc", "/dev/pts") {
 		need(folder)
 	}
-	for _, entries := range []map[string]string{binds, links, disk, launch.Image.Files} {
+	for _, entries := range []map[string]string{binds, links, disk.Folders, launch.Image.Files} {
 		for inside := range entries {
 			need(path.Dir(inside))
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/native/child"
+	"github.com/glovebox/glovebox/internal/engine/overlay"
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
@@ -64,6 +65,8 @@ func explain(launch engine.Spec) func(string) error {
 				Cause: "the folder cannot be shown through an overlay, which keeps the host's sockets out of reach (" + said + ")",
 				Fix:   "name a folder with no other filesystem mounted below it, or use --engine gvisor",
 			}
+		case strings.HasPrefix(step, child.Overlay):
+			return overlay.Refusal(strings.TrimPrefix(step, child.Overlay), errno.Error())
 		case denied && appArmorRestricts():
 			return refuseNamespaces(syscall.EPERM)
 		case denied:

@@ -54,6 +54,11 @@ def open_folder(path: bytes, make: bool = False) -> int:
     return open_folder(path)
 
 
+def rename_at(folder: int, name: bytes, new_folder: int, new_name: bytes) -> None:
+    """glovebox_renames replaces this."""
+    os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
+
+
 def set_mode(folder: int, name: bytes, mode: int) -> None:
     """Follows no link, which chmod itself cannot promise."""
     fd = outside_proc(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder))

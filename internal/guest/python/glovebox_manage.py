@@ -78,7 +78,7 @@ def move(_: files.Download, path: bytes, to: bytes) -> Pieces:
     with Parent(path) as (folder, name):
         os.lstat(name, dir_fd=folder)  # before any folder is made for it
         with Parent(to, make=True) as (new_folder, new_name):
-            os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)
+            files.rename_at(folder, name, new_folder, new_name)
     yield b""
 
 

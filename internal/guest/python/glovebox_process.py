@@ -33,7 +33,7 @@ _functions: dict[str, Any] = {}
 _noted: set[int] = set()
 
 
-def _libc(name: str) -> Any:
+def libc(name: str) -> Any:
     if name not in _functions:
         import _ctypes  # the ctypes package takes milliseconds to import
 
@@ -46,7 +46,7 @@ def _libc(name: str) -> Any:
 
 def set_dumpable(dumpable: bool) -> None:
     """A process that is not dumpable cannot be traced, nor its memory and descriptors opened through /proc."""
-    if _libc("prctl")(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
+    if libc("prctl")(PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
         sys.exit("the init cannot protect itself from tracing")
 
 
@@ -84,7 +84,7 @@ class Process(Stream):
         self, number: int, programs: bytes, argv: bytes, env: bytes, folder: bytes, descriptors: bytes, marked: bytes
     ) -> None:
         self.mark = FIRST_MARK + (number << 10) if marked else 0
-        self.prlimit = _libc("prlimit") if marked else None  # looked up once, and not in each child
+        self.prlimit = libc("prlimit") if marked else None  # looked up once, and not in each child
         super().__init__(number)
         self.channels: dict[int, Channel] = {}
         try:
@@ -252,7 +252,7 @@ def _mark_reader() -> Callable[[int], int]:
         _type_ = "Q"
 
     limits = (Limit * 2)()
-    return lambda pid: 0 if _libc("prlimit")(pid, RLIMIT_RSS, None, limits) else int.from_bytes(bytes(limits)[:8], sys.byteorder)
+    return lambda pid: 0 if libc("prlimit")(pid, RLIMIT_RSS, None, limits) else int.from_bytes(bytes(limits)[:8], sys.byteorder)
 
 
 def _kill_tree(root: int, mark: int) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 
+import glovebox_files as files
 from glovebox_files import ENTRY_HEADER, FILE, FOLDER, HARD_LINK, LINK, open_folder, set_mode
 from glovebox_stream import Stream
 
@@ -144,7 +145,7 @@ class Upload(Stream):
                 self.at += 1
             if mtime:
                 os.utime(part, ns=(mtime, mtime), dir_fd=folder, follow_symlinks=False)
-            os.rename(part, name, src_dir_fd=folder, dst_dir_fd=folder)
+            files.rename_at(folder, part, folder, name)
         finally:
             try:
                 if os.getpid() == 1:

@@ -40,6 +40,8 @@ type Approval struct {
 	Decision  *ApprovalDecision `json:"decision,omitempty"`
 	// UsedAt is when the action was released to its owner.
 	UsedAt time.Time `json:"used_at,omitzero"`
+	// Outcome is what came of the action, if its owner has no record of its own that says so.
+	Outcome *ApprovalOutcome `json:"outcome,omitempty"`
 
 	// The contents are left out of lists.
 
@@ -52,15 +54,27 @@ type Approval struct {
 	Edit    json.RawMessage `json:"edit,omitempty"`
 }
 
+// ApprovalOutcome is what came of an approved action. Its summary and details are untrusted text.
+type ApprovalOutcome struct {
+	// Status is "applied", "undone" or "failed".
+	Status  string    `json:"status"`
+	At      time.Time `json:"at"`
+	Summary string    `json:"summary"`
+	Details []string  `json:"details,omitempty"`
+}
+
+// OwnerChanges is the kind of owner that is a set of changes to a project, and ChangesPrefix begins its ID.
+const OwnerChanges, ChangesPrefix = "changes", "chg"
+
 // ApprovalOwner is the work that waits for an approval.
 type ApprovalOwner struct {
-	// Kind is "run" or "flow".
+	// Kind is "run", "flow" or "changes".
 	Kind string `json:"kind"`
-	// ID is that of the run or the workflow run.
+	// ID is that of the run, the workflow run or the set of changes.
 	ID string `json:"id"`
-	// Name is the profile's or the workflow's.
+	// Name is the profile's, the workflow's or the project's.
 	Name string `json:"name,omitempty"`
-	// Step is the label of a workflow's node.
+	// Step is the label of a workflow's node, or the ID of the run or the sandbox that made the changes.
 	Step string `json:"step,omitempty"`
 }
 

@@ -46,6 +46,13 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 		return total, err
 	}
 	return total, s.Write(ctx, func(tx *Tx) error {
+		closed, err := list(ctx, tx.Reader, column[string], "approvals.closed_changes", firstID(ChangesPrefix, cutoff))
+		for _, id := range closed {
+			err = cmp.Or(err, tx.dropApprovals(ctx, id))
+		}
+		if err != nil {
+			return err
+		}
 		for _, holder := range strays {
 			if err := tx.DropBlobs(ctx, holder); err != nil {
 				return err
@@ -57,7 +64,7 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 		if _, err := tx.exec(ctx, "sandboxes.prune", micros{&cutoff}); err != nil {
 			return err
 		}
-		_, err := tx.exec(ctx, "runs.prune_probes", micros{&cutoff})
+		_, err = tx.exec(ctx, "runs.prune_probes", micros{&cutoff})
 		return err
 	})
 }

@@ -58,8 +58,11 @@ type Run struct {
 	CreatedAt  time.Time `json:"created_at"`
 	StartedAt  time.Time `json:"started_at,omitzero"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
-	// Approval is the ID of the approval that a held run waits for, or ran under.
+	// Approval is the ID of the approval that a held run waits for, or ran under. For a run on a project, it is that of its changes.
 	Approval string `json:"approval,omitempty"`
+	// Changes is what a run changed in a project, and LeftOut what of that is applied only if a reviewer takes it in.
+	Changes []spec.Change `json:"changes,omitzero"`
+	LeftOut []spec.Change `json:"left_out,omitempty"`
 	// Index is where its packages came from, if not from PyPI.
 	Index string `json:"index,omitempty"`
 	// PrintedBytes is how much a kept sandbox's command wrote to both streams, before any cut.
@@ -89,6 +92,8 @@ type RunInputs struct {
 	Terminal *spec.Terminal `json:"terminal,omitempty"`
 	// Dir is a command's working folder, if it named one.
 	Dir string `json:"cwd,omitempty"`
+	// Project is the folder of the host that the run had as its workspace.
+	Project string `json:"dir,omitempty"`
 	// Background says that a kept sandbox's command went on after its call was answered.
 	Background bool `json:"background,omitempty"`
 	// StdinText is the standard input that came with the request.

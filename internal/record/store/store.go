@@ -154,6 +154,9 @@ func (s *Store) Leave() {
 	})
 }
 
+// Ready opens a Lazy store, so that it can be read before its first write.
+func (s *Store) Ready() error { return s.opened() }
+
 // Ping says whether the database answers.
 func (s *Store) Ping(ctx context.Context) error { return failure(s.reads.PingContext(ctx)) }
 

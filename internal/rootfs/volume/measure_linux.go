@@ -73,6 +73,13 @@ func (v *Volume) Survey(ctx context.Context, pids []int) (usage Usage, settled b
 	if usage, settled, err = measure(ctx, v.path); err != nil {
 		return Usage{}, false, err
 	}
+	if v.cache != "" {
+		cached, still, err := measure(ctx, v.cache)
+		if err != nil {
+			return Usage{}, false, err
+		}
+		usage, settled = Usage{usage.Bytes + cached.Bytes, usage.Files + cached.Files}, settled && still
+	}
 	// Losing this costs only exactness, until the next sandbox's first survey.
 	if usage != v.Last() {
 		_ = os.WriteFile(filepath.Join(v.path, "usage"), fmt.Appendln(nil, usage.Bytes, usage.Files), 0o600)

@@ -23,7 +23,9 @@ const lockWait = 15 * time.Second
 type Volume struct {
 	Disk engine.Disk
 	path string
-	lock *flock.Flock
+	// cache is a second folder of the same layout, which other sandboxes may share.
+	cache string
+	lock  *flock.Flock
 }
 
 // Open locks the volume at a path, and makes it if need be.
@@ -79,10 +81,8 @@ func (v *Volume) prepare() error {
 		if err := os.Chmod(folder, 0o755); err != nil {
 			return err
 		}
-		if os.Geteuid() == 0 {
-			if err := os.Lchown(folder, spec.UID, spec.UID); err != nil {
-				return err
-			}
+		if err := GiveToSandbox(folder); err != nil {
+			return err
 		}
 	}
 	return nil

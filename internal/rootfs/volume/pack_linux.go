@@ -7,8 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -43,14 +42,11 @@ func Pack(path string, w io.Writer) error {
 }
 
 func (p *packer) add(e *entry) error {
-	var name strings.Builder
-	for _, above := range p.levels[1:] {
-		name.WriteString(above.name + "/")
+	name := p.pathBelow(1, e)
+	if len(name) >= unix.PathMax {
+		return fmt.Errorf("%w: the path that starts with %.100q is too long", ErrUnpackable, name)
 	}
-	if name.WriteString(e.name); name.Len() >= unix.PathMax {
-		return fmt.Errorf("%w: the path that starts with %.100q is too long", ErrUnpackable, name.String())
-	}
-	header := &tar.Header{Name: name.String(), Mode: int64(e.stat.Mode & 0o777), ModTime: time.Unix(e.stat.Mtim.Unix()), Format: tar.FormatPAX}
+	header := &tar.Header{Name: name, Mode: int64(e.stat.Mode & 0o777), ModTime: time.Unix(e.stat.Mtim.Unix()), Format: tar.FormatPAX}
 	switch {
 	case e.is(unix.S_IFREG):
 		return p.addFile(e, header)
@@ -69,17 +65,16 @@ func (p *packer) add(e *entry) error {
 }
 
 func (p *packer) addFile(e *entry, header *tar.Header) error {
-	fd, stat, restore, err := open(e, 0o400)
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		return ErrChanged
-	} else if err != nil {
+	file, err := openFile(e)
+	if err != nil {
 		return err
 	}
-	file := os.NewFile(uintptr(fd), e.name)
 	defer file.Close()
-	if restore != nil {
-		restore(fd)
+	info, err := file.Stat()
+	if err != nil {
+		return err
 	}
+	stat := info.Sys().(*syscall.Stat_t)
 	if first, seen := p.linked[stat.Ino]; seen && stat.Nlink > 1 {
 		header.Typeflag, header.Linkname = tar.TypeLink, first
 		return p.to.WriteHeader(header)

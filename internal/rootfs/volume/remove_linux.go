@@ -17,6 +17,13 @@ func Remove(path string) error {
 		return err
 	}
 	defer held.Close()
+	if err := removeBelow(context.Background(), path, folderNames()...); err != nil {
+		return err
+	}
+	return os.RemoveAll(path) // only our own files are left
+}
+
+func removeBelow(ctx context.Context, path string, names ...string) error {
 	w := &walker{
 		need: 0o700,
 		visit: func(e *entry) error {
@@ -27,8 +34,5 @@ func Remove(path string) error {
 		},
 		leave: func(parent int, name string) error { return unix.Unlinkat(parent, name, unix.AT_REMOVEDIR) },
 	}
-	if err := w.walk(context.Background(), path, folderNames()); err != nil {
-		return err
-	}
-	return os.RemoveAll(path) // only our own files are left
+	return w.walk(ctx, path, names)
 }

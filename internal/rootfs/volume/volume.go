@@ -5,6 +5,11 @@ package volume
 
 import (
 	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
 
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -19,8 +24,34 @@ var (
 	ErrChanged = errors.New("the disk changed too much while it was being read")
 	// ErrUnpackable is for a tree that is small on disk and would be vast as an archive.
 	ErrUnpackable = errors.New("the disk cannot be archived")
+	// ErrLongPath is for a path of an upper layer that is longer than MaxPath.
+	ErrLongPath = errors.New("a path is too long")
 )
 
 // Usage is an amount of a filesystem. Bytes are allocated blocks, as du counts
 // them: a hole takes none, and a file's are counted once. Files are names of any kind.
 type Usage struct{ Bytes, Files int64 }
+
+// Layers is the folder of a volume that holds the layers of one of a project's folders, by its index.
+func Layers(volume string, folder int) string {
+	return filepath.Join(volume, "workspace", strconv.Itoa(folder))
+}
+
+// MaxPath is the longest path below a project's folder, in bytes. It leaves room below Linux's own limit.
+const MaxPath = 4000
+
+// Written is an entry of an upper layer. Its functions work only during the visit.
+type Written struct {
+	// Path is relative to the project's folder, which is ".".
+	Path string
+	// Mode is irregular for a deletion, and for a socket or a pipe, which cannot leave.
+	Mode    fs.FileMode
+	Size    int64
+	ModTime time.Time
+	Link    string
+	// Opaque marks a folder that was made anew, through which nothing of the lower layers shows.
+	Opaque bool
+	// Open reads a regular file, whatever its mode. LinkAs gives it a second name.
+	Open   func() (*os.File, error)
+	LinkAs func(name string) error
+}

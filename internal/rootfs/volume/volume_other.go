@@ -12,7 +12,7 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-var errNotLinux = &spec.RefusedError{Cause: "a persistent sandbox needs the native or the gvisor engine", Fix: "run Glovebox on Linux"}
+var errNotLinux = &spec.RefusedError{Cause: "a persistent sandbox or a project's folder needs the native or the gvisor engine", Fix: "run Glovebox on Linux"}
 
 // Volume is never opened on this system.
 type Volume struct{ Disk engine.Disk }
@@ -30,6 +30,18 @@ func (*Volume) Free() (Usage, error) { return Usage{}, errNotLinux }
 func (*Volume) Survey(context.Context, []int) (Usage, bool, error) {
 	return Usage{}, false, errNotLinux
 }
+
+// ShowProject refuses.
+func (*Volume) ShowProject(context.Context, *spec.Project) error { return errNotLinux }
+
+// GiveToSandbox refuses.
+func GiveToSandbox(string) error { return errNotLinux }
+
+// Hide refuses.
+func Hide(string) error { return errNotLinux }
+
+// WalkUpper refuses.
+func WalkUpper(context.Context, string, int, func(*Written) error) error { return errNotLinux }
 
 // Last knows of no measurement.
 func (*Volume) Last() Usage { return Usage{} }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -100,6 +101,15 @@ func (w *walker) walk(ctx context.Context, path string, names []string) error {
 	return fmt.Errorf("read %s: %w", path, err)
 }
 
+// pathBelow returns the path of the entry that is being visited, without its first levels.
+func (w *walker) pathBelow(levels int, e *entry) string {
+	var name strings.Builder
+	for _, above := range w.levels[levels:] {
+		name.WriteString(above.name + "/")
+	}
+	return name.String() + e.name
+}
+
 // isOneOf matches only the bare errors of the walk's own system calls, and none of a caller's writer.
 func isOneOf(err error, errnos ...unix.Errno) bool {
 	return slices.ContainsFunc(errnos, func(errno unix.Errno) bool { return err == errno }) //nolint:errorlint // see above
@@ -186,4 +196,18 @@ func open(e *entry, need uint32) (fd int, stat unix.Stat_t, restore func(fd int)
 	// Without O_NONBLOCK, a lease that the code holds on the file would keep us waiting.
 	fd, err = unix.Open(same, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	return fd, stat, restore, err
+}
+
+// openFile opens a regular file for reading, whatever its mode.
+func openFile(e *entry) (*os.File, error) {
+	fd, _, restore, err := open(e, 0o400)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return nil, ErrChanged
+	} else if err != nil {
+		return nil, err
+	}
+	if restore != nil {
+		restore(fd)
+	}
+	return os.NewFile(uintptr(fd), e.name), nil
 }

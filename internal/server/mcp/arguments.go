@@ -47,6 +47,8 @@ type arguments struct {
 	Old       string `json:"old"`
 	New       string `json:"new"`
 
+	Summary string `json:"summary"`
+
 	Port    int    `json:"port"`
 	Method  string `json:"method"`
 	Headers pairs  `json:"headers"`

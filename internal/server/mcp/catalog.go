@@ -36,7 +36,9 @@ func (t *tools) offered() []tool {
 	}
 	get := tool{name: "get_file", do: t.getFile, readOnly: true, arguments: []string{"path", "sandbox", "run", "first_line", "last_line"}, required: 1,
 		description: "Show a text file or an image: one in a kept sandbox, or one that a run wrote. Give either `sandbox` or `run`."}
-	if t.profile.RequireApproval {
+	if t.Project != nil {
+		return t.projectTools(list, get)
+	} else if t.profile.RequireApproval {
 		run.arguments = run.arguments[:5]
 		offered := []tool{run, get, {name: "get_run", do: t.getRun, readOnly: true, arguments: []string{"run"}, required: 1,
 			description: "Get the result of a run that was pending. It waits a while for a person's decision, and says if there is none yet."}}
@@ -98,15 +100,7 @@ func (t *tools) describeRun() string {
 		fmt.Sprintf("Limits: %g seconds, %s of memory, %g CPU, %d processes, %s of disk (which counts as memory). Text past %d bytes is cut, so print summaries.",
 			limits.Timeout.Seconds(), bytesize.Format(limits.Memory), limits.CPUs, limits.Processes, bytesize.Format(limits.Scratch), sandbox.Strict().Limits.Stdout),
 	}
-	hosts := slices.Clone(policy.Allow)
-	for _, secret := range policy.Secrets {
-		hosts = append(hosts, fmt.Sprintf("%s (send the variable %s in a header to authenticate)", secret.Host, secret.Name))
-	}
-	if len(hosts) == 0 {
-		lines = append(lines, "There is no network.")
-	} else {
-		lines = append(lines, "The network reaches only these hosts, through the proxy in HTTPS_PROXY: "+strings.Join(hosts, ", ")+".")
-	}
+	lines = append(lines, t.describeNetwork())
 	packages := "Python packages: those of the image, which importlib.metadata.distributions() lists"
 	if len(policy.Packages) > 0 {
 		packages += ", and " + strings.Join(policy.Packages, ", ")
@@ -122,6 +116,17 @@ func (t *tools) describeRun() string {
 		lines = append(lines, "Nothing lasts between calls, unless `sandbox` names one from create_sandbox. To put files in that one, pass them with any code, or none.")
 	}
 	return strings.Join(lines, "\n")
+}
+
+func (t *tools) describeNetwork() string {
+	hosts := slices.Clone(t.profile.Policy.Allow)
+	for _, secret := range t.profile.Policy.Secrets {
+		hosts = append(hosts, fmt.Sprintf("%s (send the variable %s in a header to authenticate)", secret.Host, secret.Name))
+	}
+	if len(hosts) == 0 {
+		return "There is no network."
+	}
+	return "The network reaches only these hosts, through the proxy in HTTPS_PROXY: " + strings.Join(hosts, ", ") + "."
 }
 
 func (t *tools) describeOutputs() string {

@@ -16,6 +16,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/changes"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
@@ -45,6 +46,8 @@ type Options struct {
 	// Save, when set, writes a result's outputs and returns their paths.
 	Save    func(*sandbox.Result) ([]string, error)
 	NoCache bool
+	// Project, when set, is all that the tools work on. The Override must be on it.
+	Project *changes.Workspace
 }
 
 // tools serves one caller under one profile.
@@ -54,6 +57,7 @@ type tools struct {
 	profile runs.Profile
 	// httpRequest is nil on stdio.
 	httpRequest *http.Request
+	project     projectSandbox
 }
 
 func (t *tools) server() *sdk.Server {

@@ -22,22 +22,29 @@ import (
 
 const home = "/home/sandbox/"
 
+func (t *tools) workspace() string {
+	if t.Project != nil {
+		return t.Project.Project.Folders[0]
+	}
+	return path.Clean(workspace)
+}
+
 // openFiles opens the workspace or the home, whichever has the call's path, and returns the path below it.
 func (t *tools) openFiles(ctx context.Context, in *arguments) (_ *sandboxes.Files, below string, _ error) {
-	full := in.Path + "/"
+	full, top := in.Path+"/", t.workspace()+"/"
 	if rest, found := strings.CutPrefix(full, "~/"); found {
 		full = home + rest
 	} else if !path.IsAbs(in.Path) {
-		full = workspace + full
+		full = top + full
 	}
 	full = path.Clean(full) + "/"
-	below, inHome := strings.CutPrefix(full, home)
-	if !inHome {
-		if below = strings.TrimPrefix(full, workspace); below == full {
-			return nil, "", bad("path", "%.200q is in neither /workspace nor ~; run_command reaches other files", in.Path)
+	below, inWorkspace := strings.CutPrefix(full, top)
+	if !inWorkspace {
+		if below = strings.TrimPrefix(full, home); below == full {
+			return nil, "", bad("path", "%.200q is in neither %s nor ~; run_command reaches other files", in.Path, t.workspace())
 		}
 	}
-	files, err := t.Sandboxes.OpenFiles(ctx, t.caller, in.Sandbox, inHome)
+	files, err := t.Sandboxes.OpenFiles(ctx, t.caller, in.Sandbox, !inWorkspace)
 	if err != nil {
 		return nil, "", err
 	}

@@ -82,15 +82,18 @@ func (t *tools) notes(run *store.Run) []string {
 	return notes
 }
 
-// describePending gives only the approval's page, which lets nobody decide without signing in.
+// whereToReview gives only the approval's page, which lets nobody decide without signing in.
+func (t *tools) whereToReview(id string) string {
+	if t.PublicURL != "" {
+		return "at " + t.Approvals.Page(id)
+	}
+	return "with `glovebox approvals show " + id + "`"
+}
+
 func (t *tools) describePending(run *store.Run) string {
 	answer := fmt.Sprintf("%s is %s, and has no result yet.", run.ID, run.Status)
 	if run.Status == sandbox.StatusPending {
-		where := "with `glovebox approvals show " + run.Approval + "`"
-		if t.PublicURL != "" {
-			where = "at " + t.Approvals.Page(run.Approval)
-		}
-		answer += " Tell the user that a reviewer must decide on it, " + where + "."
+		answer += " Tell the user that a reviewer must decide on it, " + t.whereToReview(run.Approval) + "."
 	}
 	return answer + " Do not send the code again: call get_run for the result."
 }

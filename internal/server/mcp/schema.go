@@ -37,7 +37,7 @@ func (t *tools) schemas() map[string]schema {
 		"requirements": words("Python packages to install first, as pip names them."),
 		"sandbox":      word("A kept sandbox's ID, from create_sandbox."),
 		"run":          word("A run's ID, from run_code."),
-		"path":         word("The file's path, relative to /workspace or, in a kept sandbox, below ~."),
+		"path":         word("The file's path, relative to " + t.workspace() + " or, in a kept sandbox, below ~."),
 		"files": {Type: "array", Description: files, Items: &schema{Type: "object", Required: []string{"path"}, Properties: map[string]schema{
 			"path": word("Such as data.csv."), "content": word("The file's text."), "content_base64": word("Its bytes, if it is not text."),
 		}}},
@@ -50,7 +50,7 @@ func (t *tools) schemas() map[string]schema {
 		"minutes":    number("For extend: how long from now it must last."),
 
 		"command":     word("Text for bash."),
-		"cwd":         word("The folder to run in. The default is /workspace."),
+		"cwd":         word("The folder to run in. The default is " + t.workspace() + "."),
 		"background":  flag("For a server, or a command that you will give input. Otherwise its input is empty."),
 		"until":       word("Answer as soon as the output has this text."),
 		"wait":        {Type: "number"},
@@ -64,6 +64,8 @@ func (t *tools) schemas() map[string]schema {
 		"content":    word("The whole text."),
 		"old":        word("The text to replace, white space included."),
 		"new":        word("The text to put in its place."),
+
+		"summary": word("What you changed and why, for the reviewer."),
 
 		"port":    number("The port inside the sandbox."),
 		"method":  word("The default is GET. WEBSOCKET sends `body` as a message, and gets the replies."),

@@ -349,7 +349,7 @@ func TestListsArePagedAndARunTokenSeesOnlyItsOwn(t *testing.T) {
 			t.Errorf("saw %v, want %v", seen, mine)
 		}
 
-		g.must(s.Write(t.Context(), func(tx *store.Tx) error { return g.Withdraw(t.Context(), tx, "flow_1", asker) }))
+		g.must(s.Write(t.Context(), func(tx *store.Tx) error { return g.Withdraw(t.Context(), tx, "flow_1", asker, RunEnded) }))
 		g.want(g.decide(reviewer, &Approval{ID: mine[0]}, Decision{Verdict: Approve}), ErrClosed)
 		if page, _, _ := g.List(t.Context(), reviewer, store.ApprovalFilter{Status: store.ApprovalPending}); len(page) != 1 {
 			t.Errorf("%d wait after a withdrawal, want 1", len(page))

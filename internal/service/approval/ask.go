@@ -71,8 +71,24 @@ func (s *Service) Use(ctx context.Context, tx *store.Tx, id string) (*Approval, 
 	return a, audit(ctx, tx, "used", glovebox(), a)
 }
 
-// Withdraw closes the open questions of work that has ended. Its owner is not called.
-func (s *Service) Withdraw(ctx context.Context, tx *store.Tx, ownerID string, by store.Caller) error {
+// Report keeps what came of an approved action with its approval.
+func (s *Service) Report(ctx context.Context, tx *store.Tx, id string, outcome store.ApprovalOutcome) error {
+	a, err := tx.Approval(ctx, id)
+	if err != nil {
+		return err
+	}
+	a.Outcome, outcome.At = &outcome, store.Now()
+	if err := tx.UpdateApproval(ctx, a); err != nil {
+		return err
+	}
+	return audit(ctx, tx, "outcome", glovebox(), a)
+}
+
+// RunEnded is the usual reason to withdraw a question.
+const RunEnded = "the run that asked has ended"
+
+// Withdraw closes the open questions of work that no longer needs an answer. Its owner is not called.
+func (s *Service) Withdraw(ctx context.Context, tx *store.Tx, ownerID string, by store.Caller, why string) error {
 	all, err := tx.ApprovalsOf(ctx, ownerID)
 	if err != nil {
 		return err
@@ -81,7 +97,7 @@ func (s *Service) Withdraw(ctx context.Context, tx *store.Tx, ownerID string, by
 		if a.Status != store.ApprovalPending {
 			continue
 		}
-		a.Status, a.Decision = store.ApprovalWithdrawn, &store.ApprovalDecision{By: by, At: store.Now(), Reason: "the run that asked has ended"}
+		a.Status, a.Decision = store.ApprovalWithdrawn, &store.ApprovalDecision{By: by, At: store.Now(), Reason: why}
 		if err := record(ctx, tx, a); err != nil {
 			return err
 		}
@@ -160,6 +176,9 @@ func audit(ctx context.Context, tx *store.Tx, verb string, actor store.Caller, a
 		if d.Reason != "" {
 			detail["reason"] = "sha256:" + store.Digest([]byte(d.Reason))
 		}
+	}
+	if a.Outcome != nil {
+		detail["outcome"] = a.Outcome.Status
 	}
 	return tx.Audit(ctx, store.Event{Kind: "approval." + verb, Actor: actor.String(), Subject: a.ID, Detail: detail})
 }

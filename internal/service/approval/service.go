@@ -103,6 +103,8 @@ const (
 	KindCode = "code"
 	// KindStep is the resolved fields of a workflow's node.
 	KindStep = "step"
+	// KindChanges is an array of paths in a project, bound to what a sandbox changed there.
+	KindChanges = "changes"
 	// KindInterrupted asks whether to repeat an effect that a crash cut off.
 	KindInterrupted = "interrupted"
 )

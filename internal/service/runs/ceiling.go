@@ -20,6 +20,8 @@ type Override struct {
 	issuer   *Service
 	policy   *sandbox.Policy
 	approval string
+	project  *sandbox.Project
+	disk     *sandbox.Disk
 }
 
 // Override returns what makes policy the ceiling of a request, in place of its profile's.
@@ -31,6 +33,12 @@ func (o Operator) Override(policy sandbox.Policy) Override {
 // Such a run is not held again, and stands only on the image and packages that the approval names.
 func (o Operator) Approved(base Override, approvalID string) Override {
 	base.issuer, base.approval = o.service, approvalID
+	return base
+}
+
+// OnProject returns base, for a request whose workspace is a folder of the host.
+func (o Operator) OnProject(base Override, project *sandbox.Project, disk *sandbox.Disk) Override {
+	base.issuer, base.project, base.disk = o.service, project, disk
 	return base
 }
 

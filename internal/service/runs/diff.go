@@ -55,7 +55,7 @@ func given(run *store.Run) facts {
 	if in.Terminal != nil {
 		f["terminal"] = fmt.Sprintf("%d rows, %d columns", in.Terminal.Rows, in.Terminal.Columns)
 	}
-	f["cwd"] = in.Dir
+	f["cwd"], f["dir"] = in.Dir, in.Project
 	f.addFiles("input ", run.Inputs())
 	for name, value := range in.Env {
 		f["env "+name] = strconv.Quote(value)
@@ -95,6 +95,9 @@ func outcome(run *store.Run) facts {
 	}
 	for _, c := range run.Network {
 		f[fmt.Sprintf("network %s:%d", c.Host, c.Port)] += map[bool]string{true: "allowed", false: "denied"}[c.Allowed]
+	}
+	for _, change := range run.Changes {
+		f["change "+change.Path] = change.Kind
 	}
 	for _, limit := range run.LimitsReached {
 		f["limit "+limit] = "reached"

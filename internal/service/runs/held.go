@@ -237,14 +237,14 @@ func (h *heldRuns) runFunc(ctx context.Context, approvalID, ownerID string) (Run
 
 // saveEnded saves a run that has ended, and closes what was open about its approval.
 func (h *heldRuns) saveEnded(ctx context.Context, tx *store.Tx, run *store.Run, by Caller) error {
-	if err := tx.SaveRun(ctx, run, by.String()); err != nil || run.Approval == "" || h.approvals == nil {
+	if err := tx.SaveRun(ctx, run, by.String()); err != nil || run.Approval == "" || run.Request.Project != "" || h.approvals == nil {
 		return err
 	}
 	switch run.Status {
 	case sandbox.StatusOK:
 		return nil
 	case sandbox.StatusCanceled:
-		return h.approvals.Withdraw(ctx, tx, run.ID, by)
+		return h.approvals.Withdraw(ctx, tx, run.ID, by, approval.RunEnded)
 	}
 	return h.approvals.NotifyFailure(ctx, tx, heldOwner(run), run.Caller, "the approved run ended with the status "+string(run.Status))
 }

@@ -26,6 +26,7 @@ type Plan struct {
 	approval    string
 	waitForRoom bool
 	onStart     func(id string)
+	onEnd       func(context.Context, *store.Run)
 }
 
 // ID returns the ID that the run will have in the record.
@@ -69,6 +70,9 @@ func (s *Service) Plan(ctx context.Context, caller Caller, asked Request) (*Plan
 		inputs.SetCommand(req.Argv)
 		inputs.Dir, inputs.Terminal = req.Dir, req.Terminal
 	}
+	if req.Project != nil {
+		inputs.Project = req.Project.Folders[0]
+	}
 	run := &store.Run{Caller: caller, Profile: profile.Name, Parent: asked.Parent, CreatedAt: store.Now(), Request: inputs}
 	run.Result = sandbox.Result{
 		ExitCode: exitNeverRan, // a caller that reads only this must not take an open run for a success
@@ -88,6 +92,6 @@ func (s *Service) Plan(ctx context.Context, caller Caller, asked Request) (*Plan
 	}
 	return &Plan{
 		service: s, request: req, run: run, needsApproval: profile.RequireApproval && asked.Override.approval == "",
-		approval: asked.Override.approval, waitForRoom: asked.WaitForRoom, onStart: asked.OnStart,
+		approval: asked.Override.approval, waitForRoom: asked.WaitForRoom, onStart: asked.OnStart, onEnd: asked.OnEnd,
 	}, nil
 }

@@ -32,6 +32,12 @@ func (s *Service) hold(ctx context.Context, p *Plan) (*store.Run, error) {
 	if s.store == nil || s.held.approvals == nil {
 		return nil, &sandbox.RefusedError{Cause: "profile " + p.run.Profile + " needs approval, which needs the record", Fix: "leave out --no-record"}
 	}
+	if p.request.Project != nil || p.request.Publish != nil {
+		return nil, &sandbox.RefusedError{
+			Cause: "profile " + p.run.Profile + " holds each run for approval, and a run that waits can have no folder and no published port",
+			Fix:   "use a profile without require_approval; changes to a folder wait for approval in any case",
+		}
+	}
 	if p.request.NoCache {
 		return nil, &sandbox.RequestError{Field: "no_cache", Reason: "an approval is bound to the sealed packages, so they must be kept"}
 	}

@@ -18,6 +18,9 @@ import (
 // of secrets that the run's profile does not have.
 func (o Operator) Replay(ctx context.Context, run *store.Run, lookup func(name string) string) (Request, error) {
 	s := o.service
+	if run.Request.Project != "" {
+		return Request{}, fmt.Errorf("it ran on the folder %s, whose files are not in the record; run it again with --dir", run.Request.Project)
+	}
 	was, err := s.reload(ctx, run, lookup)
 	if err != nil {
 		return Request{}, err

@@ -2,12 +2,14 @@ package runs
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"io"
 	"slices"
 
 	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/spool"
+	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -29,6 +31,8 @@ type Request struct {
 	Stdout, Stderr       io.Writer
 	OnDisplay            func(sandbox.Display)
 	OnPhase              func(sandbox.Phase)
+	Publish              []sandbox.Publication
+	Attended             func() bool
 
 	// StdinText is a standard input that is known ahead, in place of Stdin. Unlike
 	// that, it can wait with a queued run and be shown to a reviewer.
@@ -60,6 +64,8 @@ type Request struct {
 	WaitForRoom bool
 	// OnStart gets the run's ID once the run is in the record, before any output.
 	OnStart func(id string)
+	// OnEnd may add to a run that has ended, before that is in the record.
+	OnEnd func(context.Context, *store.Run)
 }
 
 // Under returns what a sandbox is given for this request, with the ceiling tightened as it
@@ -73,6 +79,7 @@ func (r Request) Under(ceiling sandbox.Policy) (sandbox.Request, error) {
 		Code: r.Code, Language: r.Language, Name: r.Name, Params: r.Params, Files: r.Files, Env: r.Env, Stdin: r.Stdin,
 		Argv: r.Argv, Dir: r.Dir, Terminal: r.Terminal, Resize: r.Resize, Requirements: r.Requirements, NoCache: r.NoCache, Policy: policy,
 		Stdout: r.Stdout, Stderr: r.Stderr, OnDisplay: r.OnDisplay, OnPhase: r.OnPhase,
+		Publish: r.Publish, Attended: r.Attended, Project: r.Override.project, Disk: r.Override.disk,
 	}
 	return req, cmp.Or(giveStdin(&req, r.StdinText), req.Validate())
 }

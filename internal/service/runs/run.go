@@ -71,6 +71,7 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 			return nil, err
 		}
 		p.run.Result = *result
+		p.ended(ctx)
 		return p.run, nil
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -121,6 +122,7 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 		p.run.Index = s.index
 	}
 	conclude(p.run, result, failure, phases.executed, context.Cause(ctx))
+	p.ended(ctx)
 	if err := s.finish(context.WithoutCancel(ctx), p.run); err != nil {
 		return nil, err
 	}
@@ -130,6 +132,12 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 		return nil, failure
 	}
 	return p.run, nil
+}
+
+func (p *Plan) ended(ctx context.Context) {
+	if p.onEnd != nil {
+		p.onEnd(context.WithoutCancel(ctx), p.run)
+	}
 }
 
 // conclude puts in a run what came of it.

@@ -26,7 +26,8 @@ func (s *script) confine(plan *Plan, descriptors []uintptr) {
 	// Without this, mounts that the host makes later would appear in the sandbox.
 	s.mount("make mounts private", "", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	// Sources are opened first: below a private home, only the caller's own user can reach them.
-	trees := slices.Concat(s.openDevices(), s.openBinds(plan.Binds), s.openDisk(plan.Disk))
+	opened := s.openSources(plan)
+	trees := slices.Concat(s.openDevices(), s.openBinds(plan.Binds), folderTrees(plan.Disk, opened))
 	lent := s.openBinds(plan.Lent)
 	s.becomeUser()
 	s.buildRoot(plan, trees)
@@ -35,24 +36,30 @@ func (s *script) confine(plan *Plan, descriptors []uintptr) {
 	s.guardProc()
 	s.enterRoot()
 	s.lend(lent)
+	s.mountOverlays(plan, opened)
 	s.remountReadOnly("/", 0)
 	s.call("set the host name", unix.SYS_SETHOSTNAME, plan.Hostname, len(plan.Hostname))
 	s.raiseLoopback()
 	s.limitResources()
 	s.dropCapabilities()
 	s.call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-	s.restrictFiles(slices.Concat(plan.Scratch, slices.Collect(maps.Keys(plan.Disk))))
+	s.restrictFiles(slices.Concat(plan.Scratch, slices.Collect(maps.Keys(plan.Disk)), slices.Collect(maps.Keys(plan.Overlays))))
 	s.call("close descriptors", unix.SYS_CLOSE_RANGE, 3, uint32(math.MaxUint32))
-	s.call("load the system call filter", unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, &unix.SockFprog{
-		Len: uint16(len(plan.Filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(plan.Filter))),
-	})
+	if plan.RenameFilter != nil {
+		s.announceRenames(plan.RenameFilter)
+	}
+	s.call("load the system call filter", unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, program(plan.Filter))
 
 	// Until one of these succeeds the child holds a copy of the supervisor's memory, and is alone in its namespaces.
 	argv, env := s.list(plan.Argv), s.list(plan.Env)
-	for _, program := range plan.Programs {
-		s.call("start "+program, unix.SYS_EXECVE, program, argv, env).unless(unix.ENOENT, unix.EACCES)
+	for _, path := range plan.Programs {
+		s.call("start "+path, unix.SYS_EXECVE, path, argv, env).unless(unix.ENOENT, unix.EACCES)
 	}
 	s.call(NoProgram, unix.SYS_EXECVE, "", argv, env)
+}
+
+func program(filter []byte) *unix.SockFprog {
+	return &unix.SockFprog{Len: uint16(len(filter) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(unsafe.SliceData(filter)))}
 }
 
 // leaveSupervisor gives up what a fork hands down and an exec would keep.

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/glovebox/glovebox/internal/engine/overlay"
 )
 
 // IDMapError says that root could not show a folder's files to the sandbox as its own.
@@ -18,29 +20,43 @@ func (e *IDMapError) Error() string { return e.Cause }
 
 const diskAttributes = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 
-// diskMounts are the folders of a disk that the supervisor has opened, in the
-// order of their paths inside. Root's sandbox has a new host id each time, so it
-// needs idmapped mounts, and only the supervisor may make those.
-type diskMounts []*os.File
+// diskSources lists the folders of the host that the sandbox writes to.
+func (plan *Plan) diskSources() []string {
+	return slices.Concat(slices.Sorted(maps.Values(plan.Disk)), slices.Sorted(maps.Values(plan.Overlays)), slices.Sorted(maps.Values(plan.Kept)))
+}
 
-func openDiskMounts(plan *Plan) (mounts diskMounts, _ error) {
+// hostMounts are what the supervisor has opened for the child. Root's sandbox has a new
+// host id each time, so it needs idmapped mounts, and only the supervisor may make those.
+type hostMounts struct {
+	// disk follows the order of diskSources, and lower that of the overlays' paths.
+	disk, lower []*os.File
+}
+
+func openHostMounts(plan *Plan) (mounts hostMounts, _ error) {
 	if os.Geteuid() != 0 {
-		return nil, nil
+		return mounts, nil
 	}
-	for _, path := range slices.Sorted(maps.Keys(plan.Disk)) {
-		fd, err := unix.OpenTree(unix.AT_FDCWD, plan.Disk[path], unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	for _, source := range slices.Concat(plan.diskSources(), slices.Sorted(maps.Keys(plan.Overlays))) {
+		fd, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 		if err != nil {
 			mounts.close()
-			return nil, &IDMapError{fmt.Sprintf("open %s: %v", plan.Disk[path], err)}
+			return hostMounts{}, &IDMapError{fmt.Sprintf("open %s: %v", source, err)}
 		}
-		mounts = append(mounts, os.NewFile(uintptr(fd), plan.Disk[path]))
+		if mount := os.NewFile(uintptr(fd), source); plan.Overlays[source] == "" {
+			mounts.disk = append(mounts.disk, mount)
+		} else {
+			mounts.lower = append(mounts.lower, mount)
+		}
 	}
 	return mounts, nil
 }
 
-// mapTo makes what belongs to ID on disk belong to the user of that child, whose ids must have been mapped.
-func (mounts diskMounts) mapTo(pid int) error {
-	for _, mount := range mounts {
+func (mounts hostMounts) all() []*os.File { return slices.Concat(mounts.disk, mounts.lower) }
+
+// mapTo gives the user of that child, whose ids must have been mapped, what belongs
+// to ID on the disk, and what belongs to the owner of each overlaid folder.
+func (mounts hostMounts) mapTo(pid, hostID int) error {
+	for _, mount := range mounts.disk {
 		namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", pid))
 		if err != nil {
 			return err
@@ -52,26 +68,42 @@ func (mounts diskMounts) mapTo(pid int) error {
 			return &IDMapError{fmt.Sprintf("map %s: %v", mount.Name(), err)}
 		}
 	}
+	for _, mount := range mounts.lower {
+		if err := overlay.MapOwner(mount, hostID); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-func (mounts diskMounts) close() {
-	for _, mount := range mounts {
+func (mounts hostMounts) close() {
+	for _, mount := range mounts.all() {
 		mount.Close()
 	}
 }
 
-// openDisk takes root's mounts from the descriptors after mappedFD. A plain user's files are the sandbox's as they are.
-func (s *script) openDisk(folders map[string]string) (trees []tree) {
-	for i, path := range slices.Sorted(maps.Keys(folders)) {
-		var fd *step
-		if os.Geteuid() == 0 {
-			fd = s.call("take "+path, unix.SYS_DUP, mappedFD+1+i)
-		} else {
-			fd = s.call("open "+folders[path], unix.SYS_OPEN_TREE, unix.AT_FDCWD, folders[path], unix.OPEN_TREE_CLONE)
-			s.call("restrict "+path, unix.SYS_MOUNT_SETATTR, fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: diskAttributes}, unix.MOUNT_ATTR_SIZE_VER0)
+// openSources returns a mount for each of the disk's sources and each overlaid folder. Root's
+// are the descriptors after mappedFD. A plain user's files are the sandbox's as they are.
+func (s *script) openSources(plan *Plan) map[string]*step {
+	opened := map[string]*step{}
+	for i, source := range slices.Concat(plan.diskSources(), slices.Sorted(maps.Keys(plan.Overlays))) {
+		switch {
+		case os.Geteuid() == 0:
+			opened[source] = s.call("take "+source, unix.SYS_DUP, mappedFD+1+i)
+		case plan.Overlays[source] != "":
+			opened[source] = s.openTree(source, unix.MOUNT_ATTR_NODEV)
+		default:
+			opened[source] = s.call("open "+source, unix.SYS_OPEN_TREE, unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE)
+			s.call("restrict "+source, unix.SYS_MOUNT_SETATTR, opened[source], "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: diskAttributes}, unix.MOUNT_ATTR_SIZE_VER0)
 		}
-		trees = append(trees, tree{path, fd, true})
+	}
+	return opened
+}
+
+// folderTrees pairs the paths inside with the mounts of their sources, parents first.
+func folderTrees(folders map[string]string, opened map[string]*step) (trees []tree) {
+	for _, path := range slices.Sorted(maps.Keys(folders)) {
+		trees = append(trees, tree{path, opened[folders[path]], true})
 	}
 	return trees
 }

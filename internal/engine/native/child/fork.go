@@ -30,13 +30,13 @@ func Start(plan *Plan, streams [3]*os.File, cgroup int) (*os.Process, error) {
 	defer unix.Close(mapped[0])
 	defer unix.Close(mapped[1])
 
-	disk, err := openDiskMounts(plan)
+	mounts, err := openHostMounts(plan)
 	if err != nil {
 		return nil, err
 	}
-	defer disk.close()
+	defer mounts.close()
 	descriptors := []uintptr{streams[0].Fd(), streams[1].Fd(), streams[2].Fd(), uintptr(mapped[0])}
-	for _, mount := range disk {
+	for _, mount := range mounts.all() {
 		descriptors = append(descriptors, mount.Fd())
 	}
 
@@ -55,8 +55,9 @@ func Start(plan *Plan, streams [3]*os.File, cgroup int) (*os.Process, error) {
 		return nil, errno
 	}
 
-	if err = mapIDs(pid); err == nil {
-		err = disk.mapTo(pid)
+	hostID, err := mapIDs(pid)
+	if err == nil {
+		err = mounts.mapTo(pid, hostID)
 	}
 	if err == nil {
 		_, err = unix.Write(mapped[1], []byte{0})

@@ -22,20 +22,20 @@ const (
 const firstNamespaceInode = 0xF000_0000
 
 // mapIDs says what ID is on the host: a plain user's own ids or, for root, an id of the sandbox's own.
-func mapIDs(pid int) (err error) {
+func mapIDs(pid int) (hostID int, err error) {
 	user, group, setgroups := os.Geteuid(), os.Getegid(), "deny" // the kernel's condition for a plain user
 	if user == 0 {
 		if user, err = uniqueID(pid); err != nil {
-			return err
+			return 0, err
 		}
 		group, setgroups = user, "allow"
 	}
 	for _, file := range [][2]string{{"uid_map", fmt.Sprint(ID, user, 1)}, {"setgroups", setgroups}, {"gid_map", fmt.Sprint(ID, group, 1)}} {
 		if err := os.WriteFile(fmt.Sprintf("/proc/%d/%s", pid, file[0]), []byte(file[1]), 0); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	return user, nil
 }
 
 // uniqueID derives an id from the inode number of the child's user namespace.

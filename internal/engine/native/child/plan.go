@@ -23,10 +23,12 @@ type Plan struct {
 	Scratch        []string
 	ScratchOptions string
 	// Disk maps the other writable folders to their sources on the host.
-	Disk     map[string]string
-	Hostname string
-	// Filter is the seccomp program, as the kernel takes it.
-	Filter []byte
+	Disk map[string]string
+	// Overlays and Kept are those of an engine.Disk.
+	Overlays, Kept map[string]string
+	Hostname       string
+	// Filter is the seccomp program, as the kernel takes it. RenameFilter goes with Overlays.
+	Filter, RenameFilter []byte
 	// Programs are tried in turn, with Argv and Env.
 	Programs, Argv, Env []string
 }

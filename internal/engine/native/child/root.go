@@ -60,35 +60,6 @@ func (s *script) attach(t tree) {
 	s.call("mount "+t.path, unix.SYS_MOVE_MOUNT, t.fd, "", unix.AT_FDCWD, "."+t.path, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
-// Lend begins the name of the step that fails when a folder of the host cannot be shown.
-const Lend = "lend "
-
-// lend shows each folder through an overlay. A read-only mount would still let the code
-// connect to a socket of the host's, or write to a pipe; an overlay has inodes of its own.
-// It comes after the pivot, since a path may lead through a disk, where the code makes links.
-func (s *script) lend(trees []tree) {
-	const lower, empty = "/.lower", "/.empty" // an overlay with nothing to write to needs two layers
-	for _, t := range trees {
-		for i := 1; i < len(t.path); i++ {
-			if t.path[i] == '/' {
-				s.mkdir(t.path[:i]).unless(unix.EEXIST)
-			}
-		}
-		if !t.folder {
-			s.attach(t)
-			continue
-		}
-		s.attach(tree{lower, t.fd, true})
-		s.mkdir(empty)
-		s.mkdir(t.path).unless(unix.EEXIST)
-		s.mount(Lend+t.path, "lent", t.path, "overlay", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "lowerdir="+lower+":"+empty)
-		s.call("detach "+lower, unix.SYS_UMOUNT2, lower, unix.MNT_DETACH)
-		for _, folder := range []string{lower, empty} {
-			s.call("remove "+folder, unix.SYS_UNLINKAT, unix.AT_FDCWD, folder, unix.AT_REMOVEDIR)
-		}
-	}
-}
-
 // buildRoot leaves the new root as the working folder.
 func (s *script) buildRoot(plan *Plan, trees []tree) {
 	s.mount("mount the root", "root", stage, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")

@@ -15,3 +15,5 @@ var allowedHere = []uint32{
 	unix.SYS_EVENTFD, unix.SYS_SIGNALFD, unix.SYS_INOTIFY_INIT, unix.SYS_FORK, unix.SYS_VFORK, unix.SYS_GETPGRP,
 	unix.SYS_ALARM, unix.SYS_PAUSE, unix.SYS_TIME, unix.SYS_ARCH_PRCTL,
 }
+
+var renamesHere = []uint32{unix.SYS_RENAME}

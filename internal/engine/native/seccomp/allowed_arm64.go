@@ -6,4 +6,4 @@ import "golang.org/x/sys/unix"
 
 const architecture = unix.AUDIT_ARCH_AARCH64
 
-var allowedHere []uint32
+var allowedHere, renamesHere []uint32

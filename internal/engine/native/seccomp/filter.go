@@ -43,9 +43,9 @@ func when(test bpf.JumpTest, value uint32, then ...bpf.Instruction) block {
 
 // diskRules keep a sandbox from taking blocks faster than it can write them, and
 // from the ioctls of the host's filesystem, some of which do the same.
-func diskRules() block {
+func diskRules(moreIoctlTypes ...uint32) block {
 	ioctls := block{loadArgument(1), bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: 0xff00}}
-	for _, kind := range diskIoctlTypes {
+	for _, kind := range slices.Concat(diskIoctlTypes, moreIoctlTypes) {
 		ioctls = append(ioctls, when(bpf.JumpEqual, kind<<8, among(1, deniedIoctls, deny, allow)...)...)
 	}
 	return slices.Concat(

@@ -23,6 +23,10 @@ SELECT head FROM approvals WHERE status = 'pending' AND expires_at <= $1 ORDER B
 -- name: drop
 DELETE FROM approvals WHERE owner_id = $1;
 
+-- name: closed_changes
+SELECT DISTINCT owner_id FROM approvals WHERE owner_id > 'chg_' AND owner_id < $1
+AND owner_id NOT IN (SELECT owner_id FROM approvals WHERE status = 'pending');
+
 -- name: add_link
 INSERT INTO approval_links (digest, approval_id, recipient) VALUES ($1, $2, $3);
 

@@ -68,3 +68,10 @@ export function diff(before, after) {
   const block = h("div.code.diff");
   return [block, paged(block, rowsOf(compare(lines(before), lines(after), MAX_CELLS)), row, 300, "lines")];
 }
+
+/** Shows the hunks of a unified diff that the server has made. */
+export function unified(text) {
+  const KINDS = { "+": ".added", "-": ".removed", " ": "" }, block = h("div.code.diff");
+  const draw = (line) => (line[0] in KINDS ? h(`div.line${KINDS[line[0]]}`, h("code", line.slice(1))) : h("div.line.skipped", h("code", line)));
+  return [block, paged(block, text.replace(/\n$/, "").split("\n"), draw, 300, "lines")];
+}

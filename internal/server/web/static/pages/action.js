@@ -5,6 +5,7 @@ import { h, paged } from "../dom.js";
 import { bytes, limitsOf, shortDigest } from "../format.js";
 import { code, command } from "../highlight.js";
 import { facts, fold, table } from "../parts.js";
+import { showChanges } from "./changes.js";
 
 const LEADS = {
   text: "This text is passed on, word for word.",
@@ -13,6 +14,7 @@ const LEADS = {
   list: "The workflow goes on with these items.",
   code: "This code runs in a sandbox, once.",
   command: "This command runs in a sandbox, once. Each line is one argument.",
+  changes: "These changes are written to the project. A file that has been changed there meanwhile is left as it is.",
   tool: "The agent's tool is called with these arguments.",
   step: "The step runs with these values.",
   interrupted: "A step was cut off, and nobody knows whether it took effect. Check before you repeat it.",
@@ -89,7 +91,6 @@ export function showAction(a, laidOut) {
   return [
     a.status === "pending" && h("p.muted", LEADS[a.kind === "code" && a.action?.argv ? "command" : a.kind]),
     totals(a.status === "edited" ? a.decision : a),
-    body(a, laidOut),
-    covered(a),
+    a.kind === "changes" ? showChanges(a) : [body(a, laidOut), covered(a)],
   ];
 }

@@ -7,7 +7,8 @@ const KINDS = {
   text: "Text", request: "Request", requests: "Requests", list: "List", code: "Code", tool: "Tool call", step: "Step", interrupted: "Cut off",
 };
 
-export const origin = ({ owner }) => (owner.kind === "flow" ? [owner.name || "Workflow", owner.step].join(" › ") : `Profile ${owner.name}`);
+export const origin = ({ owner }) =>
+  (owner.kind === "flow" ? [owner.name || "Workflow", owner.step].join(" › ") : `${owner.kind === "changes" ? "Project" : "Profile"} ${owner.name}`);
 
 function row(a) {
   const open = a.status === "pending";

@@ -5,6 +5,7 @@ import { fill, h, hasHidden } from "../dom.js";
 import { date, shortDigest, when } from "../format.js";
 import { attempt, button, card, command, empty, facts, field, fold, heading, labelOf, link, notice, submit, toneOf } from "../parts.js";
 import { finalAction, showAction } from "./action.js";
+import { chooser } from "./changes.js";
 import { editor } from "./editor.js";
 import { origin } from "./inbox.js";
 
@@ -57,13 +58,14 @@ function anyHidden(value) {
 function reviewView({ approval: a, sections, may_decide: mayDecide }, me, decide) {
   const open = a.status === "pending", granted = a.status === "approved" || a.status === "edited";
   const action = card(open ? "What will happen" : granted ? "What was approved" : "What was asked",
-    anyHidden(finalAction(a)) && notice("wait", "This contains characters that are invisible or change the direction of text. Each is shown by its code."),
+    anyHidden(a.kind === "changes" ? a.bound : finalAction(a)) && notice("wait", "This contains characters that are invisible or change the direction of text. Each is shown by its code."),
     showAction(a, sections),
-    a.status === "edited" && [h("h3", "Changes from what was asked"), diff(outline(a.action), outline(a.edit))]);
+    a.status === "edited" && a.kind !== "changes" && [h("h3", "Changes from what was asked"), diff(outline(a.action), outline(a.edit))]);
   const editing = h("div", { hidden: true });
   return [
     heading(a.summary, { back: me && ["approvals", "Approvals"], status: a.status }),
     !open && outcome(a),
+    a.outcome && notice(a.outcome.status === "failed" ? "bad" : a.outcome.details ? "wait" : "good", h("strong", a.outcome.summary), a.outcome.details?.map((line) => h("p.text", line))),
     h("div.columns",
       h("div.stack", action, editing, why(a.context)),
       h("div.stack.side", card("Request", details(a, me)), open && (mayDecide ? choices(a, decide, action, editing) : cannotDecide(a, me)))),
@@ -84,11 +86,12 @@ function why(context) {
 }
 
 function details(a, me) {
-  const work = a.owner.kind === "flow" ? url`flow-runs/${a.owner.id}` : url`runs/${a.owner.id}`;
+  const run = a.owner.kind === "changes" ? a.owner.step : a.owner.id;
+  const work = a.owner.kind === "flow" ? url`flow-runs/${run}` : run?.startsWith("run_") && url`runs/${run}`;
   return facts({
     "Asked by": [a.asked_by.name, h("span.muted", ` (${a.asked_by.entrance})`)],
     Asked: when(a.created_at),
-    From: me ? link(work, origin(a)) : origin(a),
+    From: me && work ? link(work, origin(a)) : origin(a),
     Expires: a.status === "pending" && [when(a.expires_at), h("small.muted", date(a.expires_at))],
     Digest: h("code", { title: a.digest }, shortDigest(a.digest)),
   });
@@ -109,7 +112,7 @@ function choices(a, decide, action, editing) {
     editing.hidden = true;
     fill(controls,
       button(a.count > 1 ? `Approve all ${a.count}` : "Approve", attempt(problem, () => decide({ verdict: "approve" })), "primary"),
-      h("div.pair", (exactNumbers || typeof a.action === "string") && button("Edit", edit), button("Refuse", refuse, "danger")));
+      h("div.pair", (exactNumbers || typeof a.action === "string") && button(a.kind === "changes" ? "Choose" : "Edit", edit), button("Refuse", refuse, "danger")));
   }
   function back() {
     offer();
@@ -132,7 +135,7 @@ function choices(a, decide, action, editing) {
 
 /** The edit that is sent is the one whose difference is on the screen. */
 function editForm(a, decide, cancel) {
-  const { view, read } = editor(a.action);
+  const { view, read } = a.kind === "changes" ? chooser(a) : editor(a.action);
   const problem = h("div"), changes = h("div"), send = submit("Approve with these changes");
   const reason = h("input", { maxlength: 1000 });
   let edited, timer;

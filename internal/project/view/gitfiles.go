@@ -1,0 +1,96 @@
+package view
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/project/changeset"
+	"github.com/glovebox/glovebox/internal/project/git"
+	"github.com/glovebox/glovebox/internal/spec"
+)
+
+// What may leave a git folder is listed, and all else is left out: hooks and configuration, but also
+// alternates, grafts, attributes, and the to-do list of a rebase, which can name commands.
+var (
+	// ownFiles belong to one working tree.
+	ownFiles = []string{"HEAD", "ORIG_HEAD", "MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "index", "logs/HEAD"}
+	// sharedFiles and sharedFolders belong to all the working trees of a repository.
+	sharedFiles   = []string{"packed-refs", "shallow"}
+	sharedFolders = []string{"refs", "logs", "reftable"}
+	// passing are files that git writes in passing, and can do without. They count as no change.
+	passing = []string{"COMMIT_EDITMSG", "FETCH_HEAD", "AUTO_MERGE", "gc.log", "gc.pid", "description", "info/refs", "objects/info/packs", "objects/info/commit-graph"}
+)
+
+// isObject says whether a path is that of a loose object, a pack or a large file of git's, whose name is its digest.
+func isObject(at string) bool {
+	_, inGit, found := strings.Cut("/"+at, "/.git/")
+	before, rest, isStored := strings.Cut("/"+inGit, "/objects/")
+	digest := strings.TrimPrefix(strings.TrimSuffix(path.Base(rest), path.Ext(rest)), "pack-")
+	return found && isStored && !strings.Contains(before, "/refs/") && !strings.HasPrefix(rest, "info/") && len(digest) >= 38 && strings.Trim(digest, "0123456789abcdef") == ""
+}
+
+// sortGit classifies an entry if it is in a git folder, and says whether it counts as a change at all.
+func (c *classifier) sortGit(e *changeset.Entry) (inGit, counts bool) {
+	at := string(e.Path)
+	above, rest, inGit := strings.Cut("/"+at+"/", "/.git/")
+	if !inGit || c.obeyedAbove(strings.TrimPrefix(above, "/")) != "" {
+		return false, true
+	}
+	repository, rest := c.submodule(strings.TrimPrefix(above+"/.git", "/"), strings.TrimSuffix(rest, "/"))
+	top, _, _ := strings.Cut(rest, "/")
+	plain := func(s state) bool { return s.Type != changeset.Link }
+	e.Item = name(repository)
+	switch own, mine := c.worktreeFile(repository, rest); {
+	case slices.Contains(passing, own) || strings.HasSuffix(rest, ".sample") || strings.HasSuffix(rest, ".lock"):
+		return true, false
+	case top == "objects" && e.Before.Type != changeset.Absent && rest != "objects/info/alternates":
+		return true, false // what is there stays as it is
+	case e.After.Type == changeset.Folder && e.Before.Type == changeset.Absent:
+		// Git needs some folders even when they are empty. No other is made unless a file needs it.
+		e.Git, e.Implied = changeset.GitObject, e.Implied || rest != "refs" && rest != "objects" && top != "refs"
+	case isFolder(*e) && (e.After.Type == changeset.Absent || e.Before.Type == changeset.Folder):
+		e.Git, e.Implied = changeset.GitState, true
+		return true, e.After.Type == changeset.Absent
+	case rest == "":
+		e.LeftOut = changeset.ObeyedByGit
+	case isObject(at) && plain(e.After) && (top == "objects" || top == "lfs"):
+		e.Git = changeset.GitObject
+	case plain(e.After) && plain(e.Before) && (mine && slices.Contains(ownFiles, own) || isShared(rest)):
+		e.Git = changeset.GitState
+	default:
+		e.Item, e.LeftOut = name(repository+"/"+top), changeset.ObeyedByGit
+	}
+	return true, true
+}
+
+func isShared(rest string) bool {
+	top, _, _ := strings.Cut(rest, "/")
+	// A replace ref makes git show one commit in place of another.
+	return slices.Contains(sharedFiles, rest) || slices.Contains(sharedFolders, top) && rest != "logs/HEAD" && !spec.Within(rest, "refs/replace")
+}
+
+// submodule steps from a git folder into that of a submodule, if a path lies in one that the project already has.
+func (c *classifier) submodule(repository, rest string) (string, string) {
+	if !strings.HasPrefix(rest, "modules/") {
+		return repository, rest
+	}
+	for end := len("modules/"); end < len(rest); end++ {
+		if rest[end] == '/' && c.existed(name(repository+"/"+rest[:end]+"/HEAD")) {
+			return c.submodule(repository+"/"+rest[:end], rest[end+1:])
+		}
+	}
+	return repository, rest
+}
+
+// worktreeFile returns a path as the working tree that it belongs to knows it, and whether that tree is in the project.
+func (c *classifier) worktreeFile(repository, rest string) (own string, mine bool) {
+	linked, found := strings.CutPrefix(rest, "worktrees/")
+	if !found {
+		return rest, repository != ".git" || c.repo.Own == c.repo.Common
+	}
+	id, own, _ := strings.Cut(linked, "/")
+	root, below := c.project.Locate(name(repository + "/worktrees/" + id))
+	tree := git.Pointer(root.Name()+"/"+below, "gitdir")
+	return own, tree != "" && spec.Within(tree, string(c.view.Folders[0]))
+}

@@ -1,0 +1,202 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/project/changeset"
+	"github.com/glovebox/glovebox/internal/project/git"
+	"github.com/glovebox/glovebox/internal/spec"
+)
+
+// obeyed lists, in lower case, the files and folders that a shell, an editor, an agent or a version control
+// system acts on without being asked to. They count at any depth, since each folder may be opened by itself.
+var obeyed = []string{
+	".git", ".hg", ".jj", ".svn", ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml",
+	".envrc", ".direnv", "mise.toml", ".mise.toml",
+	".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".exrc", ".nvim.lua", ".dir-locals.el",
+	".claude", ".cursor", ".codex", ".gemini", ".windsurf", ".continue", ".kiro", ".roo", ".opencode", "opencode.json", ".aider.conf.yml", ".mcp.json",
+}
+
+// classifier says under which item each entry is shown, and why it is left out.
+type classifier struct {
+	*scanner
+	// alsoObeyed has the paths that the project's own links and settings make as powerful as those above.
+	alsoObeyed map[string]bool
+	// ignores go by the user's files, and by the sandbox's. It takes only one to leave a file out.
+	ignores [2]*git.Ignores
+	tracked [2]*git.Index
+	// below turns a path of the project into one of its repository.
+	below string
+}
+
+func (s *scanner) classify(ctx context.Context) (entries []changeset.Entry, _ error) {
+	c := newClassifier(s)
+	hasChildren := map[name]bool{}
+	for _, e := range s.entries {
+		hasChildren[name(path.Dir(string(e.Path)))] = true
+	}
+	for _, e := range s.entries {
+		comesOrGoes := e.Before.Type == changeset.Absent || e.After.Type == changeset.Absent
+		e.Item, e.Implied = e.Path, comesOrGoes && isFolder(e) && hasChildren[e.Path]
+		if inGit, counts := c.sortGit(&e); !counts {
+			continue
+		} else if !inGit {
+			c.sortFile(&e)
+		}
+		if s.masked[e.Path] {
+			e.Item, e.LeftOut = e.Path, changeset.Secret
+		}
+		if entries = append(entries, e); ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+	}
+	return c.settleGit(entries), nil
+}
+
+func isFolder(e changeset.Entry) bool {
+	return e.After.Type == changeset.Folder || e.After.Type == changeset.Absent && e.Before.Type == changeset.Folder
+}
+
+func newClassifier(s *scanner) *classifier {
+	project := string(s.view.Folders[0])
+	c := &classifier{scanner: s, alsoObeyed: findAlsoObeyed(project, s.repo)}
+	top := cmp.Or(s.repo.Top, project)
+	c.below = belowTop(git.Repository{Top: top}, project)
+
+	_, everywhere := git.UserFiles()
+	everywhere += "\n" + string(git.Read(s.repo.Common, "info/exclude"))
+	users := func(file string) []byte { return git.Read(top, file) }
+	c.ignores[0], c.ignores[1] = git.NewIgnores([]byte(everywhere), users), git.NewIgnores([]byte(everywhere), func(file string) []byte {
+		inside, isInside := strings.CutPrefix(file, c.below)
+		if after := s.upper[name(inside)]; isInside && after.Type == changeset.File && after.Size <= git.MaxText {
+			content, _ := s.set.Content(after.state)
+			return content
+		}
+		return users(file)
+	})
+	c.tracked[0], _ = s.view.startIndex()
+	if c.tracked[0] == nil && c.below == "" {
+		c.tracked[0], _ = s.realIndex(s.ownIndex())
+	}
+	if after := s.upper[s.ownIndex()]; after.Staged != "" && c.below == "" {
+		content, _ := s.set.Content(after.state)
+		c.tracked[1], _ = git.ParseIndex(content)
+	}
+	return c
+}
+
+// findAlsoObeyed follows the links among the obeyed files at the top of a project and among git's hooks, and git's settings that name a file.
+func findAlsoObeyed(project string, repo git.Repository) map[string]bool {
+	found, settings := map[string]bool{}, git.Settings(git.Read(repo.Common, "config"))
+	leads := slices.Clone(obeyed)
+	if repo.Top != "" {
+		hooks := cmp.Or(settings["core.hookspath"], repo.Common+"/hooks")
+		if !filepath.IsAbs(hooks) {
+			hooks = filepath.Join(repo.Top, hooks)
+		}
+		leads = append(leads, hooks, filepath.Join(repo.Common, settings["include.path"]))
+		each, _ := os.ReadDir(hooks)
+		for _, hook := range each {
+			leads = append(leads, filepath.Join(hooks, hook.Name()))
+		}
+	}
+	for _, lead := range leads {
+		if !filepath.IsAbs(lead) {
+			lead = filepath.Join(project, lead)
+		}
+		resolved, _ := filepath.EvalSymlinks(lead)
+		if inside, isInside := strings.CutPrefix(cmp.Or(resolved, lead), project+"/"); isInside {
+			found[inside] = true
+		}
+	}
+	return found
+}
+
+// obeyedAbove returns the highest part of a path that a program outside would obey, if any.
+func (c *classifier) obeyedAbove(at string) string {
+	end := 0
+	for part := range strings.SplitSeq(at, "/") {
+		lower := strings.ToLower(part)
+		if end += len(part); slices.Contains(obeyed, lower) || strings.HasSuffix(lower, ".code-workspace") || c.alsoObeyed[at[:end]] {
+			return at[:end]
+		}
+		end++
+	}
+	return ""
+}
+
+func (c *classifier) sortFile(e *changeset.Entry) {
+	at := string(e.Path)
+	if top := c.obeyedAbove(at); top != "" {
+		e.Item, e.LeftOut = name(top), changeset.Obeyed
+	} else if c.makesBareRepository(*e) {
+		e.LeftOut = changeset.ObeyedByGit
+	} else if e.After.Type == changeset.Link && c.leadsOut(at, string(e.After.Target)) {
+		e.LeftOut = changeset.LeadsOut
+	} else if at != "." && !c.tracked[0].Tracks(c.below+at) && !c.tracked[1].Tracks(c.below+at) {
+		if top := cmp.Or(c.ignores[0].Ignored(c.below+at, isFolder(*e)), c.ignores[1].Ignored(c.below+at, isFolder(*e))); len(top) > len(c.below) {
+			e.Item, e.LeftOut = name(top[len(c.below):]), changeset.Ignored
+		}
+	}
+}
+
+// makesBareRepository covers a git folder under another name. Git takes any folder with a HEAD for one,
+// given two more entries, and then obeys its configuration, as soon as a shell's prompt runs git in there.
+func (c *classifier) makesBareRepository(e changeset.Entry) bool {
+	dir, base := path.Split(string(e.Path))
+	if e.After.Type == changeset.Absent || e.After.Type == changeset.Folder {
+		return false
+	}
+	for above := range changeset.Above(e.Path) {
+		if path.Base(string(above)) == "hooks" && c.existed(name(path.Join(path.Dir(string(above)), "HEAD"))) {
+			return true
+		}
+	}
+	return base == "HEAD" || (base == "config" || base == "commondir") && c.existed(name(dir+"HEAD"))
+}
+
+func (c *classifier) existed(at name) bool {
+	root, below := c.project.Locate(at)
+	return root.Has(below)
+}
+
+func (c *classifier) leadsOut(at, target string) bool {
+	if inside, isInside := strings.CutPrefix(target+"/", string(c.view.Folders[0])+"/"); isInside {
+		return slices.Contains(strings.Split(inside, "/"), "..")
+	}
+	// A virtual environment is no use without its link to the interpreter.
+	isPython := func(file string) bool {
+		return path.Base(path.Dir(file)) == "bin" && strings.HasPrefix(path.Base(file), "python")
+	}
+	return !spec.LinkStaysInside(at, target) && (!isPython(at) || !isPython(target))
+}
+
+// settleGit treats the entries of each git folder as a whole.
+func (c *classifier) settleGit(entries []changeset.Entry) []changeset.Entry {
+	counts, unknown := map[name]bool{}, map[name]bool{}
+	for i, e := range entries {
+		if e.Git != "" && !isFolder(e) {
+			counts[e.Item] = true
+		}
+		if e.Git == "" || !changeset.IsIndex(e.Path) || e.After.Type != changeset.File {
+			continue
+		}
+		unknown[e.Item] = unknown[e.Item] || e.After.Staged == ""
+		if at := slices.IndexFunc(c.restaged[e.Path], func(staged string) bool { return c.obeyedAbove(staged) != "" }); at >= 0 {
+			entries[i].Note = fmt.Sprintf("%.200q is staged or committed: a checkout would write it, and %s", c.restaged[e.Path][at], changeset.Obeyed)
+		}
+	}
+	for i, e := range entries {
+		if e.Git != "" && unknown[e.Item] {
+			entries[i].LeftOut = changeset.UnknownIndex
+		}
+	}
+	return slices.DeleteFunc(entries, func(e changeset.Entry) bool { return e.Git != "" && !e.Implied && !counts[e.Item] })
+}

@@ -1,0 +1,178 @@
+package view
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/glovebox/glovebox/internal/project/changeset"
+	"github.com/glovebox/glovebox/internal/project/folder"
+	"github.com/glovebox/glovebox/internal/project/git"
+	"github.com/glovebox/glovebox/internal/rootfs/volume"
+	"github.com/glovebox/glovebox/internal/spec"
+)
+
+// mask fills the layer between a folder and the sandbox's changes. What it hides is therefore no change.
+type mask struct {
+	view   *View
+	root   *folder.Folder
+	layers string
+	// prefix turns a name in the folder into a path of the project.
+	prefix string
+	// made has the folders of the layer, each with the status of the real one, whose place it takes in the view.
+	made map[string]folder.Info
+}
+
+// place returns where a name goes in the layer, and makes the folders above that.
+func (m *mask) place(name string) (string, error) {
+	for above := path.Dir(name); ; above = path.Dir(above) {
+		if _, made := m.made[above]; made {
+			break
+		}
+		info, err := m.root.Lstat(above)
+		if err != nil || !info.Mode.IsDir() {
+			return "", fmt.Errorf("the project has no folder %q", above)
+		}
+		m.made[above] = info
+	}
+	at := filepath.Join(m.layers, spec.MaskLayer, name)
+	return at, os.MkdirAll(filepath.Dir(at), 0o700)
+}
+
+func (m *mask) hide(name string) error {
+	m.view.Masked = append(m.view.Masked, changeset.Name(m.prefix+name))
+	at, err := m.place(name)
+	if err != nil {
+		return err
+	}
+	return volume.Hide(at)
+}
+
+func (m *mask) replace(name string, content []byte) error {
+	info, missing := m.root.Lstat(name)
+	at, err := m.place(name)
+	if err := cmp.Or(missing, err); err != nil {
+		return err
+	}
+	return cmp.Or(os.WriteFile(at, content, 0o600), imitate(at, info))
+}
+
+func imitate(at string, info folder.Info) error {
+	return cmp.Or(volume.GiveToSandbox(at), os.Chmod(at, info.Mode.Perm()), os.Chtimes(at, info.ModTime, info.ModTime))
+}
+
+// finish also makes the upper layer, whose top stands for the folder itself.
+func (m *mask) finish() error {
+	_, err := m.place("any")
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(m.made))) {
+		err = cmp.Or(err, imitate(filepath.Join(m.layers, spec.MaskLayer, name), m.made[name]))
+	}
+	upper := filepath.Join(m.layers, spec.UpperLayer)
+	return cmp.Or(err, os.Mkdir(upper, 0o700), imitate(upper, m.made["."]))
+}
+
+func revealed(patterns []string) *git.Ignores {
+	return git.NewIgnores([]byte(strings.Join(patterns, "\n")), func(string) []byte { return nil })
+}
+
+func (m *mask) hideSecrets(listed listing, repo git.Repository, reveal []string) error {
+	var found []string
+	for dir, f := range listed {
+		for _, name := range f.Secrets {
+			if !strings.Contains("/"+dir+"/", "/.git/") { // a branch may have any name
+				found = append(found, path.Join(dir, name))
+			}
+		}
+	}
+	if slices.Sort(found); len(found) == 0 {
+		return nil
+	}
+	index, _ := m.view.startIndex()
+	shown, below := revealed(reveal), belowTop(repo, m.root.Name())
+	for _, name := range found {
+		if shown.Ignored(name, false) != "" || secrecy(path.Base(path.Dir(name)), path.Base(name)) == secretUnlessTracked && index.Tracks(below+name) {
+			continue
+		} else if err := m.hide(name); err != nil {
+			return err
+		}
+		m.view.Hidden = append(m.view.Hidden, name)
+		if index.Tracks(below + name) {
+			index.AssumeUnchanged(below + name)
+			m.view.maskedIndex = index
+		}
+	}
+	return nil
+}
+
+// belowTop is what turns a path of the project into one of its repository, which may begin higher up.
+func belowTop(repo git.Repository, project string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(project, repo.Top)+"/", "/")
+}
+
+// hideInGit takes the credentials out of each repository's configuration, and keeps git from missing a hidden file that it tracks.
+func (m *mask) hideInGit(listed listing, repo git.Repository, reveal []string) error {
+	shown := revealed(reveal)
+	for dir, f := range listed {
+		name := path.Join(dir, "config")
+		if !strings.Contains("/"+m.prefix+name, "/.git/") || !f.has("config") || !f.has("HEAD") || shown.Ignored(m.prefix+name, false) != "" {
+			continue
+		}
+		config, _ := m.root.ReadFile(name, git.MaxText)
+		if cleaned := git.WithoutCredentials(config); !bytes.Equal(cleaned, config) {
+			m.view.Masked, m.view.Hidden = append(m.view.Masked, changeset.Name(m.prefix+name)), append(m.view.Hidden, "the credentials in "+m.prefix+name)
+			if err := m.replace(name, cleaned); err != nil {
+				return err
+			}
+		}
+	}
+	name, here := strings.CutPrefix(repo.Own+"/index", m.root.Name()+"/")
+	if !here || m.view.maskedIndex == nil || m.prefix == "" && len(m.view.Folders) > 1 {
+		return nil
+	}
+	return m.replace(name, m.view.maskedIndex.Bytes())
+}
+
+// hideWorktrees is for a bare repository that keeps its worktrees in itself. The others are no part of this project.
+func (m *mask) hideWorktrees(listed listing, project string) error {
+	for dir, f := range listed {
+		if dir != "." && f.has(".git") && !spec.Within(project, filepath.Join(m.root.Name(), dir)) && !isBelowWorktree(listed, dir) {
+			if err := m.hide(dir); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func isBelowWorktree(listed listing, dir string) bool {
+	for above := range changeset.Above(changeset.Name(dir)) {
+		if listed[string(above)].has(".git") {
+			return true
+		}
+	}
+	return false
+}
+
+// makePlaces gives each kept folder an empty one to be mounted on.
+func (m *mask) makePlaces(keep []string) error {
+	for _, name := range keep {
+		if !fs.ValidPath(name) || name == "." || slices.Contains(strings.Split(name, "/"), ".git") {
+			return spec.Invalid("keep", "%.200q must be a folder inside the project, and no part of git's", name)
+		}
+		at, err := m.place(name)
+		if err != nil {
+			return spec.Invalid("keep", "%v", err)
+		} else if err := os.Mkdir(at, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
