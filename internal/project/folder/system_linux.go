@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -63,6 +64,18 @@ func (f *Folder) SyncAll() error {
 	}
 	defer dir.Close()
 	return os.NewSyscallError("syncfs", unix.Syncfs(int(dir.Fd())))
+}
+
+// Peek calls look with a file's content, of which it may keep nothing. For a large file that saves most of the time of reading it.
+func Peek(file *os.File, look func(content string)) {
+	info, err := file.Stat()
+	if err != nil {
+		return
+	}
+	if content, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_POPULATE); err == nil {
+		defer unix.Munmap(content) //nolint:errcheck // it was just mapped
+		look(unsafe.String(&content[0], len(content)))
+	}
 }
 
 // mountBelow returns a mount point that lies below a folder, if there is one.

@@ -21,3 +21,6 @@ func mountBelow(string) string                              { return "" }
 
 // SyncAll refuses.
 func (*Folder) SyncAll() error { return errNotLinux }
+
+// Peek sees nothing.
+func Peek(*os.File, func(string)) {}

@@ -39,12 +39,30 @@ var errIndex = errors.New("git's index is damaged, split or sparse")
 
 // ParseIndex reads versions 2 to 4, of a repository with either hash.
 func ParseIndex(content []byte) (*Index, error) {
+	text := string(content)
 	for _, hashSize := range []int{sha1.Size, sha256.Size} {
-		if index := (&Index{hashSize: hashSize}); index.parse(string(content)) {
-			return index, nil
+		x := &Index{hashSize: hashSize}
+		if x.parse(text, func(e indexEntry) bool { x.entries = append(x.entries, e); return true }) {
+			return x, nil
 		}
 	}
 	return nil, errIndex
+}
+
+// TrackedAmong returns those of some sorted paths that are in an index. It keeps nothing of the index, and so is quick.
+func TrackedAmong(content string, paths []string) map[string]bool {
+	for _, hashSize := range []int{sha1.Size, sha256.Size} {
+		tracked, left := map[string]bool{}, paths
+		if (&Index{hashSize: hashSize}).parse(content, func(e indexEntry) bool {
+			for ; len(left) > 0 && left[0] <= e.path; left = left[1:] {
+				tracked[left[0]] = left[0] == e.path
+			}
+			return len(left) > 0
+		}) {
+			return tracked
+		}
+	}
+	return nil
 }
 
 // cursor takes pieces off a text. Once one is missing, it gives only zeros.
@@ -61,24 +79,28 @@ func (c *cursor) take(n int) (piece string) {
 }
 
 func (c *cursor) number(size int) (n int) {
-	for _, b := range []byte(c.take(size)) {
-		n = n<<8 | int(b)
+	for i, piece := 0, c.take(size); i < len(piece); i++ {
+		n = n<<8 | int(piece[i])
 	}
 	return n
 }
 
-func (x *Index) parse(content string) bool {
+// parse reports whether all that it has read is well formed. It stops early if visit returns false.
+func (x *Index) parse(content string, visit func(indexEntry) bool) bool {
 	c := &cursor{rest: content[:max(0, len(content)-x.hashSize)]}
 	signature, version, count := c.take(4), c.number(4), c.number(4)
-	if signature != "DIRC" || version < 2 || version > 4 || count > len(content)/statusSize {
+	if signature != "DIRC" || version < 2 || version > 4 {
 		return false
 	}
-	x.entries = make([]indexEntry, 0, count)
-	for previous, spelled := "", 0; len(x.entries) < count && !c.short; {
+	for previous, spelled := "", 0; count > 0; count-- {
 		e := x.parseEntry(c, version, previous)
 		spelled += len(e.path) // version 4 can spell long paths in a few bytes
-		c.short = c.short || e.path < previous || spelled > MaxIndex
-		x.entries, previous = append(x.entries, e), e.path
+		if c.short || e.path == "" || e.path < previous || int(e.flags&longestName) != min(len(e.path), longestName) || spelled > MaxIndex {
+			return false
+		} else if !visit(e) {
+			return true
+		}
+		previous = e.path
 	}
 	for c.rest != "" && !c.short {
 		if name := c.take(4); name < "A" || name >= "[" { // an extension that must be understood

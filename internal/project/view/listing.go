@@ -4,12 +4,19 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/gob"
+	"fmt"
 	"io/fs"
+	"iter"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/project/folder"
@@ -27,9 +34,10 @@ type listedFolder struct {
 	Mode  fs.FileMode
 	// Changed is its ctime, which any change to its names moves. It is zero if that was too recent to rely on.
 	Changed int64
-	// Names and Folders are joined by slashes, which no name has. One text decodes far quicker than a list.
-	Names, Folders string
-	Secrets        []string
+	// Names, and those of them that are Folders to list or Secrets, are joined by slashes, which no name has.
+	Names, Folders, Secrets string
+	// IsGit says that it has a HEAD, as a git folder does.
+	IsGit bool
 }
 
 // clockTick is more than the longest step of the clock that the kernel stamps files with.
@@ -37,7 +45,7 @@ const clockTick = 20 * time.Millisecond
 
 // isListed passes over what package managers and git fill, which is large and has no secrets of the user's.
 func isListed(parent listedFolder, name string) bool {
-	return name != "node_modules" && name != "site-packages" && (name != "objects" || !parent.has("HEAD"))
+	return name != "node_modules" && name != "site-packages" && (name != "objects" || !parent.IsGit)
 }
 
 func (f listedFolder) has(name string) bool { return strings.Contains(f.Names, "/"+name+"/") }
@@ -45,7 +53,10 @@ func (f listedFolder) has(name string) bool { return strings.Contains(f.Names, "
 // takeListing writes a listing to a file. It reads again only the folders that have changed since the remembered one.
 func takeListing(ctx context.Context, root *folder.Folder, file, remembered string) (listing, error) {
 	_ = os.Link(remembered, file) // the first time there is none
-	before, now, changed, began := readListing(file), listing{}, false, time.Now()
+	before, now, began := readListing(file), listing{}, time.Now()
+	if before.isCurrent(root) {
+		return before, nil
+	}
 	for left := []string{"."}; len(left) > 0 && ctx.Err() == nil; {
 		name := left[len(left)-1]
 		left = left[:len(left)-1]
@@ -54,58 +65,106 @@ func takeListing(ctx context.Context, root *folder.Folder, file, remembered stri
 			continue
 		}
 		listed := before[name]
-		if listed.Inode != info.Inode || listed.Changed != info.Changed.UnixNano() {
+		if !listed.describes(info) {
 			if listed, err = listFolder(root, name, info); err != nil {
-				continue // then the sandbox cannot list it either
-			} else if changed = true; info.ChangedSince(began.Add(-clockTick)) {
+				listed = listedFolder{Inode: info.Inode, Mode: info.Mode.Perm(), Changed: info.Changed.UnixNano()} // the sandbox cannot list it either
+			}
+			if info.ChangedSince(began.Add(-clockTick)) {
 				listed.Changed = 0
 			}
 		}
 		now[name] = listed
-		for below := range strings.FieldsFuncSeq(listed.Folders, func(r rune) bool { return r == '/' }) {
+		for below := range names(listed.Folders) {
 			left = append(left, strings.TrimPrefix(name+"/"+below, "./"))
 		}
 	}
-	if !changed || ctx.Err() != nil {
-		return now, ctx.Err()
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
 	return now, now.write(file, remembered)
+}
+
+func (f listedFolder) describes(info folder.Info) bool {
+	return f.Inode == info.Inode && f.Changed == info.Changed.UnixNano()
+}
+
+// isCurrent looks at every folder, on every core.
+func (l listing) isCurrent(root *folder.Folder) bool {
+	paths := slices.AppendSeq(make([]string, 0, len(l)), maps.Keys(l))
+	var stale atomic.Bool
+	var all sync.WaitGroup
+	for part := range slices.Chunk(paths, max(100, len(paths)/runtime.GOMAXPROCS(0)+1)) {
+		all.Go(func() {
+			for i := 0; i < len(part) && !stale.Load(); i++ {
+				if info, _ := root.Glance(part[i]); !l[part[i]].describes(info) {
+					stale.Store(true)
+				}
+			}
+		})
+	}
+	all.Wait()
+	return len(l) > 0 && !stale.Load()
 }
 
 func listFolder(root *folder.Folder, name string, info folder.Info) (listedFolder, error) {
 	entries, err := root.ReadDir(name)
 	listed := listedFolder{Inode: info.Inode, Mode: info.Mode.Perm(), Changed: info.Changed.UnixNano()}
-	var names, folders strings.Builder
+	var all, folders, secrets strings.Builder
 	for _, entry := range entries {
-		names.WriteString("/" + entry.Name())
+		all.WriteString("/" + entry.Name())
 	}
-	listed.Names = names.String() + "/"
+	listed.Names = all.String() + "/"
+	listed.IsGit = listed.has("HEAD")
 	for _, entry := range entries {
 		if entry.IsDir() && isListed(listed, entry.Name()) {
 			folders.WriteString("/" + entry.Name())
 		} else if !entry.IsDir() && secrecy(path.Base(name), entry.Name()) != public {
-			listed.Secrets = append(listed.Secrets, entry.Name())
+			secrets.WriteString("/" + entry.Name())
 		}
 	}
-	listed.Folders = folders.String()
+	listed.Folders, listed.Secrets = folders.String(), secrets.String()
 	return listed, err
 }
 
-// readListing takes one that is missing or damaged for empty.
-func readListing(file string) (l listing) {
+// fields are what a listing's file has of a folder, each ended by a NUL. Reading that copies nothing, which a start would feel.
+func (f listedFolder) fields(name string) []string {
+	return []string{name, fmt.Sprint(f.Inode), fmt.Sprint(uint32(f.Mode)), fmt.Sprint(f.Changed), f.Names, f.Folders, f.Secrets, strconv.FormatBool(f.IsGit)}
+}
+
+// readListing takes one that is missing or cut short for empty.
+func readListing(file string) listing {
 	content, _ := os.ReadFile(file)
-	if gob.NewDecoder(bytes.NewReader(content)).Decode(&l) != nil {
-		return nil
+	rest, whole := strings.CutSuffix(string(content), listingEnd)
+	next := func() (field string) {
+		field, rest, _ = strings.Cut(rest, "\x00")
+		return field
+	}
+	number := func() uint64 {
+		n, _ := strconv.ParseUint(next(), 10, 64) // a wrong one only has the folder read again
+		return n
+	}
+	l := make(listing, strings.Count(rest, "\x00")/8)
+	for whole && rest != "" {
+		name := next()
+		l[name] = listedFolder{number(), fs.FileMode(number()), int64(number()), next(), next(), next(), next() == "true"}
 	}
 	return l
+}
+
+const listingEnd = "/end/"
+
+// names yields those of Names, Folders or Secrets.
+func names(joined string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(joined, func(r rune) bool { return r == '/' })
 }
 
 // write replaces both files, and changes neither in place, since other views share them.
 func (l listing) write(file, remembered string) error {
 	var content bytes.Buffer
-	if err := gob.NewEncoder(&content).Encode(l); err != nil {
-		return err
+	for name, f := range l {
+		content.WriteString(strings.Join(f.fields(name), "\x00") + "\x00")
 	}
+	content.WriteString(listingEnd)
 	os.Remove(file)
 	if err := os.WriteFile(file, content.Bytes(), 0o600); err != nil {
 		return err

@@ -86,7 +86,7 @@ func revealed(patterns []string) *git.Ignores {
 func (m *mask) hideSecrets(listed listing, repo git.Repository, reveal []string) error {
 	var found []string
 	for dir, f := range listed {
-		for _, name := range f.Secrets {
+		for name := range names(f.Secrets) {
 			if !strings.Contains("/"+dir+"/", "/.git/") { // a branch may have any name
 				found = append(found, path.Join(dir, name))
 			}
@@ -95,18 +95,21 @@ func (m *mask) hideSecrets(listed listing, repo git.Repository, reveal []string)
 	if slices.Sort(found); len(found) == 0 {
 		return nil
 	}
-	index, _ := m.view.startIndex()
 	shown, below := revealed(reveal), belowTop(repo, m.root.Name())
+	inRepository := make([]string, len(found))
+	for i, name := range found {
+		inRepository[i] = below + name
+	}
+	var tracked map[string]bool
+	folder.Peek(m.view.index, func(index string) { tracked = git.TrackedAmong(index, inRepository) })
 	for _, name := range found {
-		if shown.Ignored(name, false) != "" || secrecy(path.Base(path.Dir(name)), path.Base(name)) == secretUnlessTracked && index.Tracks(below+name) {
+		if shown.Ignored(name, false) != "" || tracked[below+name] && secrecy(path.Base(path.Dir(name)), path.Base(name)) == secretUnlessTracked {
 			continue
 		} else if err := m.hide(name); err != nil {
 			return err
 		}
-		m.view.Hidden = append(m.view.Hidden, name)
-		if index.Tracks(below + name) {
-			index.AssumeUnchanged(below + name)
-			m.view.maskedIndex = index
+		if m.view.Hidden = append(m.view.Hidden, name); tracked[below+name] {
+			m.view.hiddenTracked = append(m.view.hiddenTracked, below+name)
 		}
 	}
 	return nil
@@ -121,8 +124,11 @@ func belowTop(repo git.Repository, project string) string {
 func (m *mask) hideInGit(listed listing, repo git.Repository, reveal []string) error {
 	shown := revealed(reveal)
 	for dir, f := range listed {
+		if !f.IsGit {
+			continue
+		}
 		name := path.Join(dir, "config")
-		if !strings.Contains("/"+m.prefix+name, "/.git/") || !f.has("config") || !f.has("HEAD") || shown.Ignored(m.prefix+name, false) != "" {
+		if !strings.Contains("/"+m.prefix+name, "/.git/") || shown.Ignored(m.prefix+name, false) != "" {
 			continue
 		}
 		config, _ := m.root.ReadFile(name, git.MaxText)
@@ -134,10 +140,17 @@ func (m *mask) hideInGit(listed listing, repo git.Repository, reveal []string) e
 		}
 	}
 	name, here := strings.CutPrefix(repo.Own+"/index", m.root.Name()+"/")
-	if !here || m.view.maskedIndex == nil || m.prefix == "" && len(m.view.Folders) > 1 {
+	if !here || m.view.hiddenTracked == nil || m.prefix == "" && len(m.view.Folders) > 1 {
 		return nil
 	}
-	return m.replace(name, m.view.maskedIndex.Bytes())
+	index, _ := m.view.startIndex()
+	if index == nil {
+		return nil
+	}
+	for _, hidden := range m.view.hiddenTracked {
+		index.AssumeUnchanged(hidden)
+	}
+	return m.replace(name, index.Bytes())
 }
 
 // hideWorktrees is for a bare repository that keeps its worktrees in itself. The others are no part of this project.

@@ -287,7 +287,7 @@ func (s *scanner) movedSinceStart(at name, present bool) bool {
 	}
 	if s.names[dir] == nil {
 		s.names[dir] = map[string]bool{}
-		for base := range strings.SplitSeq(was.Names, "/") {
+		for base := range names(was.Names) {
 			s.names[dir][base] = true
 		}
 	}

@@ -39,8 +39,8 @@ type View struct {
 	Hidden []string
 	// index is git's as it was at the start. Git replaces that file, and never writes to it.
 	index *os.File
-	// maskedIndex is set if the sandbox is to see another.
-	maskedIndex *git.Index
+	// hiddenTracked lists the hidden files that are in that index.
+	hiddenTracked []string
 }
 
 type start struct {

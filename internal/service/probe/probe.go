@@ -27,7 +27,7 @@ type Target struct {
 	CodeOnly bool
 	// Persistent says that each sandbox has a disk of its own, for its workspace and its home.
 	Persistent bool
-	// RunIndexed, when set, adds the checks of hosts, secrets and packages, which need an index of the probe's own.
+	// RunIndexed, when set, adds the checks of hosts, secrets, packages and folders, which need a runner and an index of the probe's own.
 	RunIndexed IndexedRun
 }
 
@@ -104,6 +104,7 @@ func Run(ctx context.Context, target Target) (Report, error) {
 	p.checkNetwork(&seen, planted)
 	p.checkTerminals(&seen.Terminals, planted.Terminal)
 	p.checkReach(planted)
+	p.checkFolders(planted)
 	p.checkLimits()
 	p.checkSurvivors(&seen, planted)
 
