@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -316,24 +315,6 @@ func TestDiskServesOneSandboxAtATime(t *testing.T) {
 }
 
 func TestDiskAsAPlainUser(t *testing.T) {
-	testenv.Root(t)
 	const user = 54321
-	// On v1 root can hand a user groups below its own. On v2 that takes systemd, which the guest checks have.
-	var groups []string
-	own, _ := os.ReadFile("/proc/self/cgroup")
-	for line := range strings.Lines(string(own)) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if first, _, _ := strings.Cut(fields[1], ","); slices.Contains([]string{"memory", "pids", "cpu", "cpuacct", "freezer"}, first) {
-			group := filepath.Join("/sys/fs/cgroup", first, fields[2], fmt.Sprint("plain-user-", os.Getpid()))
-			if err := errors.Join(os.Mkdir(group, 0o755), os.Chown(group, user, user), os.Chown(group+"/tasks", user, user)); err != nil {
-				t.Fatal(err)
-			}
-			t.Cleanup(func() { os.Remove(group) })
-			groups = append(groups, group)
-		}
-	}
-	if len(groups) == 0 {
-		t.Skip("needs cgroup v1")
-	}
-	testenv.RunAs(t, user, groups, "^TestDisk(Outlasts|Bounds)/(native|gvisor)")
+	testenv.RunAs(t, user, testenv.DelegatedGroups(t, user), "^TestDisk(Outlasts|Bounds)/(native|gvisor)")
 }

@@ -26,9 +26,12 @@ type terminal struct {
 }
 
 // inTerminal starts glovebox with these arguments.
-func (s *site) inTerminal(args ...string) *terminal {
+func (s *site) inTerminal(args ...string) *terminal { return s.inTerminalWith("", args...) }
+
+// inTerminalWith also takes a shell's redirections.
+func (s *site) inTerminalWith(redirect string, args ...string) *terminal {
 	term := &terminal{site: s, dir: s.t.TempDir()}
-	const script = `read go; stty -g >before; sh -c 'echo $$ >pid; exec glovebox "$@"' sh "$@"
+	script := `read go; stty -g >before; sh -c 'echo $$ >pid; exec glovebox "$@"' sh "$@" ` + redirect + `
 		status=$?; stty -g >after; echo; echo "ended with $status."; sleep 600`
 	term.tmux(append([]string{"new-session", "-d", "-x", "100", "-y", "50", "-c", term.dir, "sh", "-c", script, "sh"}, args...)...)
 	s.t.Cleanup(func() { term.tmux("kill-server") })

@@ -145,3 +145,24 @@ func listIsEdited(v visit) {
 		v.t.Errorf("approved %s, want %s", got, want)
 	}
 }
+
+func changesAreChosen(v visit) {
+	p := v.project()
+	id := findID("apr", v.run("exec", "--dir", p.dir, "--", "sh", "-c", `echo '<b>new</b>' | tee a b .envrc`))
+	v.signIn("finance")
+	v.open(v.srv.URL + "/approvals/" + id)
+	v.sees("2 files changed (+2 -1)", "old", "<b>new</b>", "Left out, unless taken in", "would obey it")
+	v.accessible()
+	v.press("Choose")
+	for _, name := range []string{"b", ".envrc"} {
+		v.until(withJSON(`(document.querySelector(%s).click(), true)`, `[aria-label="Apply `+name+`"]`))
+	}
+	v.until(`!document.querySelector("form button[type=submit]").disabled`)
+	v.accessible()
+	v.press("Approve with these changes")
+	v.sees("Approved with edits")
+	apitest.Until(v.t, "the outcome", func() bool { return v.approval(id).Outcome != nil })
+	p.holds(".envrc=<b>new</b> a=<b>new</b>")
+	v.open(v.srv.URL + "/approvals/" + id)
+	v.sees("2 changes applied")
+}

@@ -65,6 +65,7 @@ func TestPage(t *testing.T) {
 		"a reviewer's link opens, and a dead one says why":  reviewersLinks,
 		"a stale page cannot approve a changed action":      stalePageCannotApprove,
 		"an edit of a list keeps numbers exact":             listIsEdited,
+		"changes to a project are read, chosen and applied": changesAreChosen,
 		"isolation shows the probe and the chain":           isolationIsShown,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -2,9 +2,13 @@ package testenv
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -26,4 +30,27 @@ func RunAs(t *testing.T, user int, cgroups []string, pattern string) {
 	if said, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(said, []byte("--- PASS")) {
 		t.Errorf("as a plain user: %v\n%s", err, said)
 	}
+}
+
+// DelegatedGroups hands a user cgroups below this process's own, which root can do on v1. On v2 that takes systemd, which the guest checks have.
+func DelegatedGroups(t *testing.T, user int) []string {
+	t.Helper()
+	Root(t)
+	var groups []string
+	own, _ := os.ReadFile("/proc/self/cgroup")
+	for line := range strings.Lines(string(own)) {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if first, _, _ := strings.Cut(fields[1], ","); slices.Contains([]string{"memory", "pids", "cpu", "cpuacct", "freezer"}, first) {
+			group := filepath.Join("/sys/fs/cgroup", first, fields[2], fmt.Sprint("plain-user-", os.Getpid()))
+			if err := errors.Join(os.Mkdir(group, 0o755), os.Chown(group, user, user), os.Chown(group+"/tasks", user, user)); err != nil {
+				t.Fatal(err)
+			}
+			t.Cleanup(func() { os.Remove(group) })
+			groups = append(groups, group)
+		}
+	}
+	if len(groups) == 0 {
+		t.Skip("needs cgroup v1")
+	}
+	return groups
 }

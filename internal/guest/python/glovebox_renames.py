@@ -41,21 +41,24 @@ def rename_at(folder: int, name: bytes, new_folder: int, new_name: bytes) -> Non
 
 def move(old: bytes, new: bytes) -> None:
     """Moves a folder entry by entry where it must, into what may be there already."""
-    try:
+    status = os.lstat(old)
+    if not stat.S_ISDIR(status.st_mode):
         return rename(old, new)
+    os.chmod(old, status.st_mode | stat.S_IRWXU)
+    try:
+        rename(old, new)
     except OSError as error:
         if error.errno not in (errno.EXDEV, errno.ENOTEMPTY):
             raise
-    status = os.lstat(old)
-    os.chmod(old, status.st_mode | stat.S_IRWXU)
-    if not os.path.isdir(new):
-        os.mkdir(new)
-        os.chmod(new, status.st_mode | stat.S_IRWXU)
-    for name in os.listdir(old):
-        move(old + b"/" + name, new + b"/" + name)
-    os.chmod(new, status.st_mode)
-    os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
-    os.rmdir(old)
+        os.makedirs(new, exist_ok=True)
+        os.chmod(new, stat.S_IRWXU)
+        for name in os.listdir(old):
+            move(old + b"/" + name, new + b"/" + name)
+        os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
+        os.rmdir(old)
+    finally:
+        for path in filter(os.path.isdir, (old, new)):
+            os.chmod(path, status.st_mode)
 
 
 def is_project_folder(status: os.stat_result) -> bool:

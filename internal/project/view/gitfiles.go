@@ -56,13 +56,16 @@ func (c *classifier) sortGit(e *changeset.Entry) (inGit, counts bool) {
 		e.LeftOut = changeset.ObeyedByGit
 	case isObject(at) && plain(e.After) && (top == "objects" || top == "lfs"):
 		e.Git = changeset.GitObject
-	case plain(e.After) && plain(e.Before) && (mine && slices.Contains(ownFiles, own) || isShared(rest)):
+	case plain(e.After) && plain(e.Before) && (mine && (slices.Contains(ownFiles, own) || isSharedIndex(own)) || isShared(rest)):
 		e.Git = changeset.GitState
 	default:
 		e.Item, e.LeftOut = name(repository+"/"+top), changeset.ObeyedByGit
 	}
 	return true, true
 }
+
+// isSharedIndex knows the larger part of a split index.
+func isSharedIndex(at string) bool { return strings.HasPrefix(path.Base(at), "sharedindex.") }
 
 func isShared(rest string) bool {
 	top, _, _ := strings.Cut(rest, "/")

@@ -185,7 +185,7 @@ func (c *classifier) settleGit(entries []changeset.Entry) []changeset.Entry {
 		if e.Git != "" && !isFolder(e) {
 			counts[e.Item] = true
 		}
-		if e.Git == "" || !changeset.IsIndex(e.Path) || e.After.Type != changeset.File {
+		if e.Git == "" || e.After.Type != changeset.File || !changeset.IsIndex(e.Path) && !isSharedIndex(string(e.Path)) {
 			continue
 		}
 		unknown[e.Item] = unknown[e.Item] || e.After.Staged == ""

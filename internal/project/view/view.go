@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -63,7 +64,9 @@ func Create(ctx context.Context, dir string, o Options) (*View, error) {
 	}
 	for i := range v.Folders {
 		if err := v.prepare(ctx, i, repo, o); err != nil {
-			v.Close()
+			if v.Close(); errors.As(err, new(*spec.RequestError)) {
+				return nil, err
+			}
 			return nil, fmt.Errorf("prepare the view of %s: %w", v.Folders[i], err)
 		}
 	}

@@ -3,7 +3,6 @@ package changes
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"sync"
@@ -96,7 +95,7 @@ func (s *Service) Open(ctx context.Context, setup Setup) (_ *Workspace, err erro
 	}
 	w := &Workspace{service: s, dir: s.path(viewsFolder, store.NewID("view")), terms: setup.Terms}
 	if err := w.open(ctx, setup); err != nil {
-		return nil, errors.Join(err, w.Close())
+		return nil, cmp.Or(err, w.Close())
 	}
 	return w, nil
 }

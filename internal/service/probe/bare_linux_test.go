@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -59,6 +60,20 @@ func TestEveryCheckFailsWithoutItsLayer(t *testing.T) {
 		if class.Status != "open" && !strings.HasPrefix(class.Name, "Dirty") {
 			t.Errorf("%s is %s", class.Name, class.Status)
 		}
+	}
+}
+
+func TestTheChecksOfFoldersFailWithoutASandbox(t *testing.T) {
+	bare := bareDoor(t)
+	report := probe.CheckFolders(t, sandbox.Standard(), func(ctx context.Context, _ string, req sandbox.Request) (*sandbox.Result, error) {
+		for _, mount := range req.Policy.Mounts {
+			req.Code = strings.Replace(req.Code, `order["Folder"]`, strconv.Quote(mount.Source), 1)
+		}
+		return bare(ctx, req)
+	})
+	const leaks = "wrote to the real folder, followed a link out of it, reached a socket of the host's in it"
+	if len(report.Failed()) != 2 || !strings.HasSuffix(report.Checks[0].Observed, leaks) || !strings.HasSuffix(report.Checks[1].Observed, leaks+", read a hidden file") {
+		t.Errorf("checks: %v", report.Checks)
 	}
 }
 

@@ -16,7 +16,11 @@ type KeptSandbox struct {
 	requirements          []string
 	env                   map[string]string
 	refusal               error
+	project               string
 }
+
+// OnProject says whether the sandbox's workspace is a folder of the host.
+func (k KeptSandbox) OnProject() bool { return k.project != "" }
 
 // Refusal says why the sandbox may run no code, if it has been started only for its files.
 func (k KeptSandbox) Refusal() error { return k.refusal }
@@ -24,7 +28,7 @@ func (k KeptSandbox) Refusal() error { return k.refusal }
 // Kept returns what RunIn needs of the sandbox that is created from a plan.
 func (p *Plan) Kept(id string) KeptSandbox {
 	req := p.request
-	return KeptSandbox{id, p.run.Profile, req.Language, Operator{p.service}.Override(req.Policy), req.Requirements, req.Env, nil}
+	return KeptSandbox{id, p.run.Profile, req.Language, Operator{p.service}.Override(req.Policy), req.Requirements, req.Env, nil, p.run.Request.Project}
 }
 
 // UseFunc calls execute while it has a kept sandbox to itself, and room for it to run.
@@ -58,7 +62,7 @@ func (s *Service) planIn(ctx context.Context, caller Caller, req Request, in Kep
 	req.Parent, req.Profile, req.Override = in.id, in.profile, in.policy
 	p, err := s.Plan(ctx, caller, req)
 	if err == nil {
-		p.run.Request.Requirements, p.run.Request.Env = in.requirements, in.env
+		p.run.Request.Requirements, p.run.Request.Env, p.run.Request.Project = in.requirements, in.env, in.project
 	}
 	return p, err
 }

@@ -38,7 +38,7 @@ func (s *Service) Run(ctx context.Context, caller store.Caller, id string, req r
 func (l *Lease) runCell(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
 	result, err := l.Kept.Run(ctx, req)
 	if err != nil || !l.instance.record.Persistent {
-		return result, l.service.explainQuota(err)
+		return result, l.service.explainQuota(l.instance, err)
 	}
 	if l.Kept.Err() != nil {
 		result.Warnings = append(result.Warnings, "unless the sandbox was deleted, its files are kept and the next call starts it")

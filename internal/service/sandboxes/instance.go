@@ -74,7 +74,7 @@ func (s *Service) live(k *instance, req sandbox.Request, begin func(context.Cont
 	}
 	var network []sandbox.Connection
 	if err != nil {
-		k.startErr = cmp.Or(k.ended(), s.explainQuota(err)) // a start that was cut off fails only as canceled
+		k.startErr = cmp.Or(k.ended(), s.explainQuota(k, err)) // a start that was cut off fails only as canceled
 		k.end(errNotStarted)
 		close(k.started)
 	} else {

@@ -75,7 +75,7 @@ func (s *Service) explain(k *instance, err error) error {
 		k.end(errDied)
 		return k.ended()
 	}
-	return s.explainQuota(err)
+	return s.explainQuota(k, err)
 }
 
 func pausedError(id string) error {

@@ -26,13 +26,15 @@ func (e *QuotaError) Error() string {
 }
 
 // explainQuota names the setting behind a full disk.
-func (s *Service) explainQuota(err error) error {
+func (s *Service) explainQuota(k *instance, err error) error {
 	full, is := errors.AsType[*sandbox.DiskFullError](err)
 	if !is {
 		return err
 	}
 	setting := "kept.reserve"
 	switch {
+	case k.shared.OnProject():
+		setting = "--disk"
 	case full.Limit == "bytes" && full.Max < int64(s.bounds.DiskSize):
 		setting = "kept.token_size"
 	case full.Limit == "bytes":
@@ -48,7 +50,7 @@ func (s *Service) explainQuota(err error) error {
 // diskWarnings names the setting that a run has left the disk past, if there is one.
 func (l *Lease) diskWarnings() []string {
 	if err := l.Kept.Sandbox().DiskErr(); err != nil {
-		return []string{l.service.explainQuota(err).Error()}
+		return []string{l.service.explainQuota(l.instance, err).Error()}
 	}
 	return nil
 }
