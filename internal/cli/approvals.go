@@ -169,7 +169,8 @@ func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Comman
 	cmd.Flags().StringVar(&d.Digest, "digest", "", "decide only if the action has this `digest`, as show printed it")
 	if verdict == approval.Edit {
 		edit.register(cmd)
-	} else if verdict == approval.Approve {
+	}
+	if verdict == approval.Approve {
 		choice.register(cmd)
 	}
 	return cmd

@@ -136,7 +136,7 @@ func printPatch(s *server.Services, a *approval.Approval, choice *choiceFlags) e
 	defer done()
 	skipped, err := set.WritePatch(out, set.Select(chosen))
 	for _, name := range skipped {
-		note("the patch lacks %s, which is over 128 MiB, holds secrets, or is no longer at hand as it was", name.Text())
+		note("the patch lacks %s, which you changed while the sandbox ran, or which holds secrets, is over 128 MiB, or is no longer at hand", name.Text())
 	}
 	if err == nil && len(skipped) > 0 {
 		return exitCode(1)
@@ -160,9 +160,6 @@ func settleChanges(ctx context.Context, s *server.Services, decided *approval.Ap
 		return errors.New(a.Outcome.Summary)
 	default:
 		noteOutcome(*a.Outcome, "; to undo: glovebox undo "+a.ID)
-		if len(a.Outcome.Details) > 0 {
-			note("for the sandbox's versions: glovebox approvals show %s --patch", a.ID)
-		}
 	}
 	return nil
 }

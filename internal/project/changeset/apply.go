@@ -80,11 +80,13 @@ func (s *Set) begin(before Journal, phase Phase, entries []Entry) (Journal, erro
 	j := Journal{Phase: phase, Done: before.Done, Round: before.Round + 1}
 	j.Planned, j.Outcome.Conflicts = s.plan(project, entries, phase)
 	t := &transaction{set: s, project: project, journal: &j}
-	if err = s.writeJournal(&j); err == nil {
-		err = t.stage()
-	}
-	if err != nil {
-		return before, errors.Join(fmt.Errorf("%w: %w", ErrUntouched, err), t.clear(), s.writeJournal(&before))
+	if err := s.writeJournal(&j); err != nil {
+		return before, fmt.Errorf("%w: %w", ErrUntouched, err)
+	} else if err := t.stage(); err != nil {
+		if failure := cmp.Or(t.clear(), s.writeJournal(&before)); failure != nil {
+			return j, fmt.Errorf("%w; it is tried again at the next start (%w)", err, failure)
+		}
+		return before, fmt.Errorf("%w: %w", ErrUntouched, err)
 	}
 	err = t.finish()
 	return j, err
@@ -130,9 +132,9 @@ func (s *Set) plan(project *Project, entries []Entry, phase Phase) (planned []En
 		} else if e.Git == GitState && !e.Implied {
 			blocked[e.Item] = true
 		} else if err != nil {
-			conflicts = append(conflicts, Conflict{e.Path, err.Error()})
+			conflicts = append(conflicts, s.conflict(e, phase, err.Error()))
 		} else if !e.Implied {
-			conflicts = append(conflicts, Conflict{e.Path, why})
+			conflicts = append(conflicts, s.conflict(e, phase, why))
 		}
 	}
 	for _, item := range slices.Sorted(maps.Keys(blocked)) {
@@ -140,10 +142,26 @@ func (s *Set) plan(project *Project, entries []Entry, phase Phase) (planned []En
 		if phase == Applying {
 			text += s.branchTips(entries, item)
 		}
-		conflicts = append(conflicts, Conflict{item, text})
+		conflicts = append(conflicts, Conflict{Path: item, Why: text})
 	}
 	planned = slices.DeleteFunc(planned, func(e Entry) bool { return e.Git == GitState && blocked[e.Item] })
 	return withLockedFolders(project, planned), conflicts
+}
+
+// source names the file of the set that has an entry's new content.
+func source(e Entry, phase Phase) string {
+	if phase == Undoing {
+		return replacedName(applyRound, e.Path)
+	}
+	return contentName(e.After.SHA256)
+}
+
+func (s *Set) conflict(e Entry, phase Phase, why string) Conflict {
+	c := Conflict{Path: e.Path, Why: why}
+	if e.After.Type == File {
+		c.Kept = filepath.Join(s.dir, source(e, phase))
+	}
+	return c
 }
 
 // branchTips says how to find commits whose objects arrive, but whose branches do not.

@@ -25,7 +25,8 @@ func (s *Set) WritePatch(to io.Writer, entries []Entry) (skipped []Name, _ error
 		before, errBefore := s.side(e.Path, e.Before)
 		after, errAfter := s.side(e.Path, e.After)
 		switch {
-		case errBefore != nil || errAfter != nil || e.LeftOut == Secret && before.mode != "":
+		// What a conflict has as Before is the user's own new work, which a patch would cleanly remove.
+		case e.Conflict && before.mode+after.mode != "", errBefore != nil, errAfter != nil, e.LeftOut == Secret && before.mode != "":
 			skipped = append(skipped, e.Path)
 		case e.Before.Type != e.After.Type: // git takes a change of type as a deletion and an addition
 			writeFilePatch(w, e.Path, before, side{})

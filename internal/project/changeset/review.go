@@ -121,7 +121,7 @@ func join(notes ...string) string {
 
 func (s *Set) describe(entries []Entry) Item {
 	first := entries[0]
-	item := Item{Change: spec.Change{Path: first.Item.Text(), Kind: first.kind(), LeftOut: first.LeftOut}, Git: first.Git != ""}
+	item := Item{Change: spec.Change{Path: first.Item.Text(), Kind: first.kind(), LeftOut: first.LeftOut}, Git: first.Git != "" && first.LeftOut != Ignored}
 	if len(entries) == 1 && first.Path == first.Item {
 		s.describeOne(&item, first)
 		return item
@@ -133,11 +133,11 @@ func (s *Set) describe(entries []Entry) Item {
 		if e.kind() != item.Kind {
 			item.Kind = "modified"
 		}
-		if diffs.Len() > maxDiffs {
+		if diffs.Len() > maxDiffs || e.LeftOut == Ignored {
 			continue
 		} else if e.Git != "" {
 			diffs.WriteString(s.describeGit(e))
-		} else if e.LeftOut != Ignored {
+		} else {
 			var one Item
 			s.describeOne(&one, e)
 			fmt.Fprintf(&diffs, "%s\n%s", strings.TrimSpace(fmt.Sprintf("%s %q %s", e.kind(), e.Path, one.Note)), one.Diff)

@@ -143,9 +143,12 @@ func (s *Set) copyContent(to io.Writer, name string, state State) error {
 	return fmt.Errorf("%s is not the content that was reviewed", file.Name())
 }
 
-// DropIgnored frees the room of the contents that only ignored files have.
-func (s *Set) DropIgnored() {
+// DropIgnored frees the room of the contents that only ignored files have, unless they were conflicts.
+func (s *Set) DropIgnored(outcome Outcome) {
 	needed := map[string]bool{"": true}
+	for _, conflict := range outcome.Conflicts {
+		needed[filepath.Base(conflict.Kept)] = true
+	}
 	for _, e := range s.Entries {
 		if e.LeftOut != Ignored {
 			needed[e.Before.SHA256], needed[e.After.SHA256] = true, true
@@ -239,6 +242,8 @@ type Outcome struct {
 type Conflict struct {
 	Path Name   `json:"path"`
 	Why  string `json:"why"`
+	// Kept is a file of the set with the version that was not put there, if that is a file.
+	Kept string `json:"kept,omitempty"`
 }
 
 // ReadJournal returns that of the set in a folder.

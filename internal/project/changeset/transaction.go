@@ -79,11 +79,7 @@ func (t *transaction) write(root *folder.Folder, at string, e Entry, when time.T
 	if err != nil {
 		return err
 	}
-	source := contentName(e.After.SHA256)
-	if t.journal.Phase == Undoing {
-		source = replacedName(applyRound, e.Path)
-	}
-	err = cmp.Or(t.set.copyContent(file, source, e.After), giveToOwner(root, at), file.Chmod(fs.FileMode(e.After.Mode)), os.Chtimes(folder.ByDescriptor(file), when, when))
+	err = cmp.Or(t.set.copyContent(file, source(e, t.journal.Phase), e.After), giveToOwner(root, at), file.Chmod(fs.FileMode(e.After.Mode)), os.Chtimes(folder.ByDescriptor(file), when, when))
 	if err == nil && len(t.journal.Planned) <= fewFiles {
 		err = file.Sync()
 	}
@@ -260,7 +256,7 @@ func (t *transaction) conclude() {
 	for _, e := range j.Planned {
 		switch why := t.failed[e.Path]; {
 		case why != "" && !e.Implied:
-			j.Outcome.Conflicts = append(j.Outcome.Conflicts, Conflict{e.Path, why})
+			j.Outcome.Conflicts = append(j.Outcome.Conflicts, t.set.conflict(e, j.Phase, why))
 		case why == "" && e.Before != e.After:
 			if j.Phase == Applying {
 				j.Done = append(j.Done, e)
@@ -275,9 +271,6 @@ func (t *transaction) conclude() {
 
 // clear moves the old files out of the staging folders, into the set, and removes those folders.
 func (t *transaction) clear() error {
-	if err := os.MkdirAll(filepath.Join(t.set.dir, replacedFolder), 0o700); err != nil {
-		return err
-	}
 	for _, root := range t.roots() {
 		left, err := root.ReadDir(t.staging())
 		if folder.IsAbsent(err) {
@@ -300,7 +293,9 @@ func (t *transaction) clear() error {
 
 // keepFile moves a file or, to another filesystem, copies it.
 func keepFile(root *folder.Folder, name, to string) error {
-	if err := root.At(name, func(at string) error { return os.Rename(at, to) }); !errors.Is(err, syscall.EXDEV) {
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	} else if err := root.At(name, func(at string) error { return os.Rename(at, to) }); !errors.Is(err, syscall.EXDEV) {
 		return err
 	}
 	from, err := root.OpenFile(name)

@@ -84,17 +84,75 @@ func Read(dir, name string) []byte {
 	return content
 }
 
+// OpenIndex returns nil if there is none, as in a new repository.
+func (r Repository) OpenIndex() *os.File {
+	own, err := folder.Open(r.Own)
+	if err != nil {
+		return nil
+	}
+	defer own.Close()
+	index, _ := own.OpenFile("index")
+	return index
+}
+
+// Obeys returns the absolute paths of the repository's hooks, and of the files that its settings include.
+func (r Repository) Obeys() (paths []string) {
+	if r.Top == "" {
+		return nil
+	}
+	paths = []string{r.Common + "/hooks"}
+	add := func(from, name string) {
+		if name = expandHome(name); !filepath.IsAbs(name) {
+			name = from + "/" + name
+		}
+		paths = append(paths, name)
+	}
+	for from, config := range map[string][]byte{"": userConfig(), r.Common: Read(r.Common, "config"), r.Own + "/.": Read(r.Own, "config.worktree")} {
+		eachSetting(config, func(name, _, value string) {
+			if name == "core.hookspath" {
+				add(r.Top, value)
+			} else if (name == "include.path" || name == "includeif.path") && from != "" {
+				add(from, value)
+			}
+		})
+	}
+	return paths
+}
+
 // Settings returns those of a configuration's settings that have no subsection, by names such as "user.email".
 func Settings(config []byte) map[string]string {
 	settings := map[string]string{}
-	// What comes before a line that cannot be read still counts.
-	_ = gcfg.ReadWithCallback(bytes.NewReader(trimMark(config)), func(section, subsection, key, value string, _ bool) error {
-		if subsection == "" && key != "" {
-			settings[strings.ToLower(section+"."+key)] = value
+	eachSetting(config, func(name, subsection, value string) {
+		if subsection == "" {
+			settings[name] = value
 		}
-		return nil
 	})
 	return settings
+}
+
+func eachSetting(config []byte, visit func(name, subsection, value string)) {
+	// What comes before a line that cannot be read still counts.
+	_ = gcfg.ReadWithCallback(bytes.NewReader(trimMark(config)), func(section, subsection, key, value string, _ bool) error {
+		visit(strings.ToLower(section+"."+key), subsection, value)
+		return nil
+	})
+}
+
+func expandHome(name string) string {
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(name, "~/") {
+		return home + name[1:]
+	}
+	return name
+}
+
+func userFolder() string {
+	return expandHome(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), "~/.config") + "/git")
+}
+
+func userConfig() []byte {
+	older, _ := os.ReadFile(userFolder() + "/config")
+	newer, _ := os.ReadFile(cmp.Or(os.Getenv("GIT_CONFIG_GLOBAL"), expandHome("~/.gitconfig")))
+	return bytes.Join([][]byte{trimMark(older), trimMark(newer)}, []byte("\n"))
 }
 
 func trimMark(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF")) }
@@ -102,22 +160,14 @@ func trimMark(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\uFEFF
 // UserFiles returns what git needs of the user's global files to act as it does outside: a
 // configuration with their name and their rule for line ends, and their patterns of ignored files.
 func UserFiles() (config, ignore string) {
-	home, _ := os.UserHomeDir()
-	xdg := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git")
-	older, _ := os.ReadFile(filepath.Join(xdg, "config"))
-	newer, _ := os.ReadFile(cmp.Or(os.Getenv("GIT_CONFIG_GLOBAL"), filepath.Join(home, ".gitconfig")))
-	settings := Settings(bytes.Join([][]byte{trimMark(older), trimMark(newer)}, []byte("\n")))
+	settings := Settings(userConfig())
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	for _, name := range []string{"user.name", "user.email", "core.autocrlf", "init.defaultbranch"} {
 		if section, key, _ := strings.Cut(name, "."); settings[name] != "" {
 			config += fmt.Sprintf("[%s]\n\t%s = \"%s\"\n", section, key, escape.Replace(settings[name]))
 		}
 	}
-	file := cmp.Or(settings["core.excludesfile"], filepath.Join(xdg, "ignore"))
-	if below, found := strings.CutPrefix(file, "~/"); found {
-		file = filepath.Join(home, below)
-	}
-	patterns, _ := os.ReadFile(file)
+	patterns, _ := os.ReadFile(expandHome(cmp.Or(settings["core.excludesfile"], userFolder()+"/ignore")))
 	return config, string(patterns)
 }
 

@@ -34,7 +34,7 @@ func isObject(at string) bool {
 func (c *classifier) sortGit(e *changeset.Entry) (inGit, counts bool) {
 	at := string(e.Path)
 	above, rest, inGit := strings.Cut("/"+at+"/", "/.git/")
-	if !inGit || c.obeyedAbove(strings.TrimPrefix(above, "/")) != "" {
+	if !inGit || c.obeyed.above(strings.TrimPrefix(above, "/")) != "" {
 		return false, true
 	}
 	repository, rest := c.submodule(strings.TrimPrefix(above+"/.git", "/"), strings.TrimSuffix(rest, "/"))

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,20 +13,10 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// obeyed lists, in lower case, the files and folders that a shell, an editor, an agent or a version control
-// system acts on without being asked to. They count at any depth, since each folder may be opened by itself.
-var obeyed = []string{
-	".git", ".hg", ".jj", ".svn", ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml",
-	".envrc", ".direnv", "mise.toml", ".mise.toml",
-	".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".exrc", ".nvim.lua", ".dir-locals.el",
-	".claude", ".cursor", ".codex", ".gemini", ".windsurf", ".continue", ".kiro", ".roo", ".opencode", "opencode.json", ".aider.conf.yml", ".mcp.json",
-}
-
 // classifier says under which item each entry is shown, and why it is left out.
 type classifier struct {
 	*scanner
-	// alsoObeyed has the paths that the project's own links and settings make as powerful as those above.
-	alsoObeyed map[string]bool
+	obeyed obeyed
 	// ignores go by the user's files, and by the sandbox's. It takes only one to leave a file out.
 	ignores [2]*git.Ignores
 	tracked [2]*git.Index
@@ -66,7 +54,7 @@ func isFolder(e changeset.Entry) bool {
 
 func newClassifier(s *scanner) *classifier {
 	project := string(s.view.Folders[0])
-	c := &classifier{scanner: s, alsoObeyed: findAlsoObeyed(project, s.repo)}
+	c := &classifier{scanner: s, obeyed: findObeyed(project, s.repo)}
 	top := cmp.Or(s.repo.Top, project)
 	c.below = belowTop(git.Repository{Top: top}, project)
 
@@ -92,58 +80,28 @@ func newClassifier(s *scanner) *classifier {
 	return c
 }
 
-// findAlsoObeyed follows the links among the obeyed files at the top of a project and among git's hooks, and git's settings that name a file.
-func findAlsoObeyed(project string, repo git.Repository) map[string]bool {
-	found, settings := map[string]bool{}, git.Settings(git.Read(repo.Common, "config"))
-	leads := slices.Clone(obeyed)
-	if repo.Top != "" {
-		hooks := cmp.Or(settings["core.hookspath"], repo.Common+"/hooks")
-		if !filepath.IsAbs(hooks) {
-			hooks = filepath.Join(repo.Top, hooks)
-		}
-		leads = append(leads, hooks, filepath.Join(repo.Common, settings["include.path"]))
-		each, _ := os.ReadDir(hooks)
-		for _, hook := range each {
-			leads = append(leads, filepath.Join(hooks, hook.Name()))
-		}
-	}
-	for _, lead := range leads {
-		if !filepath.IsAbs(lead) {
-			lead = filepath.Join(project, lead)
-		}
-		resolved, _ := filepath.EvalSymlinks(lead)
-		if inside, isInside := strings.CutPrefix(cmp.Or(resolved, lead), project+"/"); isInside {
-			found[inside] = true
-		}
-	}
-	return found
-}
-
-// obeyedAbove returns the highest part of a path that a program outside would obey, if any.
-func (c *classifier) obeyedAbove(at string) string {
-	end := 0
-	for part := range strings.SplitSeq(at, "/") {
-		lower := strings.ToLower(part)
-		if end += len(part); slices.Contains(obeyed, lower) || strings.HasSuffix(lower, ".code-workspace") || c.alsoObeyed[at[:end]] {
-			return at[:end]
-		}
-		end++
-	}
-	return ""
-}
-
 func (c *classifier) sortFile(e *changeset.Entry) {
 	at := string(e.Path)
-	if top := c.obeyedAbove(at); top != "" {
+	if top := c.obeyed.above(at); top != "" {
 		e.Item, e.LeftOut = name(top), changeset.Obeyed
+	} else if e.After.Type == changeset.Link && c.obeyed.onTheWay[at] {
+		e.LeftOut = changeset.Obeyed
 	} else if c.makesBareRepository(*e) {
 		e.LeftOut = changeset.ObeyedByGit
 	} else if e.After.Type == changeset.Link && c.leadsOut(at, string(e.After.Target)) {
 		e.LeftOut = changeset.LeadsOut
-	} else if at != "." && !c.tracked[0].Tracks(c.below+at) && !c.tracked[1].Tracks(c.below+at) {
-		if top := cmp.Or(c.ignores[0].Ignored(c.below+at, isFolder(*e)), c.ignores[1].Ignored(c.below+at, isFolder(*e))); len(top) > len(c.below) {
-			e.Item, e.LeftOut = name(top[len(c.below):]), changeset.Ignored
-		}
+	} else {
+		c.sortIgnored(e, at, isFolder(*e))
+	}
+}
+
+// sortIgnored leaves an entry out if a path, which is its own or that of its repository, is ignored.
+func (c *classifier) sortIgnored(e *changeset.Entry, at string, isFolder bool) {
+	if at == "." || c.tracked[0].Tracks(c.below+at) || c.tracked[1].Tracks(c.below+at) {
+		return
+	}
+	if top := cmp.Or(c.ignores[0].Ignored(c.below+at, isFolder), c.ignores[1].Ignored(c.below+at, isFolder)); len(top) > len(c.below) {
+		e.Item, e.LeftOut = name(top[len(c.below):]), changeset.Ignored
 	}
 }
 
@@ -189,7 +147,7 @@ func (c *classifier) settleGit(entries []changeset.Entry) []changeset.Entry {
 			continue
 		}
 		unknown[e.Item] = unknown[e.Item] || e.After.Staged == ""
-		if at := slices.IndexFunc(c.restaged[e.Path], func(staged string) bool { return c.obeyedAbove(staged) != "" }); at >= 0 {
+		if at := slices.IndexFunc(c.restaged[e.Path], func(staged string) bool { return c.obeyed.above(staged) != "" }); at >= 0 {
 			entries[i].Note = fmt.Sprintf("%.200q is staged or committed: a checkout would write it, and %s", c.restaged[e.Path][at], changeset.Obeyed)
 		}
 	}
@@ -198,5 +156,11 @@ func (c *classifier) settleGit(entries []changeset.Entry) []changeset.Entry {
 			entries[i].LeftOut = changeset.UnknownIndex
 		}
 	}
-	return slices.DeleteFunc(entries, func(e changeset.Entry) bool { return e.Git != "" && !e.Implied && !counts[e.Item] })
+	entries = slices.DeleteFunc(entries, func(e changeset.Entry) bool { return e.Git != "" && !e.Implied && !counts[e.Item] })
+	for i, e := range entries {
+		if tree, _, nested := strings.Cut(string(e.Item), "/.git"); nested && e.Git != "" && e.LeftOut == "" { // as a build's clone of a library is
+			c.sortIgnored(&entries[i], tree, true)
+		}
+	}
+	return entries
 }

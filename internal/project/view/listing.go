@@ -9,7 +9,6 @@ import (
 	"iter"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -118,7 +117,7 @@ func listFolder(root *folder.Folder, name string, info folder.Info) (listedFolde
 	for _, entry := range entries {
 		if entry.IsDir() && isListed(listed, entry.Name()) {
 			folders.WriteString("/" + entry.Name())
-		} else if !entry.IsDir() && secrecy(path.Base(name), entry.Name()) != public {
+		} else if !entry.IsDir() && secrecy(name, entry.Name()) != public {
 			secrets.WriteString("/" + entry.Name())
 		}
 	}

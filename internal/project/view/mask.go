@@ -83,33 +83,48 @@ func revealed(patterns []string) *git.Ignores {
 	return git.NewIgnores([]byte(strings.Join(patterns, "\n")), func(string) []byte { return nil })
 }
 
-func (m *mask) hideSecrets(listed listing, repo git.Repository, reveal []string) error {
-	var found []string
+func (m *mask) hideSecrets(listed listing, reveal []string) error {
+	shown, byTree := revealed(reveal), map[string][]string{}
 	for dir, f := range listed {
-		for name := range names(f.Secrets) {
-			if !strings.Contains("/"+dir+"/", "/.git/") { // a branch may have any name
-				found = append(found, path.Join(dir, name))
+		for base := range names(f.Secrets) {
+			if name := path.Join(dir, base); !strings.Contains("/"+dir+"/", "/.git/") && shown.Ignored(name, false) == "" { // a branch may have any name
+				tree := dir
+				for tree != "." && !listed[tree].has(".git") {
+					tree = path.Dir(tree)
+				}
+				byTree[tree] = append(byTree[tree], name)
 			}
 		}
 	}
-	if slices.Sort(found); len(found) == 0 {
-		return nil
+	for tree, found := range byTree {
+		slices.Sort(found)
+		if err := m.hideUnlessTracked(git.Find(filepath.Join(m.root.Name(), tree)), found); err != nil {
+			return err
+		}
 	}
-	shown, below := revealed(reveal), belowTop(repo, m.root.Name())
+	slices.Sort(m.view.Hidden)
+	return nil
+}
+
+// hideUnlessTracked takes the sorted files of one repository.
+func (m *mask) hideUnlessTracked(repo git.Repository, found []string) error {
 	inRepository := make([]string, len(found))
 	for i, name := range found {
-		inRepository[i] = below + name
+		inRepository[i] = strings.TrimPrefix(filepath.Join(m.root.Name(), name), repo.Top+"/")
 	}
 	var tracked map[string]bool
-	folder.Peek(m.view.index, func(index string) { tracked = git.TrackedAmong(index, inRepository) })
-	for _, name := range found {
-		if shown.Ignored(name, false) != "" || tracked[below+name] && secrecy(path.Base(path.Dir(name)), path.Base(name)) == secretUnlessTracked {
+	if index := repo.OpenIndex(); index != nil {
+		defer index.Close()
+		folder.Peek(index, func(content string) { tracked = git.TrackedAmong(content, inRepository) })
+	}
+	for i, name := range found {
+		if tracked[inRepository[i]] && secrecy(path.Dir(name), path.Base(name)) == secretUnlessTracked {
 			continue
 		} else if err := m.hide(name); err != nil {
 			return err
 		}
-		if m.view.Hidden = append(m.view.Hidden, name); tracked[below+name] {
-			m.view.hiddenTracked = append(m.view.hiddenTracked, below+name)
+		if m.view.Hidden = append(m.view.Hidden, name); tracked[inRepository[i]] {
+			m.view.hiddenTracked[repo] = append(m.view.hiddenTracked[repo], inRepository[i])
 		}
 	}
 	return nil
@@ -121,7 +136,7 @@ func belowTop(repo git.Repository, project string) string {
 }
 
 // hideInGit takes the credentials out of each repository's configuration, and keeps git from missing a hidden file that it tracks.
-func (m *mask) hideInGit(listed listing, repo git.Repository, reveal []string) error {
+func (m *mask) hideInGit(listed listing, reveal []string) error {
 	shown := revealed(reveal)
 	for dir, f := range listed {
 		if !f.IsGit {
@@ -139,18 +154,21 @@ func (m *mask) hideInGit(listed listing, repo git.Repository, reveal []string) e
 			}
 		}
 	}
-	name, here := strings.CutPrefix(repo.Own+"/index", m.root.Name()+"/")
-	if !here || m.view.hiddenTracked == nil || m.prefix == "" && len(m.view.Folders) > 1 {
-		return nil
+	for repo, hidden := range m.view.hiddenTracked {
+		name, here := strings.CutPrefix(repo.Own+"/index", m.root.Name()+"/")
+		file := repo.OpenIndex()
+		index, _ := readIndex(file)
+		if file.Close(); !here || index == nil {
+			continue
+		}
+		for _, name := range hidden {
+			index.AssumeUnchanged(name)
+		}
+		if err := m.replace(name, index.Bytes()); err != nil {
+			return err
+		}
 	}
-	index, _ := m.view.startIndex()
-	if index == nil {
-		return nil
-	}
-	for _, hidden := range m.view.hiddenTracked {
-		index.AssumeUnchanged(hidden)
-	}
-	return m.replace(name, index.Bytes())
+	return nil
 }
 
 // hideWorktrees is for a bare repository that keeps its worktrees in itself. The others are no part of this project.

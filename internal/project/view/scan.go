@@ -135,7 +135,9 @@ func (s *scanner) note(index int, w *volume.Written) (err error) {
 	entry := written{at: w.ModTime, covers: w.Opaque || !w.Mode.IsDir() || s.upper[name(path.Dir(string(at)))].covers}
 	switch {
 	case w.Mode.IsDir():
-		entry.state = state{Type: changeset.Folder, Mode: spec.Mode(w.Mode.Perm())}
+		if entry.state = (state{Type: changeset.Folder, Mode: spec.Mode(w.Mode.Perm())}); at == "." {
+			entry.Mode |= 0o700 // an apply works in the top folder until its very end
+		}
 	case w.Mode&fs.ModeSymlink != 0:
 		entry.state = state{Type: changeset.Link, Target: name(w.Link)}
 	case w.Mode.IsRegular():

@@ -14,8 +14,8 @@ const (
 	secret
 )
 
-// secrecy goes by a file's name, and that of its folder.
-func secrecy(parent, name string) secrecyLevel {
+// secrecy goes by a file's name, and those of the folders above it.
+func secrecy(dir, name string) secrecyLevel {
 	extension := path.Ext(name)
 	switch extension {
 	case ".example", ".sample", ".template", ".dist", ".defaults", ".schema", ".pub":
@@ -27,8 +27,11 @@ func secrecy(parent, name string) secrecyLevel {
 	case ".envrc", ".npmrc", ".htpasswd", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "credentials.json", "secrets.json", "secrets.yaml", "secrets.yml", "secrets.toml":
 		return secretUnlessTracked
 	}
+	below := func(folder string) bool {
+		return strings.Contains(dir, folder) && strings.Contains("/"+dir+"/", "/"+folder+"/")
+	}
 	switch {
-	case parent == ".ssh", parent == ".aws", parent == ".kube", parent == ".docker" && name == "config.json":
+	case below(".ssh"), below(".aws"), below(".kube"), name == "config.json" && below(".docker"):
 		return secret
 	case name == ".env.test", name == ".env.development":
 		return secretUnlessTracked

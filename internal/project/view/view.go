@@ -40,8 +40,8 @@ type View struct {
 	Hidden []string
 	// index is git's as it was at the start. Git replaces that file, and never writes to it.
 	index *os.File
-	// hiddenTracked lists the hidden files that are in that index.
-	hiddenTracked []string
+	// hiddenTracked lists the hidden files that each repository tracks.
+	hiddenTracked map[git.Repository][]string
 }
 
 type start struct {
@@ -58,12 +58,9 @@ func Create(ctx context.Context, dir string, o Options) (*View, error) {
 	if repo.Top == o.Folder && !spec.Within(repo.Common, o.Folder) {
 		v.Folders = append(v.Folders, changeset.Name(repo.Common))
 	}
-	if own, err := folder.Open(repo.Own); err == nil {
-		v.index, _ = own.OpenFile("index") // a new repository has none
-		own.Close()
-	}
+	v.index, v.hiddenTracked = repo.OpenIndex(), map[git.Repository][]string{}
 	for i := range v.Folders {
-		if err := v.prepare(ctx, i, repo, o); err != nil {
+		if err := v.prepare(ctx, i, o); err != nil {
 			if v.Close(); errors.As(err, new(*spec.RequestError)) {
 				return nil, err
 			}
@@ -74,7 +71,7 @@ func Create(ctx context.Context, dir string, o Options) (*View, error) {
 	return v, changeset.WriteWhole(filepath.Join(dir, startFile), text, false)
 }
 
-func (v *View) prepare(ctx context.Context, i int, repo git.Repository, o Options) error {
+func (v *View) prepare(ctx context.Context, i int, o Options) error {
 	root, err := folder.Open(string(v.Folders[i]))
 	if err != nil {
 		return err
@@ -89,12 +86,12 @@ func (v *View) prepare(ctx context.Context, i int, repo git.Repository, o Option
 	}
 	m := &mask{view: v, root: root, layers: volume.Layers(v.Disk(), i), made: map[string]folder.Info{}}
 	if i == 0 {
-		err = cmp.Or(m.hideSecrets(listed, repo, o.Reveal), m.makePlaces(o.Keep))
+		err = cmp.Or(m.hideSecrets(listed, o.Reveal), m.makePlaces(o.Keep))
 	} else {
 		m.prefix = ".git/"
 		err = m.hideWorktrees(listed, o.Folder)
 	}
-	return cmp.Or(err, m.hideInGit(listed, repo, o.Reveal), m.finish())
+	return cmp.Or(err, m.hideInGit(listed, o.Reveal), m.finish())
 }
 
 func (v *View) listingFile(i int) string {
@@ -129,12 +126,10 @@ func (v *View) Close() { v.index.Close() }
 
 // startIndex returns git's index as it was at the start, and when that was written. It is nil if unknown.
 func (v *View) startIndex() (*git.Index, time.Time) {
-	if v.index == nil {
-		return nil, time.Time{}
-	}
 	return readIndex(v.index)
 }
 
+// readIndex takes a nil file too.
 func readIndex(file *os.File) (*git.Index, time.Time) {
 	content, _ := folder.ReadAll(file, git.MaxIndex)
 	index, _ := git.ParseIndex(content)

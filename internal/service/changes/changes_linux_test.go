@@ -182,3 +182,47 @@ func TestOneViewCanBeSubmittedAgainAndAgain(t *testing.T) {
 	f.want(f.approve(third).Summary, "2 changes applied")
 	f.want(f.sh("ls; cat a c"), "a\nc\n2\nmine")
 }
+
+func TestNoLinkOrSettingOfTheProjectsLeadsAroundThatList(t *testing.T) {
+	f := newFixture(t)
+	f.sh(`git init -q; mkdir -p .git/hooks scripts real .claude; ln -s ../../scripts/absent .git/hooks/post-merge; ln -s ../../scripts/middle .git/hooks/pre-commit
+		ln -s ../real/end scripts/middle; ln -s ../shared.json .claude/settings.json; git config core.hooksPath tools/hooks
+		git config --add include.path ../first; git config --add include.path ../second; git config includeIf.onbranch:x.path ../third`)
+	f.want(listed(f.change("rm scripts/middle; ln -s real tools; touch scripts/absent scripts/middle scripts/other real/end shared.json first second third")),
+		"a:scripts/other | first real/end scripts/absent scripts/middle second shared.json third tools")
+}
+
+func TestARepositoryInsideTheProjectKeepsItsOwnRules(t *testing.T) {
+	f := newRepositoryFixture(t)
+	f.sh("echo build >.gitignore; mkdir -p inner .ssh/keys; touch .ssh/keys/deploy; cd inner; touch .env ca.pem;" + newRepository)
+	w := f.open()
+	f.want(strings.Join(w.Hidden(), " "), ".ssh/keys/deploy inner/.env")
+	f.want(f.inside(w, "sh", "-ec", "git -C inner status --short; mkdir -p build/library; cd build/library;"+newRepository), "")
+	f.want(listed(f.submit(w)), "| build/library/.git/config build/library/.git/info build")
+}
+
+func TestAPatchNeverRemovesTheUsersOwnEdit(t *testing.T) {
+	f := newFixture(t)
+	f.sh("mkdir d; touch a d/old")
+	w := f.open()
+	f.inside(w, "sh", "-ec", "echo theirs >>a; rm -r d")
+	f.sh("echo mine >>a; echo mine >d/new")
+	set, err := f.Set(f.submit(w).Approval)
+	f.must(err)
+	var patch strings.Builder
+	if skipped, err := set.WritePatch(&patch, set.Entries); err != nil || len(skipped) != 2 || strings.Contains(patch.String(), "mine") {
+		t.Errorf("it passed over %q: %v:\n%s", skipped, err, &patch)
+	}
+}
+
+func TestWorkThatIsCorrectedAfterARefusalIsAskedAgain(t *testing.T) {
+	f := newFixture(t)
+	w := f.open()
+	f.inside(w, "touch", "good", "junk")
+	first, err := w.Submit(t.Context(), changes.SubmitOptions{})
+	f.must(err)
+	_, err = f.Approvals.Decide(t.Context(), operator, first.Approval.ID, approval.Decision{Verdict: approval.Refuse})
+	f.must(err)
+	f.inside(w, "rm", "junk")
+	f.want(f.approve(f.submit(w)).Summary, "1 change applied")
+}

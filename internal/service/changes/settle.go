@@ -26,6 +26,8 @@ type label struct {
 	Phase   changeset.Phase `json:"phase,omitempty"`
 	Round   int             `json:"round,omitempty"`
 	Applied time.Time       `json:"applied,omitzero"`
+	// Stands says that the project still has some of what was applied.
+	Stands bool `json:"stands,omitempty"`
 }
 
 func (s *Service) labelFile(id string) string { return s.path(setsFolder, id, "label.json") }
@@ -116,7 +118,9 @@ func (s *Service) applyApproved(ctx context.Context, a *approval.Approval) error
 	}
 	set, err := s.Set(a)
 	chosen, failure := Chosen(a)
-	if err = cmp.Or(err, failure); err != nil {
+	if err != nil && !errors.Is(err, approval.ErrStale) && !errors.Is(err, store.ErrNotFound) {
+		return err // which may pass, and the set is the only copy of the work
+	} else if err = cmp.Or(err, failure); err != nil {
 		return errors.Join(s.reportFailure(ctx, a, err.Error()), s.remove(id))
 	}
 	if _, err = s.apply(ctx, id, set, chosen, a); !errors.Is(err, changeset.ErrUntouched) {
@@ -157,9 +161,10 @@ func (s *Service) change(ctx context.Context, id string, set *changeset.Set, a *
 		return journal, err
 	}
 	if ctx = context.WithoutCancel(ctx); l.Round != journal.Round {
+		l.Stands = len(journal.Done) > 0 && (journal.Phase == changeset.Applied || len(journal.Outcome.Conflicts) > 0)
 		if l.Phase, l.Round = journal.Phase, journal.Round; l.Phase == changeset.Applied {
 			l.Applied = journal.At
-			set.DropIgnored()
+			set.DropIgnored(journal.Outcome)
 		}
 		if err := s.record(ctx, id, set, journal, a); err != nil {
 			return journal, fmt.Errorf("the changes were %s, but that could not be recorded yet: %w", journal.Phase, err)
@@ -193,7 +198,11 @@ func Describe(phase changeset.Phase, outcome changeset.Outcome) store.ApprovalOu
 		told.Summary += fmt.Sprintf("; %s left as it is in the project", changeset.Count(n, "conflict"))
 	}
 	for _, c := range outcome.Conflicts[:min(len(outcome.Conflicts), maxConflicts)] {
-		told.Details = append(told.Details, fmt.Sprintf("conflict: %s: %s", c.Path.Text(), c.Why))
+		line := fmt.Sprintf("conflict: %s: %s", c.Path.Text(), c.Why)
+		if c.Kept != "" {
+			line += "; the other version is in " + c.Kept
+		}
+		told.Details = append(told.Details, line)
 	}
 	return told
 }
@@ -213,7 +222,7 @@ func (s *Service) Undo(ctx context.Context, id, here string) (folder string, tol
 	for _, name := range slices.Backward(s.list(setsFolder)) {
 		var l label
 		named := readJSON(s.labelFile(name), &l) == nil && id != "" && (id == name || id == l.From)
-		if (named || id == "" && l.Phase == changeset.Applied && spec.Within(here, string(l.Folder))) && (set == "" || l.Applied.After(found.Applied)) {
+		if (named || id == "" && l.Stands && spec.Within(here, string(l.Folder))) && (set == "" || l.Applied.After(found.Applied)) {
 			found, set = l, name
 		}
 	}

@@ -86,21 +86,23 @@ func (w *Workspace) collect(ctx context.Context, o SubmitOptions, live bool) (_ 
 	}
 	dir := s.path(setsFolder, id)
 	lock, err := makeLocked(dir)
+	if err != nil {
+		return nil, err
+	}
 	defer lock.Close()
 	defer func() {
 		if done.Set == "" {
 			os.RemoveAll(dir)
 		}
 	}()
-	set, failure := changeset.New(dir, w.view.Folders)
-	if err := cmp.Or(err, failure); err != nil {
+	set, err := changeset.New(dir, w.view.Folders)
+	if err != nil {
 		return nil, err
 	}
 	entries, err := w.view.Scan(ctx, set, view.ScanOptions{Live: live, MaxBytes: w.terms.MaxDisk, Placed: placed})
 	if err := cmp.Or(err, w.checkSize(entries)); err != nil {
 		return nil, err
 	}
-	waits := done.Previous != nil && done.Previous.Status == store.ApprovalPending
 	if !slices.ContainsFunc(entries, func(e changeset.Entry) bool { return !e.Implied }) {
 		return done, s.withdraw(ctx, done.Previous)
 	} else if err := set.Seal(entries); err != nil {
@@ -108,7 +110,7 @@ func (w *Workspace) collect(ctx context.Context, o SubmitOptions, live bool) (_ 
 	}
 	if done.Review = set.Review(); w.terms.Mode == Discard {
 		return done, nil
-	} else if w.nothingNew(entries) && (!waits || len(entries) == len(w.last)) {
+	} else if w.repeats(entries, done.Previous) {
 		done.Approval, done.Repeated = done.Previous, true
 		return done, nil
 	}
@@ -141,7 +143,11 @@ func (w *Workspace) earlier(ctx context.Context, done *Submission) (map[changese
 	return placed, nil
 }
 
-func (w *Workspace) nothingNew(entries []changeset.Entry) bool {
+// repeats says that a person has these changes before them, or has answered. After an apply, all that remains is what they left out.
+func (w *Workspace) repeats(entries []changeset.Entry, last *approval.Approval) bool {
+	if last != nil && (last.Status == store.ApprovalExpired || last.Status == store.ApprovalWithdrawn || !last.Granted() && len(entries) != len(w.last)) {
+		return false
+	}
 	before := map[changeset.Name]changeset.State{}
 	for _, e := range w.last {
 		before[e.Path] = e.After
