@@ -89,6 +89,11 @@ func (t *task) explainProject(r *Result, printed string) string {
 	switch {
 	case t.sandbox.launch.project == nil || r.Status != StatusError:
 		return ""
+	case slices.ContainsFunc(t.sandbox.launch.project.Keep, func(name string) bool { return strings.Contains(printed, name) }) &&
+		containsAny(printed, "too large for defined data type", "EOVERFLOW", "resource busy", "EBUSY"):
+		return "a kept folder can be emptied, but not removed or renamed; `glovebox cache prune` starts it anew"
+	case strings.Contains(printed, "hardlink different from source"):
+		return "a hard link to a file that the project already had is a copy in here; give git clone --no-hardlinks"
 	case containsAny(printed, "Value too large for defined data type", "value too large for defined data type", "EOVERFLOW"):
 		return "a file of the project can be changed only if it has the sandbox's owner and group: your own or, for root, the folder's; chown it"
 	case containsAny(printed, "nvalid cross-device link", "EXDEV"):

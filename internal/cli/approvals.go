@@ -53,6 +53,9 @@ func approvalsListCommand(a *app) *cobra.Command {
 				return err
 			case asJSON:
 				return printJSON(list)
+			case len(list) == 0 && all:
+				note("there are no approvals")
+				return nil
 			case len(list) == 0:
 				note("nothing waits for approval")
 				return nil

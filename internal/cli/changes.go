@@ -159,9 +159,16 @@ func settleChanges(ctx context.Context, s *server.Services, decided *approval.Ap
 	case a.Outcome.Status == "failed":
 		return errors.New(a.Outcome.Summary)
 	default:
-		noteOutcome(*a.Outcome, "; to undo: glovebox undo "+a.ID)
+		noteOutcome(*a.Outcome, howToUndo(a.Outcome.Summary, a.ID))
 	}
 	return nil
+}
+
+func howToUndo(summary, id string) string {
+	if strings.HasPrefix(summary, "0 ") {
+		return ""
+	}
+	return "; to undo: glovebox undo " + id
 }
 
 func noteOutcome(outcome store.ApprovalOutcome, advice string) {

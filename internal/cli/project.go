@@ -127,7 +127,8 @@ func (f *runFlags) executeOnProject(ctx context.Context, s *server.Services, req
 		if w.Mode() == changes.Discard && !f.json {
 			return
 		}
-		whole := (run.Status == sandbox.StatusOK || run.Status == sandbox.StatusError) && !slices.Contains(run.LimitsReached, "disk")
+		// At a terminal, Ctrl-C goes to the command, which then ends with a signal's status.
+		whole := (run.Status == sandbox.StatusOK || run.Status == sandbox.StatusError) && run.ExitCode <= 128 && !slices.Contains(run.LimitsReached, "disk")
 		done, failure = w.Submit(ctx, changes.SubmitOptions{Ended: true, Ask: !whole,
 			Context: map[string]any{"command": run.Request.Argv, "status": run.Status, "exit_code": run.ExitCode}})
 		recordChanges(run, done, failure)
@@ -150,7 +151,9 @@ func (f *runFlags) executeOnProject(ctx context.Context, s *server.Services, req
 			return failure
 		}
 	}
-	s.PruneIfDue(ctx)
+	if s.PruneIfDue(ctx); err == nil && done != nil && done.Outcome != nil && len(done.Outcome.Conflicts) > 0 {
+		return exitCode(1)
+	}
 	return err
 }
 
@@ -183,7 +186,8 @@ func reportChanges(ctx context.Context, s *server.Services, done *changes.Submis
 				note("left out %s: %s", item.Path, item.LeftOut)
 			}
 		}
-		note("%s; to undo: glovebox undo %s", changes.Describe(changeset.Applied, *done.Outcome).Summary, done.Set)
+		summary := changes.Describe(changeset.Applied, *done.Outcome).Summary
+		note("%s%s", summary, howToUndo(summary, done.Set))
 	case done.Approval == nil || done.Repeated:
 	case changes.OnlyIgnored(review):
 		note("only ignored files changed (%s); to take one in within the hour: glovebox approvals approve %s --include NAME", firstFew(paths(review.LeftOut), ", "), done.Approval.ID)

@@ -72,9 +72,13 @@ func rootCommand(a *app) *cobra.Command {
 }
 
 // Main runs the command line and returns its exit status. The commands'
-// context ends on the first SIGINT or SIGTERM; a second ends the process.
+// context ends on the first SIGINT, SIGTERM or SIGHUP; a second ends the process.
 func Main(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ending := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		ending = append(ending, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), ending...)
 	context.AfterFunc(ctx, stop)
 	// A closed pipe then fails the write, and the command cleans up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

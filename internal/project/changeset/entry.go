@@ -81,6 +81,7 @@ const (
 	Ignored      = "the project ignores it"
 	Obeyed       = "a program outside the sandbox would obey it"
 	ObeyedByGit  = "git outside the sandbox would obey it, and it is no part of a commit"
+	Unfinished   = "git stopped half way, and the steps that are left can name commands; to give that up, use `git checkout -f BRANCH`"
 	LeadsOut     = "it is a link that leads out of the folder"
 	Secret       = "it would replace a file whose secrets were hidden from the sandbox"
 	UnknownIndex = "git's index is in a form that cannot be checked"

@@ -145,6 +145,9 @@ func (s *Set) describe(entries []Entry) Item {
 	}
 	if item.Diff = diffs.String(); item.Git {
 		item.Kind = "modified"
+		if slices.ContainsFunc(entries, func(e Entry) bool { return e.Git == GitObject && !e.Implied }) {
+			item.Note = join(item.Note, "what the commits hold is not shown, and a file that is left out stays in them")
+		}
 	}
 	item.Note = join(Count(len(entries), "file")+", "+bytesize.Format(size), item.Note)
 	return item
@@ -222,8 +225,8 @@ func (s *Set) describeGit(e Entry) (text string) {
 	}
 	before, after, _ := s.fileContents(e) // what cannot be read is shown as nothing
 	if isRef {
-		tip := func(content []byte) string { return cmp.Or(fmt.Sprintf("%.80s", bytes.TrimSpace(content)), "nothing") }
-		return spellInvalid(fmt.Sprintf("%s: %s to %s\n", name, tip(before), tip(after)))
+		packedBefore, packedAfter := s.packedRefs(e.Item)
+		return spellInvalid(fmt.Sprintf("%s: %s to %s\n", name, tip(name, before, packedBefore), tip(name, after, packedAfter)))
 	}
 	var lines strings.Builder
 	for line := range strings.Lines(hunks(before, after)) {
@@ -234,6 +237,23 @@ func (s *Set) describeGit(e Entry) (text string) {
 		}
 	}
 	return spellInvalid(lines.String())
+}
+
+// packedRefs returns the file into which `git gc` moves branches, if that has changed.
+func (s *Set) packedRefs(repository Name) (before, after []byte) {
+	at, found := slices.BinarySearchFunc(s.Entries, repository+"/packed-refs", func(e Entry, path Name) int { return cmp.Compare(e.Path, path) })
+	if found && max(s.Entries[at].Before.Size, s.Entries[at].After.Size) <= maxShown {
+		before, after, _ = s.fileContents(s.Entries[at])
+	}
+	return before, after
+}
+
+// tip is the commit of a branch, from its own file or else from the packed ones.
+func tip(branch string, own, packed []byte) string {
+	if upTo, _, found := bytes.Cut(packed, []byte(" "+branch+"\n")); found && len(own) == 0 {
+		own = upTo[bytes.LastIndexByte(upTo, '\n')+1:]
+	}
+	return cmp.Or(fmt.Sprintf("%.80s", bytes.TrimSpace(own)), "nothing")
 }
 
 // isBinary is git's own rule.

@@ -183,6 +183,14 @@ func (x *Index) find(path string) []indexEntry {
 // Tracks says whether a path is in the index.
 func (x *Index) Tracks(path string) bool { return len(x.find(path)) > 0 }
 
+// TracksBelow says whether any file of a folder is in the index. A placeholder that only keeps the folder there does not count.
+func (x *Index) TracksBelow(folder string) bool {
+	return x != nil && slices.ContainsFunc(x.entries, func(e indexEntry) bool {
+		rest, below := strings.CutPrefix(e.path, folder+"/")
+		return below && !strings.HasPrefix(rest, ".git")
+	})
+}
+
 // AssumeUnchanged has git overlook a file, so that it neither reports nor commits its absence.
 func (x *Index) AssumeUnchanged(path string) {
 	for i, found := 0, x.find(path); i < len(found); i++ {

@@ -18,6 +18,8 @@ var (
 	// sharedFiles and sharedFolders belong to all the working trees of a repository.
 	sharedFiles   = []string{"packed-refs", "shallow"}
 	sharedFolders = []string{"refs", "logs", "reftable"}
+	// underWay hold the steps that are left of a rebase or the like. They may go, but not come.
+	underWay = []string{"rebase-merge", "rebase-apply", "sequencer", "REBASE_HEAD"}
 	// passing are files that git writes in passing, and can do without. They count as no change.
 	passing = []string{"COMMIT_EDITMSG", "FETCH_HEAD", "AUTO_MERGE", "gc.log", "gc.pid", "description", "info/refs", "objects/info/packs", "objects/info/commit-graph"}
 )
@@ -58,11 +60,17 @@ func (c *classifier) sortGit(e *changeset.Entry) (inGit, counts bool) {
 		e.Git = changeset.GitObject
 	case plain(e.After) && plain(e.Before) && (mine && (slices.Contains(ownFiles, own) || isSharedIndex(own)) || isShared(rest)):
 		e.Git = changeset.GitState
+	case mine && isUnderWay(own) && e.After.Type == changeset.Absent:
+		e.Git = changeset.GitState
+	case mine && isUnderWay(own):
+		e.Item, e.LeftOut = name(repository+"/"+strings.TrimSuffix(rest, own)+strings.Split(own, "/")[0]), changeset.Unfinished
 	default:
 		e.Item, e.LeftOut = name(repository+"/"+top), changeset.ObeyedByGit
 	}
 	return true, true
 }
+
+func isUnderWay(own string) bool { return slices.Contains(underWay, strings.Split(own, "/")[0]) }
 
 // isSharedIndex knows the larger part of a split index.
 func isSharedIndex(at string) bool { return strings.HasPrefix(path.Base(at), "sharedindex.") }

@@ -198,6 +198,11 @@ func (m *mask) makePlaces(keep []string) error {
 		if !fs.ValidPath(name) || name == "." || slices.Contains(strings.Split(name, "/"), ".git") {
 			return spec.Invalid("keep", "%.200q must be a folder inside the project, and no part of git's", name)
 		}
+		if info, err := m.root.Lstat(name); err == nil && info.Mode.IsRegular() {
+			return spec.Invalid("keep", "%.200q is a file, and only a folder can be kept", name)
+		} else if index, _ := m.view.startIndex(); index.TracksBelow(belowTop(git.Find(m.root.Name()), m.root.Name()) + name) {
+			return spec.Invalid("keep", "git tracks files in %.200q, which would be missing inside; keep only what a build makes", name)
+		}
 		at, err := m.place(name)
 		if err != nil {
 			return spec.Invalid("keep", "%v", err)

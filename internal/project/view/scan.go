@@ -154,7 +154,7 @@ func (s *scanner) keep(at name, w *volume.Written) (kept state, err error) {
 		return state{}, nil // no change to it counts, so it need not be read
 	}
 	if s.length += min(w.Size, s.MaxBytes+1); s.length > s.MaxBytes {
-		return kept, fmt.Errorf("%w: at %.200q their lengths pass the %s of the disk", ErrTooLarge, at, bytesize.Format(s.MaxBytes))
+		return kept, fmt.Errorf("%w: with %.200q the files are longer than %s together, a limit that --disk raises", ErrTooLarge, at, bytesize.Format(s.MaxBytes))
 	}
 	file, err := w.Open()
 	if err != nil {

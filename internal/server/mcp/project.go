@@ -52,7 +52,7 @@ func (t *tools) enterProject(ctx context.Context, in *arguments) error {
 
 // projectTools are the coding tools, without the argument that names a sandbox, and the way to hand their work in.
 func (t *tools) projectTools(list, get tool) (offered []tool) {
-	list.required, list.description = 1, "List the files of the project."
+	list.required, list.description = 1, "List a folder of the project, or its top."
 	get.arguments, get.required, get.description = []string{"sandbox", "path", "first_line", "last_line"}, 2, "Show a text file or an image of the project."
 	rename := strings.NewReplacer("a kept sandbox's file", "a file of the project", "a kept sandbox", "the project's sandbox",
 		"pip, npm and git reach only the hosts that run_code lists.", t.describeNetwork())

@@ -65,7 +65,7 @@ func (t *tools) listFiles(ctx context.Context, in *arguments) (*sdk.CallToolResu
 		return nil, err
 	}
 	defer files.Close()
-	if in.Path != "" {
+	if in.Path != "" || t.Project != nil { // a project's whole tree would be mostly git's files and libraries
 		return listFolder(ctx, files, folder)
 	}
 	all, err := files.List(ctx)

@@ -124,3 +124,16 @@ func TestWorktreeFileCannotNameAnotherFolder(t *testing.T) {
 		}
 	}
 }
+
+func TestRebaseCanBeFinishedInsideButNotBegunThere(t *testing.T) {
+	f := newRepositoryFixture(t)
+	f.sh("git checkout -qb topic; echo topic >b; git commit -qam topic; git checkout -q main; echo main >b; git commit -qam main")
+	done := f.change("! git rebase topic")
+	f.want(listed(done), "m:.git m:b | .git/REBASE_HEAD .git/rebase-merge")
+	f.approve(done)
+	f.want(f.sh("git checkout -qf main; git status --short; cat b"), "main")
+
+	f.sh("! git rebase topic")
+	f.approve(f.change("echo both >b; git add b; GIT_EDITOR=true git rebase --continue"))
+	f.want(f.sh("git status"), "On branch main\nnothing to commit, working tree clean")
+}

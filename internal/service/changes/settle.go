@@ -195,7 +195,7 @@ const maxConflicts = 200
 func Describe(phase changeset.Phase, outcome changeset.Outcome) store.ApprovalOutcome {
 	told := store.ApprovalOutcome{Status: string(phase), Summary: fmt.Sprint(changeset.Count(outcome.Items, "change"), " ", phase)}
 	if n := len(outcome.Conflicts); n > 0 {
-		told.Summary += fmt.Sprintf("; %s left as it is in the project", changeset.Count(n, "conflict"))
+		told.Summary += fmt.Sprintf("; %s left alone", changeset.Count(n, "conflict"))
 	}
 	for _, c := range outcome.Conflicts[:min(len(outcome.Conflicts), maxConflicts)] {
 		line := fmt.Sprintf("conflict: %s: %s", c.Path.Text(), c.Why)
