@@ -144,5 +144,5 @@ func (s *Sandbox) hold(held bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.held = held
-	_ = s.setFrozen(s.users == 0 || !s.pausedAt.IsZero()) // the sandbox ends, and its next call says why
+	_ = s.setFrozen(s.users == 0 || s.paused) // the sandbox ends, and its next call says why
 }

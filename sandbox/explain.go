@@ -36,21 +36,20 @@ func containsAny(text string, phrases ...string) bool {
 }
 
 func (t *task) explainNetwork(r *Result, req *Request, printed string) (warnings []string) {
-	rules, _ := egress.ParseRules(req.Policy.Allow)
-	if slices.ContainsFunc(rules, egress.Rule.AnyHost) {
+	if access, err := egress.NewAccess(req.Policy); err == nil && access.AllowsAnyHost() {
 		warnings = append(warnings, `the rule "*" allows any public host, so the code can send its inputs anywhere; name the hosts that it needs`)
 	}
 	// Code that ends well may only have printed a log. Its words count where the kernel gives no count of refusals.
 	namesLoopback := ownLoopback(req.Policy) != allLoopback
 	doubtful := r.Status == StatusError || ownKernel(req.Policy) && namesLoopback
-	failed := doubtful && len(r.Network) == 0 && containsAny(printed, "fetch failed", "name resolution", "Name or service not known",
+	failed := doubtful && len(r.Network)+len(r.Requests) == 0 && containsAny(printed, "fetch failed", "name resolution", "Name or service not known",
 		"Network is unreachable", "Could not resolve host", "Connection refused", "ENETUNREACH", "EAI_AGAIN", "ENOTFOUND", "ECONNREFUSED")
 	// Unless a rule names a port of the host's loopback, a refusal there is only a server of the sandbox's that is not up.
-	refused := t.exit.Refused && len(r.Network) == 0 && namesLoopback
+	refused := t.exit.Refused && len(r.Network)+len(r.Requests) == 0 && namesLoopback
 	switch {
-	case !hasNetwork(req.Policy) && failed:
+	case !req.Policy.HasNetwork() && failed:
 		return append(warnings, "this run has no network; --allow HOST[:PORT], or allow in its profile, lets it reach a host")
-	case hasNetwork(req.Policy) && (failed || t.exit.NoRoute || refused):
+	case req.Policy.HasNetwork() && (failed || t.exit.NoRoute || refused):
 		hint := "the sandbox's only way out is the proxy in HTTP_PROXY and HTTPS_PROXY, and this client did not use it"
 		if req.program() == "node" {
 			hint += "; Node does from versions 22.21 and 24.5"

@@ -33,7 +33,7 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 		return nil, nil, err
 	}
 	req.defaultLanguage()
-	req.Policy.Allow = egress.Expand(req.Policy.Allow)
+	req.Policy = egress.ExpandPolicy(req.Policy)
 	policy := req.Policy
 	result := newResult(Provenance{Engine: policy.EngineName(), Image: policy.Image, Policy: policy.Digest()})
 
@@ -55,7 +55,7 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 	launch := &launchSpec{
 		engine: chosen, runtime: policy.Runtime, packages: packages, provenance: result.Sandbox,
 		box: engine.Spec{
-			Image: img, Env: imageEnvironment(img, limits.CPUs), Layers: packages.layers,
+			Image: img, Env: imageEnvironment(img, limits.CPUs), Layers: packages.layers, Freezable: len(policy.Ask) > 0,
 			Limits: engine.Limits{Memory: limits.Memory, CPUs: limits.CPUs, Processes: limits.Processes, Scratch: limits.Scratch},
 		},
 	}
@@ -82,7 +82,7 @@ func (l *launchSpec) release() {
 
 // key is equal for those whose sandboxes cannot be told apart.
 func (l *launchSpec) key() string {
-	return fmt.Sprint(l.provenance.Engine, "/", l.runtime, "\x00", l.box.Image.Name, "\x00", l.box.Image.ID, l.box.Layers, l.box.Mounts, l.box.Limits)
+	return fmt.Sprint(l.provenance.Engine, "/", l.runtime, "\x00", l.box.Image.Name, "\x00", l.box.Image.ID, l.box.Layers, l.box.Mounts, l.box.Limits, l.box.Freezable)
 }
 
 // newResult starts the result of a process or a call in a sandbox that lasts.

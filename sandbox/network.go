@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"slices"
 
 	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/network/egress"
@@ -12,8 +13,6 @@ import (
 )
 
 const bundlePath = spec.Tmp + "/.glovebox-ca.pem"
-
-func hasNetwork(p Policy) bool { return len(p.Allow)+len(p.Secrets) > 0 }
 
 // runProxy is the proxy of one sandbox.
 type runProxy struct {
@@ -28,8 +27,8 @@ type runProxy struct {
 // policy allows no host, and stores its certificates. Nothing listens yet.
 func (s *Sandbox) prepareProxy(ctx context.Context, network Network, policy Policy) error {
 	proxy := s.proxy.Load()
-	if proxy == nil && hasNetwork(policy) {
-		made, err := egress.New(egress.Config{Network: network, Allow: policy.Allow, Secrets: policy.Secrets,
+	if proxy == nil && policy.HasNetwork() {
+		made, err := egress.New(egress.Config{Network: network, Allow: policy.Allow, Ask: policy.Ask, Deny: policy.Deny, Secrets: policy.Secrets,
 			Inside: func(port int) (net.Conn, error) { return s.dial(s.life, port) }})
 		if err != nil {
 			return fmt.Errorf("start the run's proxy: %w", err)
@@ -62,19 +61,25 @@ func (s *Sandbox) closeProxy() {
 // Network returns what the proxy has decided since the last call of Network, but for
 // what the Result of a Process has had. It starts the caps on connections and bytes
 // afresh, and also works after Close.
-func (s *Sandbox) Network() []Connection {
+func (s *Sandbox) Network() []Connection { return s.drain().Connections }
+
+func (s *Sandbox) drain() egress.Seen {
 	if proxy := s.proxy.Load(); proxy != nil && !proxy.install {
-		return proxy.Drain()
+		return proxy.DrainAll()
 	}
-	return nil
+	return egress.Seen{}
+}
+
+func addSeen(r *Result, seen egress.Seen) {
+	r.Network, r.Requests, r.Warnings = append(r.Network, seen.Connections...), seen.Requests, slices.Concat(r.Warnings, seen.Warnings)
 }
 
 // watchNetwork collects the proxy's decisions for one process, until stop is called.
-func (s *Sandbox) watchNetwork() (stop func() []Connection) {
+func (s *Sandbox) watchNetwork() (stop func() egress.Seen) {
 	if proxy := s.proxy.Load(); proxy != nil {
 		return proxy.Watch()
 	}
-	return func() []Connection { return nil }
+	return func() egress.Seen { return egress.Seen{} }
 }
 
 func (p *runProxy) env() map[string]string {

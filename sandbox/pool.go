@@ -39,7 +39,7 @@ type poolKey struct {
 }
 
 func preloadedKey(launch *launchSpec, policy Policy) poolKey {
-	return poolKey{launch.key(), fmt.Sprintf("%q %#v", policy.Allow, append([]Secret{}, policy.Secrets...))}
+	return poolKey{launch.key(), fmt.Sprintf("%q %q %q %#v", policy.Allow, policy.Ask, policy.Deny, append([]Secret{}, policy.Secrets...))}
 }
 
 func (p *pool) take(launch *launchSpec, req *Request) *Sandbox {

@@ -72,7 +72,7 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 		delivered := t.endOutput()
 		t.judge()
 		s.commandsEnded.Add(1)
-		p.result.Network = append(p.result.Network, decisions()...)
+		addSeen(p.result, decisions())
 		release()
 		delivered()
 		p.err = t.conclude(p.result, cmd.Argv[0])
@@ -98,6 +98,7 @@ func (p *Process) Signal(signal syscall.Signal) error {
 	if signal == guest.SigKill {
 		p.task.signaled.Store(true)
 	}
+	time.AfterFunc(grace, p.task.sandbox.keepAwake()) // or one that waits for a person would not get it
 	p.task.process.Signal(byte(signal))
 	return nil
 }

@@ -39,6 +39,8 @@ type Request struct {
 	// Cold starts a sandbox for this run even if the pool has one waiting.
 	Cold   bool
 	Policy Policy
+	// Gate asks a person about the requests that match the policy's Ask. Without one they are denied.
+	Gate Gate
 	// Disk, for Open and Keep, puts the workspace and the home on the host's disk.
 	Disk *Disk
 	// Project needs a Disk, also for Run, and leaves its changes there: the Result has no files.

@@ -137,7 +137,7 @@ func (s *Sandbox) execute(ctx context.Context, req *Request, job guest.Job, resu
 	if t.lost != nil {
 		s.closeProxy() // or a decision could come too late for this result
 	}
-	result.Network = append(result.Network, s.Network()...)
+	addSeen(result, s.drain())
 	if t.lacksInterpreter(req) && len(result.Network)+len(outputs.files)+len(outputs.entries)+len(outputs.skipped) == 0 && saveErr == nil {
 		return &RefusedError{Cause: fmt.Sprintf("the image %s has no %s", result.Sandbox.Image, req.program()),
 			Fix: "install it with the system's package manager, or name an image that has it with --image"}

@@ -59,9 +59,12 @@ type Sandbox struct {
 	freezer *time.Timer
 	// held keeps it frozen while its disk is measured.
 	held bool
-	// pausedAt is zero unless the caller has paused it. Time limits do not count pausedFor.
-	pausedAt  time.Time
-	pausedFor time.Duration
+	// paused says that the caller has paused it.
+	paused bool
+	waits  waits
+	// stoppedAt is zero unless the clock of the time limits stands still, as it has for stoppedFor before.
+	stoppedAt  time.Time
+	stoppedFor time.Duration
 }
 
 // Open starts a sandbox that lasts until its Close or the Runner's. It takes
@@ -168,9 +171,10 @@ func (s *Sandbox) acquire() (release func(), err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.pausedAt.IsZero() {
+	if s.paused {
 		return nil, ErrPaused
 	}
+	leave := s.visit()
 	if err := s.setFrozen(false); err != nil {
 		return nil, err
 	}
@@ -179,6 +183,7 @@ func (s *Sandbox) acquire() (release func(), err error) {
 		s.disk.noteChange()
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		defer leave()
 		if s.users--; s.users == 0 && s.freezer == nil {
 			s.freezer = time.AfterFunc(freezeAfter, s.freezeIfUnused)
 		} else if s.users == 0 {
@@ -219,7 +224,7 @@ func (s *Sandbox) freezeIfUnused() {
 // setFrozen ends a sandbox that cannot be frozen, since it may not run on unwatched. The caller holds the lock.
 func (s *Sandbox) setFrozen(frozen bool) error {
 	change := s.box.Thaw
-	if frozen = frozen || s.held; frozen {
+	if frozen = frozen || s.held || s.waits.frozen; frozen {
 		change = s.box.Freeze
 	}
 	if s.life.Err() == nil && s.frozen != frozen {
@@ -242,9 +247,8 @@ func (s *Sandbox) setFrozen(frozen bool) error {
 func (s *Sandbox) Pause() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pausedAt.IsZero() {
-		s.pausedAt = time.Now()
-	}
+	s.paused = true
+	s.setClock()
 	return s.setFrozen(true)
 }
 
@@ -252,20 +256,28 @@ func (s *Sandbox) Pause() error {
 func (s *Sandbox) Resume() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.pausedAt.IsZero() {
-		s.pausedFor, s.pausedAt = s.pausedFor+time.Since(s.pausedAt), time.Time{}
-	}
+	s.paused = false
+	s.setClock()
 	return s.setFrozen(s.users == 0)
 }
 
-// now reads the clock of the time limits, which stands still while the sandbox is paused.
+// setClock stops the clock of the time limits while the sandbox is paused, or frozen for a decision. The caller holds the lock.
+func (s *Sandbox) setClock() {
+	if stop := s.paused || s.waits.frozen; stop && s.stoppedAt.IsZero() {
+		s.stoppedAt = time.Now()
+	} else if !stop && !s.stoppedAt.IsZero() {
+		s.stoppedFor, s.stoppedAt = s.stoppedFor+time.Since(s.stoppedAt), time.Time{}
+	}
+}
+
+// now reads that clock.
 func (s *Sandbox) now() time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pausedAt.IsZero() {
-		return time.Now().Add(-s.pausedFor)
+	if s.stoppedAt.IsZero() {
+		return time.Now().Add(-s.stoppedFor)
 	}
-	return s.pausedAt.Add(-s.pausedFor)
+	return s.stoppedAt.Add(-s.stoppedFor)
 }
 
 // Conn is a connection to a port inside a sandbox.

@@ -50,6 +50,22 @@ type (
 	PackageChange = spec.PackageChange
 	// Connection is a decision of the run's proxy.
 	Connection = spec.Connection
+	// HTTPRequest is a request that the proxy has read, and what became of it.
+	HTTPRequest = spec.HTTPRequest
+	// Decision is what the rules or a person said of a request.
+	Decision = spec.Decision
+	// Gate puts the requests that match a policy's Ask to a person.
+	Gate = spec.Gate
+	// HeldRequest is all of a request that waits for a person.
+	HeldRequest = spec.HeldRequest
+	// Header is one line of its head.
+	Header = spec.Header
+	// Answer is what came of a Gate's question.
+	Answer = spec.Answer
+	// More is a reviewer's yes to further requests like one that they approved.
+	More = spec.More
+	// Outcome says whether a held request reached its host.
+	Outcome = spec.Outcome
 	// Usage is measured by the kernel and the supervisor.
 	Usage = spec.Usage
 	// Provenance says what a run stood on.
@@ -99,3 +115,20 @@ func Standard() Policy { return spec.Standard() }
 
 // Strict returns a policy with small limits, no installs and no network.
 func Strict() Policy { return spec.Strict() }
+
+// The decisions about a request.
+const (
+	Allowed  = spec.Allowed
+	Denied   = spec.Denied
+	Approved = spec.Approved
+	Edited   = spec.Edited
+	Refused  = spec.Refused
+	Expired  = spec.Expired
+)
+
+// The outcomes of a held request.
+const (
+	Sent      = spec.Sent
+	NotSent   = spec.NotSent
+	MaybeSent = spec.MaybeSent
+)

@@ -78,7 +78,7 @@ func (r *Runner) start(ctx context.Context, launch *launchSpec, req *Request, op
 // startInit starts the image's own Python or, where that has none and the code needs none, one that is lent to it.
 func (r *Runner) startInit(ctx context.Context, launch *launchSpec, req *Request, options startOptions) (engine.Box, *guest.Session, error) {
 	boxSpec := launch.box
-	boxSpec.Argv, boxSpec.Freezable = guest.Argv(options.python), options.lasting || boxSpec.Disk != nil
+	boxSpec.Argv, boxSpec.Freezable = guest.Argv(options.python), boxSpec.Freezable || options.lasting || boxSpec.Disk != nil
 	if boxSpec.Disk != nil {
 		// Or the init would run the .pth files in the disk's home as it starts.
 		boxSpec.Argv = slices.Insert(boxSpec.Argv, 1, "-s")
@@ -146,6 +146,9 @@ func (s *Sandbox) load(ctx context.Context, network Network, req *Request, own [
 		return err
 	}
 	if proxy := s.proxy.Load(); proxy != nil {
+		if req.Gate != nil {
+			proxy.Hold(holder{req.Gate, s})
+		}
 		s.session.Listen(proxy.Serve)
 	}
 	return s.putFiles(ctx, startTimeout, slices.Concat(own, req.Files))

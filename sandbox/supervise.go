@@ -42,6 +42,8 @@ type task struct {
 	stdout, stderr *capture
 	reports        guest.Reports
 
+	// rest lets the sandbox be frozen for a decision again. It is called once the task has been judged.
+	rest func()
 	// attended, when set, puts the deadline off.
 	attended func() bool
 	timeout  time.Duration
@@ -65,7 +67,7 @@ type task struct {
 
 // newTask starts the clock. The caller then starts the process.
 func (s *Sandbox) newTask(limits Limits, stdout, stderr *capture) *task {
-	t := &task{sandbox: s, stdout: stdout, stderr: stderr, before: s.usage(), began: s.now(), ownsMemoryKill: func() bool { return false }}
+	t := &task{sandbox: s, stdout: stdout, stderr: stderr, before: s.usage(), began: s.now(), ownsMemoryKill: func() bool { return false }, rest: func() {}}
 	t.diskKills = s.disk.killCount()
 	t.after, t.timeout, t.deadline = t.before, limits.Timeout, t.began.Add(limits.Timeout)
 	return t
@@ -75,6 +77,7 @@ func (s *Sandbox) newTask(limits Limits, stdout, stderr *capture) *task {
 func (t *task) supervise(ctx context.Context) {
 	over := t.await(ctx, t.deadline, true)
 	t.wall = t.sandbox.now().Sub(t.began)
+	t.rest = t.sandbox.keepAwake() // the init is needed for the rest
 	for i := 0; !over && i < len(t.stops); i++ {
 		t.stops[i]()
 		over = t.await(context.Background(), t.sandbox.now().Add(grace), false)
@@ -140,6 +143,7 @@ func (t *task) measure() {
 
 // judge takes the last measurements, once nothing more will be asked of the sandbox for this task.
 func (t *task) judge() {
+	defer t.rest()
 	if t.lost != nil {
 		t.sandbox.abort(t.lost)
 	}

@@ -24,7 +24,7 @@ func toolVariables(searchPath string, policy Policy) map[string]string {
 		// On some engines the workspace itself is root's, and git would refuse a repository there.
 		"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": spec.Workspace,
 	}
-	if own := ownLoopback(policy); hasNetwork(policy) && own != "" {
+	if own := ownLoopback(policy); policy.HasNetwork() && own != "" {
 		env["NO_PROXY"], env["no_proxy"] = own, own
 	}
 	return env
@@ -34,10 +34,9 @@ const allLoopback = "localhost,127.0.0.1,0.0.0.0"
 
 // ownLoopback lists the names of loopback that no rule gives to the host's, so that a command reaches a server beside it.
 func ownLoopback(policy Policy) string {
-	texts := slices.Clone(policy.Allow)
-	for _, secret := range policy.Secrets {
-		texts = append(texts, secret.Host)
+	access, err := egress.NewAccess(policy)
+	if err != nil {
+		return allLoopback // the request has been checked
 	}
-	rules, _ := egress.ParseRules(texts) // the request has been checked
-	return strings.Join(slices.DeleteFunc(strings.Split(allLoopback, ","), rules.HasExact), ",")
+	return strings.Join(slices.DeleteFunc(strings.Split(allLoopback, ","), access.Hosts().HasExact), ",")
 }

@@ -128,7 +128,7 @@ func catchUp(ctx context.Context, s *server.Services) error {
 	if len(expired) > 0 {
 		err = errors.Join(err, s.Changes.Recover(ctx))
 	}
-	return errors.Join(err, s.Approvals.Resend(ctx))
+	return errors.Join(err, s.Requests.Recover(ctx), s.Approvals.Resend(ctx))
 }
 
 func findApproval(ctx context.Context, s *server.Services, id string) (*approval.Approval, error) {
@@ -143,7 +143,7 @@ func findApproval(ctx context.Context, s *server.Services, id string) (*approval
 }
 
 func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Command {
-	d, edit, choice := approval.Decision{Verdict: verdict}, editFlags{}, choiceFlags{}
+	d, edit, choice, more := approval.Decision{Verdict: verdict}, editFlags{}, choiceFlags{}, moreFlags{}
 	cmd := &cobra.Command{Use: string(verdict) + " ID", Short: short, Args: exactly(1)}
 	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
 		asked, err := findApproval(ctx, s, args[0])
@@ -158,11 +158,12 @@ func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Comman
 		if err != nil {
 			return err
 		}
+		d.More = more.read(cmd)
 		decided, err := s.Approvals.Decide(ctx, runs.Local("cli"), asked.ID, d)
 		if err != nil {
 			return err
 		}
-		note("%s: %s", decided.Status, decided.Summary)
+		note("%s: %s%s", decided.Status, decided.Summary, describeMore(decided))
 		if err := continueWork(ctx, s, decided); err != nil && !errors.As(err, new(exitCode)) {
 			note("the decision stands, but %s could not be continued here: %v", decided.Owner.ID, err)
 		}
@@ -175,6 +176,7 @@ func decideCommand(a *app, verdict approval.Verdict, short string) *cobra.Comman
 	}
 	if verdict == approval.Approve {
 		choice.register(cmd)
+		more.register(cmd)
 	}
 	return cmd
 }

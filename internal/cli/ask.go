@@ -115,6 +115,7 @@ func (f *askFlags) ask(ctx context.Context, a *app, question string) error {
 		}
 		defer q.out.Close()
 	}
+	defer attendRequests(ctx, q.services, q.profile.Policy, true)()
 	model.Tools = []*agent.Tool{tool}
 	state := model.Start(askPrompt, question+described)
 	q.Answer, err = model.Run(ctx, state)
@@ -139,6 +140,7 @@ func (f *askFlags) tool(policy sandbox.Policy, inputs *spool.Spool) (*agent.Tool
 	if len(policy.Allow) > 0 {
 		tool.Description += fmt.Sprintf(" It can reach only these hosts: %.500s.", strings.Join(policy.Allow, ", "))
 	}
+	tool.Description += modeltext.Rules(policy)
 	return tool, files, sandbox.Request{Files: files, Requirements: tool.Requirements, Policy: policy}.Validate()
 }
 

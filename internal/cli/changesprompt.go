@@ -5,13 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/glovebox/glovebox/internal/project/changeset"
 	"github.com/glovebox/glovebox/internal/server"
@@ -19,36 +16,9 @@ import (
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
-// openKeyboard opens the terminal on standard input anew, so that a read of it can be ended.
-func openKeyboard() (*os.File, error) {
-	return os.OpenFile("/dev/stdin", os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-}
-
-// ownKeyboard gives a command that reads the terminal, but is not lent it, an input that can be
-// closed afterwards. Otherwise the read that is still under way would take the answer to our question.
-func ownKeyboard(req *runs.Request, lent bool) io.Closer {
-	if req.Stdin == io.Reader(os.Stdin) && isTerminal(os.Stdin) && !lent {
-		if keyboard, err := openKeyboard(); err == nil {
-			req.Stdin = keyboard
-			return keyboard
-		}
-	}
-	return io.NopCloser(nil)
-}
-
-// discardTyped keeps a "y" that was meant for the command from approving its changes.
-func discardTyped() {
-	if keyboard, err := openKeyboard(); err == nil {
-		defer keyboard.Close()
-		if keyboard.SetReadDeadline(time.Now().Add(10*time.Millisecond)) == nil {
-			_, _ = io.Copy(io.Discard, keyboard) // until the deadline
-		}
-	}
-}
-
 // promptChanges asks about changes, if a person is at the terminal, and carries out the answer.
 func promptChanges(ctx context.Context, s *server.Services, a *approval.Approval, review changeset.Review) (decided bool, _ error) {
-	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) || inBackground() || ctx.Err() != nil {
+	if !canAsk() || ctx.Err() != nil {
 		return false, nil
 	}
 	discardTyped()

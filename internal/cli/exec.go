@@ -1,17 +1,12 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/glovebox/glovebox/internal/cli/console"
 	"github.com/glovebox/glovebox/internal/service/runs"
-	"github.com/glovebox/glovebox/sandbox"
 )
 
 func execCommand(a *app) *cobra.Command {
@@ -62,56 +57,3 @@ refused or failed.`,
 }
 
 func hasTerminal() bool { return isTerminal(os.Stdin) && isTerminal(os.Stdout) && !inBackground() }
-
-// lentTerminal is the user's terminal while a command has it.
-type lentTerminal struct {
-	*console.Console
-	err error
-}
-
-// lendTerminal gives a command the user's terminal, from the moment that it starts:
-// until then Ctrl-C is ours, and so is the screen. Calling end takes it back.
-func lendTerminal(req *runs.Request, cancel func()) (end func() error) {
-	terminal, resize := &lentTerminal{}, make(chan sandbox.WindowSize, 1)
-	req.Terminal = &sandbox.Terminal{SeparateStderr: !sameFile(os.Stdout, os.Stderr)}
-	req.Terminal.Rows, req.Terminal.Columns = console.Size(os.Stdout)
-	req.Stdin, req.Stdout, req.Resize = terminal, &cancelOnError{terminal, cancel}, resize
-	endStderr := func() {}
-	if req.Terminal.SeparateStderr {
-		req.Stderr, endStderr = shield(os.Stderr)
-	}
-	// Either signal would otherwise end this process with the terminal still in the command's modes.
-	signaled, stopSignals := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGQUIT)
-	stopCancel := context.AfterFunc(signaled, cancel)
-
-	req.OnPhase = func(phase sandbox.Phase) {
-		if phase != sandbox.PhaseExecute {
-			return
-		}
-		if terminal.Console, terminal.err = console.Open(os.Stdin, os.Stdout); terminal.err != nil {
-			cancel()
-			return
-		}
-		resize <- sizeOf(terminal.Size()) // it may have changed while the sandbox started
-		terminal.OnResize(func(rows, columns uint16) {
-			select {
-			case <-resize: // only the latest size matters
-			default:
-			}
-			resize <- sizeOf(rows, columns)
-		})
-	}
-	return func() error {
-		defer endStderr()
-		if terminal.Console != nil {
-			_ = terminal.Close() // it fails only if the terminal has gone, and the run's result still counts
-		}
-		stopCancel()
-		stopSignals()
-		return terminal.err
-	}
-}
-
-func sizeOf(rows, columns uint16) sandbox.WindowSize {
-	return sandbox.WindowSize{Rows: rows, Columns: columns}
-}

@@ -26,10 +26,10 @@ type policyFlags struct {
 	cpus                            float64
 	pids, maxFiles                  int
 
-	with, requirementFiles []string
-	indexURL               string
-	noCache                bool
-	allow, secrets, mounts []string
+	with, requirementFiles            []string
+	indexURL                          string
+	noCache                           bool
+	allow, ask, deny, secrets, mounts []string
 
 	// project is registered only by the commands that can work on one.
 	project projectFlags
@@ -57,7 +57,9 @@ func (f *policyFlags) register(cmd *cobra.Command) {
 	f.set.StringVar(&f.indexURL, "index-url", "", "the package index's `URL`")
 	f.set.BoolVar(&f.noCache, "no-cache", false, "install afresh and keep nothing")
 	f.set.StringArrayVar(&f.mounts, "mount", nil, "`PATH[:INSIDE]`: show a toolchain or data of this machine, read-only")
-	f.set.StringArrayVar(&f.allow, "allow", nil, "let the code reach `host[:port]` or *.domain, through a proxy")
+	f.set.StringArrayVar(&f.allow, "allow", nil, "let the code reach a host, or send the requests of a `rule`: [METHODS ]HOST[:PORT][/PATH]")
+	f.set.StringArrayVar(&f.ask, "ask", nil, "have the requests of a `rule` wait for a person, such as 'write api.example.com', or '*' for unnamed hosts")
+	f.set.StringArrayVar(&f.deny, "deny", nil, "never send the requests of a `rule`, such as 'DELETE api.example.com/v1/**'")
 	f.set.StringArrayVar(&f.secrets, "secret", nil, "`NAME@host[:port]`: send the variable NAME to that host, unseen by the code")
 }
 
@@ -109,7 +111,9 @@ func (f *policyFlags) resolve(a *app) (config.Profile, error) {
 	if err != nil {
 		return profile, fmt.Errorf("--secret: %w", err)
 	}
-	policy.Allow, policy.Secrets = egress.Expand(append(policy.Allow, f.allow...)), append(policy.Secrets, secrets...)
+	policy.Allow, policy.Ask, policy.Deny = append(policy.Allow, f.allow...), append(policy.Ask, f.ask...), append(policy.Deny, f.deny...)
+	policy.Secrets = append(policy.Secrets, secrets...)
+	*policy = egress.ExpandPolicy(*policy)
 	return profile, sandbox.Request{Policy: *policy}.Validate()
 }
 
@@ -152,7 +156,7 @@ func flagOf(field string) string {
 		"limits.memory_bytes": "--memory", "limits.cpus": "--cpus", "limits.processes": "--pids", "limits.timeout": "--timeout",
 		"limits.scratch_bytes": "--scratch", "limits.input_bytes": "--scratch", "limits.output_files": "--max-files",
 		"argv": "COMMAND", "input": "--input", "language": "--lang", "params": "--params", "files": "--file", "env": "--env", "mounts": "--mount",
-		"engine": "--engine", "runtime": "--runtime", "image": "--image", "allow": "--allow", "secrets": "--secret", "profile": "--profile",
+		"engine": "--engine", "runtime": "--runtime", "image": "--image", "allow": "--allow", "ask": "--ask", "deny": "--deny", "more": "--more", "secrets": "--secret", "profile": "--profile",
 		"dir": "--dir", "keep": "--keep", "disk": "--disk", "include": "--include", "exclude": "--exclude",
 	}[field]
 }

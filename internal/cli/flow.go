@@ -135,6 +135,8 @@ func savedFlow(ctx context.Context, a *app, name string) (store.Flow, error) {
 
 // followFlow takes a run as far as it goes, asking at the terminal if there is one.
 func followFlow(ctx context.Context, s *server.Services, id string, asJSON bool) error {
+	policy, _ := s.Flows.Policy(ctx, id) // following the run says what is wrong with it
+	defer attendRequests(ctx, s, policy, true)()
 	for {
 		if err := s.Flows.Follow(ctx, id); ctx.Err() != nil {
 			return interruptFlow(context.WithoutCancel(ctx), s, id)

@@ -10,6 +10,7 @@ import (
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/changes"
+	"github.com/glovebox/glovebox/internal/service/requests"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -22,8 +23,8 @@ func continueWork(ctx context.Context, s *server.Services, decided *approval.App
 	owner := decided.Owner
 	if owner.Kind == changes.ApprovalOwner {
 		return settleChanges(ctx, s, decided)
-	} else if owner.Kind == runs.ApprovalOwner && !decided.Granted() {
-		return nil // the refusal has ended it
+	} else if owner.Kind == requests.ApprovalOwner || owner.Kind == runs.ApprovalOwner && !decided.Granted() {
+		return nil // the process that holds a request sees the decision by itself, and a refusal has ended a run
 	}
 	served, err := s.Store.Served(ctx)
 	switch {
@@ -66,6 +67,9 @@ func awaitApproval(ctx context.Context, s *server.Services, run *store.Run, prin
 
 // finishHeld does a decided run here, or waits for the process that has taken it.
 func finishHeld(ctx context.Context, s *server.Services, id string, printOutput bool) (*store.Run, error) {
+	if run, err := s.Runs.Get(ctx, runs.Local("cli"), id); err == nil {
+		defer attendRequests(ctx, s, run.Request.Policy, true)()
+	}
 	if err := s.Queue.Resume(ctx, id); err != nil {
 		return nil, err
 	}

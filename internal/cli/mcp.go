@@ -103,7 +103,8 @@ func serveMCP(ctx context.Context, a *app, options mcp.Options, profile runs.Pro
 		return err
 	}
 	options.Runs, options.Sandboxes, options.Approvals, options.Log = s.Runs, s.Sandboxes, s.Approvals, s.Log
-	options.Override = s.Operator.Override(profile.Policy)
+	options.Requests, options.Override = s.Requests, s.Operator.Override(profile.Policy)
+	defer attendRequests(ctx, s, profile.Policy, false)()
 	s.Sandboxes.RestartUnder(profile.Name, options.Override)
 	if project.dir != "" {
 		if profile.RequireApproval {

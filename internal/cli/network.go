@@ -3,8 +3,10 @@ package cli
 import (
 	"cmp"
 	"net"
+	"slices"
 	"strconv"
 
+	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -28,10 +30,24 @@ func explainReach(result *sandbox.Result) {
 		case decision.Rule == "":
 			note("denied %s: %s", net.JoinHostPort(decision.Host, strconv.Itoa(decision.Port)), decision.Reason)
 		default:
-			note("denied %s: %s; to allow it, add --allow %[1]s", decision.Rule, decision.Reason)
+			note("denied %s: %s; to allow it, add --allow %s", decision.Rule, decision.Reason, egress.Quote(decision.Rule))
 		}
 	}
 	if denials > shown {
 		note("%d more denials are in the run's record", denials-shown)
+	}
+	told := map[string]bool{}
+	for _, r := range slices.Backward(result.Requests) { // of a request and its retries, the last says most
+		if r.Approval == "" || told[r.Approval] || len(told) == shown {
+			continue
+		}
+		switch told[r.Approval] = true; {
+		case r.Decision == sandbox.Refused:
+			note("%s %s was refused (%s)", r.Method, r.URL, r.Approval)
+		case r.Decision == sandbox.Expired:
+			note("%s %s was not sent, since nobody had approved it (%s)", r.Method, r.URL, r.Approval)
+		case r.Status == 0:
+			note("%s %s was approved, but its client had left; see what came of it with: glovebox approvals show %s", r.Method, r.URL, r.Approval)
+		}
 	}
 }

@@ -133,13 +133,11 @@ func (f *runFlags) executeOnProject(ctx context.Context, s *server.Services, req
 			Context: map[string]any{"command": run.Request.Argv, "status": run.Status, "exit_code": run.ExitCode}})
 		recordChanges(run, done, failure)
 	}
-	keyboard := ownKeyboard(&req, !f.json && hasTerminal())
 	err = f.execute(ctx, s, req, func(run *store.Run) {
 		if slices.Contains(run.LimitsReached, "disk") && !f.json {
 			note("the run was stopped since it had written %s, or the disk is nearly full; raise the limit with --disk, or use `glovebox cache prune`", bytesize.Format(int64(f.project.disk)))
 		}
 	})
-	keyboard.Close()
 	closeWorkspace(w)
 	switch {
 	case failure != nil && !f.json:

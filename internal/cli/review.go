@@ -72,7 +72,7 @@ func printApproval(w io.Writer, a *approval.Approval) {
 	if d := a.Decision; d == nil {
 		field("Expires", "%s", when(a.ExpiresAt))
 	} else {
-		field("Closed", "%s by %s at %s", a.Status, d.By, when(d.At))
+		field("Closed", "%s by %s at %s%s", a.Status, d.By, when(d.At), describeMore(a))
 		field("Reason", "%s", cmp.Or(d.Reason, "none given"))
 	}
 	if o := a.Outcome; o != nil {
@@ -95,7 +95,7 @@ func describeTally(t store.ApprovalTally) string {
 // promptApproval shows an approval and asks for the decision, if a person is at
 // the terminal. It reports whether the approval is closed, by them or by anyone.
 func promptApproval(ctx context.Context, s *server.Services, id string) (closed bool, err error) {
-	if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) || inBackground() {
+	if !canAsk() {
 		return false, nil
 	}
 	shown, err := s.Approvals.Get(ctx, runs.Local("cli"), id)
@@ -135,31 +135,40 @@ func askDecision(ctx context.Context, a *approval.Approval) (d approval.Decision
 			d.Reason, ok = askLine(ctx, "Reason: ")
 			return d, ok
 		case d.Verdict == approval.Edit:
-			form := "JSON"
-			if _, isText := approval.Text(a.Action); isText {
-				form = "text"
-			}
-			fmt.Fprintf(os.Stderr, "Type the %s to approve in its place, then a line with only a full stop.\n", form)
-			var lines []string
-			for line, ok := askLine(ctx, ""); line != "."; line, ok = askLine(ctx, "") {
-				if lines = append(lines, line); !ok {
-					return d, false
-				}
-			}
-			d.Action = editOf(a, strings.Join(lines, "\n"))
-			return d, true
+			d.Action, ok = askEdit(ctx, a)
+			return d, ok
 		}
 	}
+}
+
+func askEdit(ctx context.Context, a *approval.Approval) (action []byte, answered bool) {
+	form := "JSON"
+	if _, isText := approval.Text(a.Action); isText {
+		form = "text"
+	}
+	fmt.Fprintf(os.Stderr, "Type the %s to approve in its place, then a line with only a full stop.\n", form)
+	var lines []string
+	for line, ok := askLine(ctx, ""); line != "."; line, ok = askLine(ctx, "") {
+		if lines = append(lines, line); !ok {
+			return nil, false
+		}
+	}
+	return editOf(a, strings.Join(lines, "\n")), true
 }
 
 // askLine gives up at the end of input, and on Ctrl-C.
 func askLine(ctx context.Context, prompt string) (line string, ok bool) {
 	fmt.Fprint(os.Stderr, prompt)
+	from := os.Stdin
+	if keyboard, err := openKeyboard(); err == nil {
+		defer keyboard.Close() // which ends the read, so that it takes no line that was meant for another
+		from = keyboard
+	}
 	read := make(chan error, 1)
 	var typed string
 	go func() {
 		var err error
-		typed, err = bufio.NewReader(os.Stdin).ReadString('\n') // a terminal gives a line to a read, so none is lost
+		typed, err = bufio.NewReader(from).ReadString('\n') // a terminal gives a line to a read, so none is lost
 		read <- err
 	}()
 	select {

@@ -114,7 +114,7 @@ func shield(file *os.File) (_ io.Writer, done func()) {
 	if !isTerminal(file) {
 		return file, func() {}
 	}
-	safe := termsafe.NewWriter(file)
+	safe := termsafe.NewWriter(codeScreen{file})
 	return safe, func() { safe.Close() }
 }
 

@@ -89,6 +89,7 @@ func (f *runFlags) run(ctx context.Context, a *app, choose func(*runs.Request) e
 		return err
 	}
 	req.Profile, req.Override = profile.Name, s.Operator.Override(profile.Policy)
+	defer attendRequests(ctx, s, profile.Policy, true)()
 	if f.project.dir != "" {
 		return f.executeOnProject(ctx, s, req, profile.Policy)
 	}
@@ -114,7 +115,12 @@ func (f *runFlags) execute(ctx context.Context, s *server.Services, req runs.Req
 	default:
 		endStreams = streamLive(&req, cancel)
 	}
+	endKeyboard := func() {}
+	if s.Requests != nil && s.Requests.Attend != nil || f.project.dir != "" {
+		endKeyboard = ownKeyboard(&req)
+	}
 	run, err := s.Runs.Run(ctx, runs.Local("cli"), req)
+	endKeyboard()
 	err = cmp.Or(endStreams(), err)
 	if err == nil && run.Status == sandbox.StatusPending {
 		if req.Terminal != nil || req.Stdin != nil && hasPipedInput() {

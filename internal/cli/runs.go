@@ -105,6 +105,7 @@ func runsReplayCommand(a *app) *cobra.Command {
 			if store.IsID("sbx", was.Parent) {
 				note("it ran in the kept sandbox %s; the replay has a fresh one, without the files and processes of that", was.Parent)
 			}
+			defer attendRequests(ctx, s, was.Request.Policy, true)()
 			return f.execute(ctx, s, req, func(run *store.Run) {
 				if image := was.Sandbox.Image; image != "" && run.Sandbox.Image != image {
 					note("the image is now %s, and was %s", run.Sandbox.Image, image)

@@ -110,6 +110,9 @@ func printRun(run *store.Run) error {
 	for _, c := range run.Network {
 		add("network", "%s %s:%d", map[bool]string{true: "allowed", false: "denied"}[c.Allowed], c.Host, c.Port)
 	}
+	for _, r := range run.Requests {
+		add("request", "%s", strings.TrimSpace(fmt.Sprintf("%s %s %s: %d %s", r.Decision, r.Method, r.URL, r.Status, r.Approval)))
+	}
 	for _, warning := range run.Warnings {
 		add("warning", "%s", warning)
 	}

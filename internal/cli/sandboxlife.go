@@ -27,6 +27,8 @@ func (g *sandboxGroup) create() *cobra.Command {
 			Env          map[string]string `json:"env,omitempty"`
 			Requirements []string          `json:"requirements,omitempty"`
 			Allow        []string          `json:"allow,omitempty"`
+			Ask          []string          `json:"ask,omitempty"`
+			Deny         []string          `json:"deny,omitempty"`
 			Limits       remote.Limits     `json:"limits,omitzero"`
 		}
 		policy        policyFlags
@@ -58,7 +60,9 @@ func (g *sandboxGroup) create() *cobra.Command {
 	flags.StringArrayVar(&env, "env", nil, "set `NAME=VALUE` for every command")
 	flags.StringArrayVar(&policy.with, "with", nil, "install a Python `package` first")
 	flags.StringArrayVarP(&policy.requirementFiles, "requirements", "r", nil, "install what a requirements `file` lists")
-	flags.StringArrayVar(&in.Allow, "allow", nil, "of the profile's hosts, allow only each `host[:port]` that is named")
+	flags.StringArrayVar(&in.Allow, "allow", nil, "of the profile's hosts, allow only each host or `rule` that is named")
+	flags.StringArrayVar(&in.Ask, "ask", nil, "have the requests of a `rule` wait for a person")
+	flags.StringArrayVar(&in.Deny, "deny", nil, "never send the requests of a `rule`")
 	flags.DurationVar(&policy.timeout, "timeout", 0, "the limit on each command's time")
 	flags.Var(&policy.memory, "memory", "the limit on memory, such as 256m")
 	flags.Float64Var(&in.Limits.CPUs, "cpus", 0, "the limit on CPUs, such as 0.5")

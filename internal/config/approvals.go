@@ -9,6 +9,8 @@ import (
 type Approvals struct {
 	// Expires is how long reviewers have, unless a workflow's node says otherwise.
 	Expires Duration `toml:"expires"`
+	// RequestExpires is the same for a request that a sandbox has sent, and waits for.
+	RequestExpires Duration `toml:"request_expires"`
 	// RequireSignIn makes links grant nothing, so that each decision names a token.
 	RequireSignIn bool   `toml:"require_sign_in"`
 	WebhookURL    string `toml:"webhook_url"`

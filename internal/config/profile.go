@@ -46,6 +46,8 @@ type profileSection struct {
 	OutputFiles *int      `toml:"output_files"`
 
 	Allow           *[]string `toml:"allow"`
+	Ask             *[]string `toml:"ask"`
+	Deny            *[]string `toml:"deny"`
 	Secrets         *[]string `toml:"secrets"`
 	Install         *bool     `toml:"install"`
 	Packages        *[]string `toml:"packages"`
@@ -130,10 +132,13 @@ func (s profileSection) apply(profile *Profile) (err error) {
 	setSize(&limits.Output, s.Output)
 	set(&limits.OutputFiles, s.OutputFiles)
 	set(&policy.Allow, s.Allow)
+	set(&policy.Ask, s.Ask)
+	set(&policy.Deny, s.Deny)
 	set(&policy.Install, s.Install)
 	set(&policy.Packages, s.Packages)
 	set(&profile.RequireApproval, s.RequireApproval)
-	policy.Allow, policy.Packages = egress.Expand(policy.Allow), slices.Clone(policy.Packages)
+	*policy = egress.ExpandPolicy(*policy)
+	policy.Packages = slices.Clone(policy.Packages)
 	if s.Timeout != nil {
 		limits.Timeout = s.Timeout.Duration
 	}

@@ -1,12 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/requests"
 )
 
 // newApprovals builds the gate, and its webhook, from [approvals].
@@ -24,4 +27,9 @@ func newApprovals(cfg *config.Config, s *store.Store, log *slog.Logger) (*approv
 		}
 	}
 	return approval.New(o), nil
+}
+
+// requestExpiry is how long a held request waits. A long approvals.expires is not meant for a sandbox that stands still meanwhile.
+func requestExpiry(cfg *config.Config) time.Duration {
+	return cmp.Or(cfg.Approvals.RequestExpires.Duration, min(cfg.Approvals.Expires.Duration, requests.DefaultExpiry))
 }

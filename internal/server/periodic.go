@@ -24,6 +24,7 @@ func (s *Services) startPeriodicTasks(ctx context.Context) (stop func()) {
 		})
 	}
 	every(2*time.Second, "recover runs", s.Runs.Recover)
+	every(2*time.Second, "withdraw the questions of dead processes", s.Requests.Recover)
 	every(2*time.Second, "recover jobs", s.Store.RescueJobs)
 	every(time.Second, "apply and recover changes to projects", s.Changes.Recover)
 	every(time.Second, "pack disks for a backup", s.Sandboxes.AnswerPacks)

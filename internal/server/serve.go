@@ -93,7 +93,7 @@ func (s *Services) handler() *api.Server {
 		Profiles: s.Config.ProfileNames(), Log: s.Log, MaxBody: int64(s.Config.Server.MaxBody), Previews: previews,
 	})
 	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
-		Runs: s.Runs, Sandboxes: s.Sandboxes, Approvals: s.Approvals, Log: s.Log, PublicURL: s.Config.Server.PublicURL,
+		Runs: s.Runs, Sandboxes: s.Sandboxes, Approvals: s.Approvals, Requests: s.Requests, Log: s.Log, PublicURL: s.Config.Server.PublicURL,
 		Forward: server.Forward, Broadcast: server.Broadcast, Preview: server.Preview,
 	})))
 	web.Mount(server, web.Options{PublicURL: s.Config.Server.PublicURL, Profiles: s.Config.ProfileNames()})

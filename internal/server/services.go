@@ -23,6 +23,7 @@ import (
 	"github.com/glovebox/glovebox/internal/service/changes"
 	"github.com/glovebox/glovebox/internal/service/health"
 	"github.com/glovebox/glovebox/internal/service/probe"
+	"github.com/glovebox/glovebox/internal/service/requests"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/internal/telemetry"
@@ -39,6 +40,7 @@ type Services struct {
 	Credentials *credential.Vault
 	Runner      *sandbox.Runner
 	Approvals   *approval.Service
+	Requests    *requests.Service
 	Admission   *admission.Controller
 	Health      *health.Monitor
 	Runs        *runs.Service
@@ -116,7 +118,7 @@ func (s *Services) open(ctx context.Context, o Options) error {
 	})
 	s.Runs, s.Operator = runs.New(runs.Options{
 		Store: s.Store, Runner: s.Runner, Home: cfg.Home, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL),
-		Admission: s.Admission, Health: s.Health, Approvals: s.Approvals, Log: s.Log,
+		Admission: s.Admission, Health: s.Health, Approvals: s.Approvals, Requests: s.Requests, Log: s.Log,
 	})
 	s.Changes = changes.New(changes.Options{Store: s.Store, Approvals: s.Approvals, Home: cfg.Home, Note: s.note})
 	if o.NoRecord {
@@ -176,6 +178,7 @@ func (s *Services) openRecord(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	s.onClose(s.Approvals.Close)
+	s.Requests = requests.New(requests.Options{Store: s.Store, Approvals: s.Approvals, Expiry: requestExpiry(cfg), Log: s.Log})
 	return nil
 }
 

@@ -32,8 +32,12 @@ type Policy struct {
 	Limits    Limits    `json:"limits"`
 	// Allow lists the hosts that the run's proxy serves: "host", "*.domain" or
 	// "*", each with an optional ":port", or a preset such as "@pypi". Empty means no network at all.
+	// A rule may also name methods and a path, as in "GET,POST host/v1/**".
 	Allow []string `json:"allow,omitempty"`
-	// Secrets are added to requests by the proxy. Their hosts are allowed.
+	// Ask lists the requests that wait for a person, and Deny those that are never sent. Deny beats Ask, which beats Allow.
+	Ask  []string `json:"ask,omitempty"`
+	Deny []string `json:"deny,omitempty"`
+	// Secrets are added to requests by the proxy. Their hosts are allowed, unless Allow names methods or a path for them.
 	Secrets []Secret `json:"secrets,omitempty"`
 	// Install lets a request name requirements.
 	Install bool `json:"install,omitempty"`
@@ -103,6 +107,9 @@ func (p Policy) Digest() string {
 	sum := sha256.Sum256(text)
 	return "sha256:" + hex.EncodeToString(sum[:])
 }
+
+// HasNetwork says whether any request can leave, if only with a person's yes.
+func (p Policy) HasNetwork() bool { return len(p.Allow)+len(p.Ask)+len(p.Secrets) > 0 }
 
 // EngineName returns Engine, or this platform's default when it is empty.
 func (p Policy) EngineName() string {

@@ -28,8 +28,10 @@ type Result struct {
 	Entries []File       `json:"entries,omitempty"`
 	Install *Install     `json:"install"`
 	Network []Connection `json:"network"`
-	Usage   Usage        `json:"usage"`
-	Sandbox Provenance   `json:"sandbox"`
+	// Requests are those to the hosts that have a secret, or a rule about methods, paths or asking.
+	Requests []HTTPRequest `json:"requests,omitempty"`
+	Usage    Usage         `json:"usage"`
+	Sandbox  Provenance    `json:"sandbox"`
 	// LimitsReached names the limits that the run hit: "timeout", "memory",
 	// "processes", "scratch", "disk", "output" and "output_files".
 	LimitsReached []string `json:"limits_reached,omitempty"`

@@ -85,6 +85,16 @@ func (s *Screen) switchMode(sequence string) {
 	}
 }
 
+// Modes returns the sequences that turn on again the modes which the output has turned on.
+func (s *Screen) Modes() (sequences string) {
+	for _, m := range modes {
+		if s.changed&m.mode != 0 {
+			sequences += m.on
+		}
+	}
+	return sequences
+}
+
 // setCursorShape takes 0 for the shape that the user has configured.
 func (s *Screen) setCursorShape(shape int) {
 	if shape != 0 || s.changed&cursorShape != 0 {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -58,14 +59,14 @@ func (w *Workflow) droppedEdges() []string {
 func (w *Workflow) Check(policy sandbox.Policy) Report {
 	r := Report{[]string{}, []string{}, []string{}, []string{}, []string{}, append([]Finding{}, w.findings...)}
 	add := func(to *[]string, wanted []string) { *to = append(*to, wanted...) }
-	c := newChecker(w)
+	c := newChecker(w, policy)
 	for _, v := range w.where(func(v *vertex) bool { return !v.inactive }) {
 		add(&r.Hosts, v.Wants.Hosts)
 		add(&r.Packages, v.Wants.Packages)
 		add(&r.Credentials, v.Wants.Credentials)
 		add(&r.Models, v.Wants.Models)
 		add(&r.Workflows, v.Wants.Workflows)
-		r.Findings = append(r.Findings, slices.Concat(c.checkWrite(v), c.checkGate(v), c.checkNames(v), checkWiring(v), checkPolicy(v, policy))...)
+		r.Findings = append(r.Findings, slices.Concat(c.checkWrite(v), c.checkGate(v), c.checkNames(v), checkWiring(v), c.checkPolicy(v))...)
 	}
 	for _, list := range []*[]string{&r.Hosts, &r.Packages, &r.Credentials, &r.Models, &r.Workflows} {
 		slices.Sort(*list)
@@ -80,6 +81,9 @@ func (w *Workflow) Check(policy sandbox.Policy) Report {
 // checker holds what the checks would otherwise work out again for each node.
 type checker struct {
 	*Workflow
+	policy sandbox.Policy
+	// nodeRules are those for http nodes, and codeRules those for sandboxes. Rules that do not parse allow nothing.
+	nodeRules, codeRules *egress.Access
 	// feeds lists, by node, those that may read or pass on its output.
 	feeds [][]*vertex
 	// tainted is where the output of each code or model node can go, and unreviewed
@@ -89,8 +93,10 @@ type checker struct {
 	byFoldedLabel       map[string]*vertex
 }
 
-func newChecker(w *Workflow) *checker {
-	c := &checker{Workflow: w, feeds: make([][]*vertex, len(w.nodes)), tainted: map[*vertex]set{}, unreviewed: map[*vertex]set{}, byFoldedLabel: map[string]*vertex{}}
+func newChecker(w *Workflow, policy sandbox.Policy) *checker {
+	c := &checker{Workflow: w, policy: policy, feeds: make([][]*vertex, len(w.nodes)), tainted: map[*vertex]set{}, unreviewed: map[*vertex]set{}, byFoldedLabel: map[string]*vertex{}}
+	c.nodeRules, _ = nodeAccess(policy)
+	c.codeRules, _ = egress.NewAccess(policy)
 	for _, v := range w.where(func(v *vertex) bool { return !v.inactive && v.kind != "sticky" }) {
 		c.byFoldedLabel[strings.ToLower(v.label)] = v
 		for _, feeder := range w.feeders(v) {
@@ -100,11 +106,15 @@ func newChecker(w *Workflow) *checker {
 			c.sources = append(c.sources, v)
 		}
 	}
+	gates := make(set, len(w.nodes))
+	for _, v := range w.nodes {
+		gates[v.index] = c.isGate(v)
+	}
 	for _, source := range c.sources {
 		c.tainted[source] = w.walk(c.feeds[source.index], func(v *vertex) []*vertex { return c.feeds[v.index] })
 		c.unreviewed[source] = w.reach([]*vertex{source}, func(e *edge) bool {
 			// Approving code, or a prompt, says nothing of what comes out of it.
-			holds := e.from.Gate && !e.from.inactive && (e.from != source || source.reviewsItsOutput())
+			holds := gates[e.from.index] && !e.from.inactive && (e.from != source || source.reviewsItsOutput())
 			return !holds || e.handle == handleRefused || e.handle == handleError
 		})
 	}
@@ -137,7 +147,7 @@ func (w *Workflow) feeders(v *vertex) []*vertex {
 }
 
 func (c *checker) checkWrite(v *vertex) []Finding {
-	if !v.Wants.Writes || v.Gate || v.notifier != nil {
+	if !v.Wants.Writes || c.isGate(v) || v.notifier != nil {
 		return nil
 	}
 	for _, source := range c.sources {
@@ -153,7 +163,7 @@ func (c *checker) checkGate(v *vertex) []Finding {
 		return !n.inactive && (n.Wants.Writes || n.kind == "execute" || n.Wants.Source == "a model")
 	}
 	switch {
-	case !v.Gate:
+	case !c.isGate(v):
 		return nil
 	case v.kind == "http" && v.loop != nil:
 		return []Finding{finding(v, "approval_per_item", "it asks once for each item of %q; with forEach in place of the loop, one approval covers the list", v.loop.label)}
@@ -198,20 +208,46 @@ func checkWiring(v *vertex) (findings []Finding) {
 	return findings
 }
 
-func checkPolicy(v *vertex, policy sandbox.Policy) (findings []Finding) {
-	for _, host := range v.Wants.Hosts {
-		u := url.URL{Host: host}
-		port, err := strconv.Atoi(u.Port())
-		allowed := allows(policy.Allow, u.Hostname(), port)
-		if err != nil {
-			allowed = allows(policy.Allow, u.Hostname(), 443) || allows(policy.Allow, u.Hostname(), 80)
+// foresee says whether the policy lets an http node's request go at all, and whether it then always asks a person.
+func (c *checker) foresee(v *vertex) (possible, asks bool) {
+	if c.nodeRules == nil {
+		return false, false
+	} else if v.Wants.Hosts[0] == "" {
+		return true, v.Wants.Writes && len(c.policy.Ask) > 0 && c.nodeRules.AsksBeforeWrites()
+	}
+	u, ports := url.URL{Host: v.Wants.Hosts[0]}, []int{443, 80}
+	if port, err := strconv.Atoi(u.Port()); err == nil {
+		ports = []int{port}
+	}
+	asks = true
+	for _, port := range ports {
+		if can, always := c.nodeRules.Foresee(v.Wants.Method, u.Hostname(), port, v.Wants.Path); can {
+			possible, asks = true, asks && always
 		}
-		if host != "" && !allowed {
+	}
+	return possible, possible && asks
+}
+
+// isGate says that a node waits for a person, by its own settings or by an ask rule.
+func (c *checker) isGate(v *vertex) bool {
+	if v.Node == nil || v.Gate || len(v.Wants.Hosts) == 0 {
+		return v.Node != nil && v.Gate
+	}
+	_, asks := c.foresee(v)
+	return asks
+}
+
+func (c *checker) checkPolicy(v *vertex) (findings []Finding) {
+	policy := c.policy
+	for _, host := range v.Wants.Hosts {
+		if possible, _ := c.foresee(v); !possible && len(policy.Deny) > 0 {
+			findings = append(findings, finding(v, "not_allowed", "the policy denies this request to %s, or has no rule that allows it", host))
+		} else if !possible {
 			findings = append(findings, finding(v, "not_allowed", "the policy does not allow %s; pass --allow %[1]s, or add it to the profile", host))
 		}
 	}
 	// Here the model's data and the request are in one node, out of checkWrite's sight.
-	if v.kind == "agent" && v.Wants.Writes && len(policy.Allow)+len(policy.Secrets) > 0 {
+	if v.kind == "agent" && v.Wants.Writes && c.codeRules != nil && !c.codeRules.AsksBeforeWrites() {
 		findings = append(findings, finding(v, "ungated_write", "its model can call a tool or skill that has the network, with no approval; set requireApproval on that, or allowNetwork to false"))
 	}
 	if len(v.Wants.Packages) > 0 && !policy.Install {

@@ -1,15 +1,12 @@
 package flow
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
@@ -37,6 +34,20 @@ func (e *Engine) policy(o origin) (runs.Profile, error) {
 		}
 	}
 	return profile, nil
+}
+
+// Policy returns what a run may do now. It is for the operator.
+func (e *Engine) Policy(ctx context.Context, id string) (sandbox.Policy, error) {
+	head, err := e.Head(ctx, store.System(), id)
+	if err != nil {
+		return sandbox.Policy{}, err
+	}
+	o, err := readOrigin(ctx, e.Store.Reader, head)
+	if err != nil {
+		return sandbox.Policy{}, err
+	}
+	profile, err := e.policy(o)
+	return profile.Policy, err
 }
 
 // runner is whoever started the run, with no more right than to run code.
@@ -70,10 +81,11 @@ func (e *Engine) services(head store.FlowRun, o origin, interrupt func(error)) (
 		}
 		return &run.Result, ctx.Err()
 	}
-	proxy := &lazyProxy{config: egress.Config{Network: e.Network, Allow: profile.Policy.Allow}, unusable: unusable}
+	proxy := &lazyProxy{config: egress.Config{Network: e.Network, Allow: profile.Policy.Allow, Ask: profile.Policy.Ask, Deny: profile.Policy.Deny}, unusable: unusable}
+	proxy.access = sync.OnceValues(func() (*egress.Access, error) { return nodeAccess(profile.Policy) })
 	return &node.Services{
 		Policy: profile.Policy, RequireApproval: profile.RequireApproval, Model: e.Model, Log: e.Log.With("run", head.ID),
-		RunApproved: runApproved, Transport: proxy, Reachable: proxy.reachable, Credential: e.Credentials.Value,
+		RunApproved: runApproved, Transport: proxy, Judge: proxy.judge, Credential: e.Credentials.Value,
 		RunCode: func(ctx context.Context, req runs.Request) (*sandbox.Result, error) {
 			return runApproved(ctx, "", req)
 		},
@@ -86,6 +98,7 @@ func (e *Engine) services(head store.FlowRun, o origin, interrupt func(error)) (
 // lazyProxy is a run's egress proxy, made when an http node first needs it.
 type lazyProxy struct {
 	config   egress.Config
+	access   func() (*egress.Access, error)
 	unusable error
 	once     sync.Once
 	proxy    *egress.Proxy
@@ -109,16 +122,17 @@ func (l *lazyProxy) close() {
 	}
 }
 
-// reachable looks at the rules alone. The address is checked when it is dialed.
-func (l *lazyProxy) reachable(u *url.URL) error {
-	port, _ := strconv.Atoi(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]))
-	if allows(l.config.Allow, u.Hostname(), port) {
-		return nil
+// judge looks at the rules alone. The address is checked when it is dialed.
+func (l *lazyProxy) judge(req *http.Request) (ask bool, _ error) {
+	access, err := l.access()
+	if err != nil {
+		return false, err
 	}
-	return &egress.Denied{Host: u.Hostname(), Port: port, Reason: "no rule allows it", Rule: u.Host}
+	return access.Judge(req)
 }
 
-func allows(allow []string, host string, port int) bool {
-	rules, _ := egress.ParseRules(allow) // a list that does not parse allows nothing
-	return slices.ContainsFunc(rules, func(r egress.Rule) bool { return r.Matches(host, port) })
+// nodeAccess returns the rules for http nodes, to which the secrets of code open no host.
+func nodeAccess(policy sandbox.Policy) (*egress.Access, error) {
+	policy.Secrets = nil
+	return egress.NewAccess(policy)
 }

@@ -48,6 +48,7 @@ type Console struct {
 
 	writing sync.Mutex
 	screen  *termsafe.Screen
+	modes   atomic.Pointer[string]
 
 	onResize atomic.Pointer[func(rows, cols uint16)]
 	watching sync.Once
@@ -136,6 +137,14 @@ func (c *Console) Write(p []byte) (int, error) {
 	return written, nil
 }
 
+// Modes returns what sets, on another Console, the modes that the program had when this one was closed.
+func (c *Console) Modes() string {
+	if modes := c.modes.Load(); modes != nil {
+		return *modes
+	}
+	return ""
+}
+
 // Size returns the terminal's size, or 24 by 80 if it has none.
 func (c *Console) Size() (rows, cols uint16) { return Size(c.out) }
 
@@ -187,6 +196,7 @@ func (c *Console) giveBack() error {
 		c.writing.Lock()
 		defer c.writing.Unlock()
 		reports = c.screen.EnabledReports()
+		c.modes.Store(new(c.screen.Modes()))
 		return c.screen.Close()
 	})
 	if err == nil && reports {

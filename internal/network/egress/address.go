@@ -16,7 +16,10 @@ const (
 	forbidden              // none
 )
 
-const neverAllowed = "link-local, multicast and cloud metadata addresses are never allowed"
+const (
+	neverAllowed   = "link-local, multicast and cloud metadata addresses are never allowed"
+	needsExactRule = "a loopback or private address needs a rule that names its host exactly"
+)
 
 func classify(address netip.Addr) class {
 	address = address.Unmap().WithZone("")
@@ -46,7 +49,7 @@ func checkAddresses(rule Rule, to target, addresses []netip.Addr) error {
 		case kind == forbidden:
 			return deny(to, neverAllowed, "")
 		case kind == private && !rule.exact:
-			refusal = deny(to, "a loopback or private address needs a rule that names its host exactly", to.String())
+			refusal = deny(to, needsExactRule, to.String())
 		}
 	}
 	return refusal

@@ -118,7 +118,10 @@ func (p *Proxy) Bundle() []byte {
 }
 
 func (p *Proxy) endsEveryTunnel() bool {
-	return p.config.Inspect != nil || len(p.config.Allow) == 0
+	return p.config.Inspect != nil || !slices.ContainsFunc(p.config.Allow, func(text string) bool {
+		s, err := parseScope(text)
+		return err != nil || s.whole()
+	})
 }
 
 // publicRoots returns this machine's bundle, since the variables that name ours replace the image's.

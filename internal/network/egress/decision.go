@@ -3,6 +3,7 @@ package egress
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -24,9 +25,17 @@ func deny(to target, reason, rule string) error {
 func (d *Denied) Error() string {
 	text := fmt.Sprintf("denied %s: %s", target{d.Host, d.Port}, d.Reason)
 	if d.Rule != "" {
-		text += fmt.Sprintf(" (--allow %s would allow it)", d.Rule)
+		text += fmt.Sprintf(" (--allow %s would allow it)", Quote(d.Rule))
 	}
 	return text
+}
+
+// Quote writes a rule as a shell needs it.
+func Quote(rule string) string {
+	if strings.Contains(rule, " ") {
+		return "'" + strings.ReplaceAll(rule, "'", `'\''`) + "'"
+	}
+	return rule
 }
 
 // decide turns the outcome of an attempt into its record.

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // presets names the hosts that the usual package managers download from.
@@ -26,17 +28,25 @@ var presets = map[string][]string{
 func Expand(rules []string) []string {
 	expanded := slices.Clone(rules)[:0]
 	for _, rule := range rules {
-		hosts, known := presets[strings.TrimSpace(rule)]
+		at := strings.LastIndexByte(strings.TrimRight(rule, " "), ' ') + 1
+		methods := strings.TrimLeft(rule[:at], " ")
+		hosts, known := presets[strings.TrimSpace(rule[at:])]
 		if !known {
 			expanded = append(expanded, rule)
 		}
 		for _, host := range hosts {
-			if rule := host + ":443"; !slices.Contains(expanded, rule) {
+			if rule := methods + host + ":443"; !slices.Contains(expanded, rule) {
 				expanded = append(expanded, rule)
 			}
 		}
 	}
 	return expanded
+}
+
+// ExpandPolicy is Expand for each of a policy's lists.
+func ExpandPolicy(p spec.Policy) spec.Policy {
+	p.Allow, p.Ask, p.Deny = Expand(p.Allow), Expand(p.Ask), Expand(p.Deny)
+	return p
 }
 
 func unknownPreset() error {

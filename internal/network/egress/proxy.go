@@ -9,6 +9,7 @@ package egress
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -36,8 +37,9 @@ const (
 // Config describes one proxy. The zero value allows nothing.
 type Config struct {
 	Network spec.Network
-	Allow   []string
-	Secrets []spec.Secret
+	// Allow, Ask, Deny and Secrets are those of a policy.
+	Allow, Ask, Deny []string
+	Secrets          []spec.Secret
 	// Unlisted, when set, is the reason to give for a host with no rule, where the user can add none.
 	Unlisted string
 	// Inside, when set, connects to a port of the sandbox's own loopback. A client that asks the
@@ -52,6 +54,8 @@ type Config struct {
 // for requests that the host makes on a run's behalf.
 type Proxy struct {
 	config    Config
+	access    *Access
+	holder    atomic.Pointer[Holder]
 	secrets   []secret
 	upstream  *url.URL
 	direct    Rules
@@ -66,6 +70,8 @@ type Proxy struct {
 	end  context.CancelFunc
 
 	open, dials, bytes atomic.Int64
+	// trusted says that some client has accepted the authority. One that then leaves a connection unused only had it to spare.
+	trusted atomic.Bool
 
 	// outside counts the lookups, dials and connections that Close must outlast.
 	outside sync.WaitGroup
@@ -76,6 +82,16 @@ type Proxy struct {
 	rules   Rules
 	period  *period
 	watches []*period
+	// latest has the last few requests, whatever their period.
+	latest    []*spec.HTTPRequest
+	questions map[[sha256.Size]byte]*question
+	// unwanted counts the questions since the last yes.
+	unwanted  int
+	lastAsked time.Time
+	standing  []*standing
+	// granted ends, by announceGrant, when standing grows.
+	granted       context.Context
+	announceGrant context.CancelFunc
 }
 
 // New returns a proxy, which listens nowhere: hand it connections with Serve.
@@ -83,17 +99,20 @@ func New(config Config) (p *Proxy, err error) {
 	config.Network.MaxConnections = cmp.Or(config.Network.MaxConnections, defaultConnections)
 	config.Network.MaxBytes = cmp.Or(config.Network.MaxBytes, defaultBytes)
 	p = &Proxy{config: config, lookup: net.DefaultResolver.LookupNetIP, halfOpenTimeout: halfOpenTimeout, period: newPeriod()}
-	if p.rules, err = ParseRules(config.Allow); err != nil {
-		return nil, err
-	}
+	p.questions = map[[sha256.Size]byte]*question{}
+	p.granted, p.announceGrant = context.WithCancel(context.Background())
 	if p.secrets, err = newSecrets(config.Secrets); err != nil {
 		return nil, err
 	}
-	var hosts []string
-	for _, secret := range p.secrets {
-		p.rules, hosts = append(p.rules, secret.rule), append(hosts, secret.rule.host)
+	if p.access, err = NewAccess(spec.Policy{Allow: config.Allow, Ask: config.Ask, Deny: config.Deny, Secrets: config.Secrets}); err != nil {
+		return nil, err
 	}
-	if config.Inspect != nil {
+	p.rules = p.access.Hosts()
+	hosts, everyHost := p.access.readHosts()
+	for _, secret := range p.secrets {
+		hosts = append(hosts, secret.rule.host)
+	}
+	if config.Inspect != nil || everyHost {
 		p.authority, err = newAuthority(nil)
 	} else if len(hosts) > 0 {
 		p.authority, err = newAuthority(hosts)
@@ -118,19 +137,16 @@ const maxRules = 1000
 
 // CheckPolicy returns a *spec.RequestError if a rule or a secret of the policy is malformed.
 func CheckPolicy(policy spec.Policy) error {
-	policy.Allow = Expand(policy.Allow)
-	if count := len(policy.Allow) + len(policy.Secrets); count > maxRules {
+	if count := len(Expand(slices.Concat(policy.Allow, policy.Ask, policy.Deny))) + len(policy.Secrets); count > maxRules {
 		return spec.Invalid("allow", "there are %d rules and secrets, and the limit is %d", count, maxRules)
-	}
-	if _, err := ParseRules(policy.Allow); err != nil {
-		return spec.Invalid("allow", "%v", err)
 	}
 	for _, secret := range policy.Secrets {
 		if err := checkSecret(secret); err != nil {
 			return spec.Invalid("secrets", "%v", err)
 		}
 	}
-	return nil
+	_, err := NewAccess(policy)
+	return err
 }
 
 func (p *Proxy) read(network spec.Network) (err error) {
@@ -191,12 +207,18 @@ func (p *Proxy) admit(to target) (Rule, error) {
 	if address, err := netip.ParseAddr(to.host); err == nil && classify(address) == forbidden {
 		return Rule{}, deny(to, neverAllowed, "")
 	}
+	about := p.access.about(to)
+	if err := about.denyHost(); err != nil {
+		return Rule{}, err
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	rule, found := p.rules.match(to)
 	switch {
 	case found:
 		return rule, nil
+	case len(about.ask) == 1 && about.ask[0].bare():
+		return about.ask[0].Rule, nil
 	case p.config.Unlisted != "":
 		return rule, deny(to, p.config.Unlisted, "")
 	}

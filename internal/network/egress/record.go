@@ -21,7 +21,8 @@ type period struct {
 	// perhaps in an earlier period. The caps on connections bound its size.
 	traffic map[target]spec.Connection
 	// awaited says that ExpectDrain has been called during this period.
-	awaited bool
+	awaited  bool
+	requests requestList
 }
 
 func newPeriod() *period { return &period{traffic: map[target]spec.Connection{}} }
@@ -72,6 +73,18 @@ func (d *period) list() []spec.Connection {
 	return append(d.decisions, slices.SortedFunc(maps.Values(d.traffic), func(a, b spec.Connection) int {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port))
 	})...)
+}
+
+// Seen is what the proxy has seen in a period.
+type Seen struct {
+	Connections []spec.Connection
+	Requests    []spec.HTTPRequest
+	Warnings    []string
+}
+
+func (d *period) seen() Seen {
+	requests, warnings := d.requests.list()
+	return Seen{d.list(), requests, warnings}
 }
 
 // whileOpen changes the proxy's state, unless Close has begun. From then on the
@@ -142,10 +155,13 @@ func (p *Proxy) recordTraffic(to target, rule Rule) error {
 // Drain returns the decisions made since the last call, oldest first, and
 // starts the caps afresh for a kept sandbox's next run. Every host with which
 // bytes have moved since then is listed as allowed, however old its connection.
-func (p *Proxy) Drain() []spec.Connection {
+func (p *Proxy) Drain() []spec.Connection { return p.DrainAll().Connections }
+
+// DrainAll is Drain, with the requests and the warnings.
+func (p *Proxy) DrainAll() Seen {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	decisions := p.period.list()
+	decisions := p.period.seen()
 	p.period = newPeriod()
 	p.dials.Store(0)
 	p.bytes.Store(0)
@@ -155,18 +171,18 @@ func (p *Proxy) Drain() []spec.Connection {
 // Watch collects decisions for one of several commands that run at once. The proxy
 // cannot tell whose a connection is, so every watch gets it. What a watch has is left
 // out of the next Drain. Stop returns the decisions, and starts the caps afresh.
-func (p *Proxy) Watch() (stop func() []spec.Connection) {
+func (p *Proxy) Watch() (stop func() Seen) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	watch := newPeriod()
 	p.watches = append(p.watches, watch)
-	return func() []spec.Connection {
+	return func() Seen {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.watches = slices.DeleteFunc(p.watches, func(other *period) bool { return other == watch })
 		p.dials.Store(0)
 		p.bytes.Store(0)
-		return watch.list()
+		return watch.seen()
 	}
 }
 

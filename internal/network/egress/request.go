@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // RoundTrip sends one request under the proxy's rules, with placeholders
@@ -17,23 +19,70 @@ func (p *Proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	return reply, err
 }
 
-func (p *Proxy) roundTrip(req *http.Request) (reply *http.Response, err error) {
+func targetOf(req *http.Request) (target, error) {
 	port := defaultPort(req.URL.Scheme)
 	if port == 0 {
-		return nil, fmt.Errorf("the scheme %.20q is not http or https", req.URL.Scheme)
+		return target{}, fmt.Errorf("the scheme %.20q is not http or https", req.URL.Scheme)
 	}
-	to, err := parseTarget(req.URL.Host, port)
+	return parseTarget(req.URL.Host, port)
+}
+
+func (p *Proxy) roundTrip(req *http.Request) (reply *http.Response, err error) {
+	to, err := targetOf(req)
 	if err != nil {
 		return nil, err
+	}
+	rules, entry := p.access.about(to), new(spec.HTTPRequest)
+	if !isApproved(req) && (rules.reads() || p.config.Inspect == nil && len(p.secretsFor(to)) > 0) {
+		var done func(*http.Response, error)
+		entry, done = p.recordRequest(req, to)
+		defer func() { done(reply, err) }()
 	}
 	rule, err := p.admit(to)
 	if err == nil {
 		err = checkHostHeader(req.Host, to)
 	}
+	body := &wholeBody{req: req, buffered: &p.access.buffered}
+	defer body.release()
+	var v verdict
+	if err == nil && rules.reads() {
+		req.Trailer = nil
+		v, err = rules.judge(req, body)
+	}
+	if err == nil && v.ask && !isApproved(req) {
+		if req, err = p.underMore(req, entry); !isApproved(req) {
+			if reply, err = p.hold(req, to, body, entry); !isDenied(err) {
+				return reply, err
+			}
+		}
+	}
+	// A connection is opened under the host's widest rule, which may not be this request's.
+	if err == nil && v.by != nil && rule.exact && !v.by.exact {
+		err = checkAddresses(v.by.Rule, to, p.addresses(req.Context(), to.host))
+	}
 	if err != nil {
 		p.recordDenial(decide(to, rule, err))
 		return nil, err
 	}
+	if reply, err = p.attempt(req, rule, to); err == nil && rules.reads() && reply.StatusCode == http.StatusSwitchingProtocols {
+		reply.Body.Close()
+		return nil, errors.New("the host changed to another protocol, which would pass the rules about its requests unread")
+	}
+	return reply, err
+}
+
+// underMore marks a request as approved, if a reviewer has allowed more like it.
+func (p *Proxy) underMore(req *http.Request, entry *spec.HTTPRequest) (*http.Request, error) {
+	approval := p.covering(req)
+	if approval == "" {
+		return req, nil
+	}
+	p.change(func() { entry.Decision, entry.Approval = spec.Approved, approval })
+	return Approved(req), (*p.holder.Load()).UseMore(req.Context(), approval, spec.HTTPRequest{Method: entry.Method, URL: entry.URL})
+}
+
+// attempt sends a request that may go.
+func (p *Proxy) attempt(req *http.Request, rule Rule, to target) (reply *http.Response, err error) {
 	revise, err := p.recordAttempt(to, rule)
 	if err != nil {
 		return nil, err
@@ -66,6 +115,10 @@ func (p *Proxy) send(req *http.Request, rule Rule, to target) (*http.Response, e
 			return nil, err
 		}
 		transport, req = p.relay, onBehalfOf(req, to, rule)
+	}
+	if isApproved(req) { // net/http repeats some requests by itself, but only on a connection that it has used before
+		transport = transport.Clone()
+		transport.DisableKeepAlives = true
 	}
 	secrets := p.secretsFor(to)
 	if len(secrets) == 0 {

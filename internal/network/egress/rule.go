@@ -206,34 +206,6 @@ func (rs Rules) names(to target) bool {
 	return slices.ContainsFunc(rs, func(r Rule) bool { return r.hasHost(to.host) && (r.port == 0 || r.port == to.port) })
 }
 
-func (rs Rules) covers(other Rule) bool {
-	return slices.ContainsFunc(rs, func(r Rule) bool { return r.covers(other) })
-}
-
-// Narrow checks that the rules a caller asked for lie within the operator's
-// ceiling, and returns the rules to run with. Use those and not the caller's:
-// naming a host exactly would unlock its private addresses, so a host that only
-// a wildcard covers comes back as "public:host".
-func Narrow(ceiling, asked []string) ([]string, error) {
-	limit, err := ParseRules(ceiling)
-	if err != nil {
-		return nil, err
-	}
-	rules, err := ParseRules(asked)
-	if err != nil {
-		return nil, err
-	}
-	granted := make([]string, len(rules))
-	for i, rule := range rules {
-		rule.exact = rule.exact && limit.covers(rule)
-		if !limit.covers(rule) || !rule.exact && plainlyLocal(rule.host) {
-			return nil, fmt.Errorf("%s is not among the hosts that the profile allows; the operator can add it to the profile's allow list", rules[i])
-		}
-		granted[i] = rule.String()
-	}
-	return granted, nil
-}
-
 // target is where a connection is meant to go.
 type target struct {
 	host string // normal

@@ -120,7 +120,7 @@ func (p *Proxy) forward(conn net.Conn, in *bufio.Reader, req *http.Request, send
 	}}
 	defer body.discard(conn)
 
-	out := req.WithContext(ctx)
+	out := req.WithContext(context.WithValue(ctx, hungUpKey{}, (<-chan struct{})(peeked)))
 	out.RequestURI, out.Close, out.URL.User = "", false, nil
 	if req.Body == http.NoBody {
 		body.finish()
@@ -170,19 +170,25 @@ func writeReply(conn io.Writer, req *http.Request, reply *http.Response) error {
 	return out.Flush()
 }
 
+// statusOf is the status that tells a client of an error.
+func statusOf(err error, usual int) int {
+	if isDenied(err) || errors.As(err, new(*refusal)) {
+		return http.StatusForbidden
+	}
+	return usual
+}
+
 // refuse puts the reason in the status line too, which is all that most clients show.
 func refuse(conn net.Conn, status int, err error) {
-	if isDenied(err) {
-		status = http.StatusForbidden
-	}
-	text := strings.Map(func(r rune) rune {
+	line := strings.Map(func(r rune) rune {
 		if r < ' ' || r > '~' {
 			return '?'
 		}
 		return r
 	}, fmt.Sprintf("glovebox: %.700s", err))
-	fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s\n",
-		status, text, len(text)+1, text)
+	text := fmt.Sprintf("glovebox: %.5000s\n", err)
+	fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
+		statusOf(err, status), line, len(text), text)
 }
 
 // dropHopHeaders removes what concerns one connection only (RFC 9110, 7.6.1), but for a WebSocket upgrade.

@@ -33,7 +33,7 @@ func (p *Proxy) serveTunnel(conn net.Conn, authority string) {
 		refuse(conn, http.StatusForbidden, err)
 		return
 	}
-	if p.config.Inspect != nil || len(p.secretsFor(to)) > 0 {
+	if p.config.Inspect != nil || len(p.secretsFor(to)) > 0 || p.access.about(to).reads() {
 		p.terminate(conn, to)
 		return
 	}
@@ -80,6 +80,7 @@ func (p *Proxy) terminate(conn net.Conn, to target) {
 		p.serveHTTP(conn, &origin{"http", to})
 		return
 	}
+	shown := false
 	secure := tls.Server(conn, &tls.Config{
 		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -87,12 +88,18 @@ func (p *Proxy) terminate(conn net.Conn, to target) {
 				p.recordDenial(decide(to, Rule{}, err))
 				return nil, err
 			}
+			shown = true
 			return p.authority.certificate(to.host)
 		},
 	})
 	defer secure.Close()
-	if secure.Handshake() == nil {
-		p.serveHTTP(secure, &origin{"https", to})
+	// Some clients refuse a certificate in the handshake, and others just after it.
+	decrypted := bufio.NewReader(secure)
+	if _, err := decrypted.Peek(1); err == nil {
+		p.trusted.Store(true)
+		p.serveHTTP(&bufferedConn{secure, decrypted}, &origin{"https", to})
+	} else if shown && (!secure.ConnectionState().HandshakeComplete || !p.trusted.Load()) {
+		p.recordDistrust(to)
 	}
 }
 

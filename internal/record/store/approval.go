@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"time"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // ApprovalStatus is the state of an approval. It leaves pending once, for good.
@@ -56,7 +58,7 @@ type Approval struct {
 
 // ApprovalOutcome is what came of an approved action. Its summary and details are untrusted text.
 type ApprovalOutcome struct {
-	// Status is "applied", "undone" or "failed".
+	// Status is "applied", "undone" or "failed" for changes, and "sent", "not_sent" or "may_have_been_sent" for a held request.
 	Status  string    `json:"status"`
 	At      time.Time `json:"at"`
 	Summary string    `json:"summary"`
@@ -66,16 +68,21 @@ type ApprovalOutcome struct {
 // OwnerChanges is the kind of owner that is a set of changes to a project, and ChangesPrefix begins its ID.
 const OwnerChanges, ChangesPrefix = "changes", "chg"
 
+// OwnerRequest is the kind of owner that is a run or a sandbox whose request is held.
+const OwnerRequest = "request"
+
 // ApprovalOwner is the work that waits for an approval.
 type ApprovalOwner struct {
-	// Kind is "run", "flow" or "changes".
+	// Kind is "run", "flow", "changes" or "request".
 	Kind string `json:"kind"`
-	// ID is that of the run, the workflow run or the set of changes.
+	// ID is that of the run, the workflow run, the set of changes or the sandbox.
 	ID string `json:"id"`
 	// Name is the profile's, the workflow's or the project's.
 	Name string `json:"name,omitempty"`
 	// Step is the label of a workflow's node, or the ID of the run or the sandbox that made the changes.
 	Step string `json:"step,omitempty"`
+	// Process is the Store.Owner in whose memory a held request waits.
+	Process string `json:"process,omitempty"`
 }
 
 // ApprovalTally sums up an action that is a list.
@@ -102,6 +109,8 @@ type ApprovalDecision struct {
 	Reason string    `json:"reason,omitempty"`
 	// Digest is that of the action which was granted: the edit's, after an edit.
 	Digest string `json:"digest,omitempty"`
+	// More is set if the reviewer allowed more requests like this one.
+	More *spec.More `json:"more,omitempty"`
 	// The tally is the edit's.
 	ApprovalTally
 }
@@ -153,6 +162,11 @@ func (r Reader) Approval(ctx context.Context, id string) (*Approval, error) {
 		return nil, err
 	}
 	return a, nil
+}
+
+// ApprovalHead returns an approval without its contents.
+func (r Reader) ApprovalHead(ctx context.Context, id string) (*Approval, error) {
+	return scanJSON[*Approval](r.row(ctx, "approvals.head", id))
 }
 
 // ApprovalFilter selects approvals. A zero Status or AskerID selects all.

@@ -46,11 +46,7 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 		return total, err
 	}
 	return total, s.Write(ctx, func(tx *Tx) error {
-		closed, err := list(ctx, tx.Reader, column[string], "approvals.closed_changes", firstID(ChangesPrefix, cutoff))
-		for _, id := range closed {
-			err = cmp.Or(err, tx.dropApprovals(ctx, id))
-		}
-		if err != nil {
+		if err := tx.dropApprovalsOf(ctx, "approvals.closed_changes", firstID(ChangesPrefix, cutoff)); err != nil {
 			return err
 		}
 		for _, holder := range strays {
@@ -64,9 +60,21 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 		if _, err := tx.exec(ctx, "sandboxes.prune", micros{&cutoff}); err != nil {
 			return err
 		}
-		_, err = tx.exec(ctx, "runs.prune_probes", micros{&cutoff})
+		if err := tx.dropApprovalsOf(ctx, "approvals.of_pruned_sandboxes"); err != nil {
+			return err
+		}
+		_, err := tx.exec(ctx, "runs.prune_probes", micros{&cutoff})
 		return err
 	})
+}
+
+// dropApprovalsOf takes a query that lists owners.
+func (t *Tx) dropApprovalsOf(ctx context.Context, query string, args ...any) error {
+	owners, err := list(ctx, t.Reader, column[string], query, args...)
+	for _, id := range owners {
+		err = cmp.Or(err, t.dropApprovals(ctx, id))
+	}
+	return err
 }
 
 func (t *Tx) pruneOldest(ctx context.Context, keepFrom string, excess *int64, actor string) (int, error) {

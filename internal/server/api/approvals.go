@@ -10,6 +10,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/sandbox"
 )
 
 type approvalQuery struct {
@@ -27,6 +28,7 @@ type decisionBody struct {
 	Reason string          `json:"reason,omitempty"`
 	Digest string          `json:"digest,omitempty" doc:"The digest of the action that the person saw. Another action is not decided."`
 	Action json.RawMessage `json:"action,omitempty" doc:"For an edit alone: the action to take, in the shape of the approval's own."`
+	More   *sandbox.More   `json:"more,omitempty" doc:"To approve a held request, and more with its method and host in that run or sandbox. The defaults are its own path, 20 and 10 minutes."`
 }
 
 type decisionInput struct {
@@ -57,7 +59,7 @@ func (s *Server) approvalRoutes() {
 		}, func(ctx context.Context, in *decisionInput) (*body[*approval.Approval], error) {
 			d := approval.Decision{Verdict: verdict}
 			if b := in.Body; b != nil {
-				d.Action, d.Reason, d.Digest = b.Action, b.Reason, b.Digest
+				d.Action, d.Reason, d.Digest, d.More = b.Action, b.Reason, b.Digest, b.More
 			}
 			a, err := s.Approvals.Decide(ctx, runs.CallerOf(ctx), in.ID, d)
 			return &body[*approval.Approval]{a}, err

@@ -27,6 +27,8 @@ type listedProfile struct {
 	Image           string           `json:"image,omitempty"`
 	Limits          sandbox.Limits   `json:"limits"`
 	Allow           []string         `json:"allow"`
+	Ask             []string         `json:"ask,omitempty"`
+	Deny            []string         `json:"deny,omitempty"`
 	Secrets         []sandbox.Secret `json:"secrets,omitempty" doc:"Their names and hosts."`
 	Install         bool             `json:"install"`
 	Packages        []string         `json:"packages,omitempty"`
@@ -40,7 +42,7 @@ func (s *Server) listProfiles(ctx context.Context, _ *struct{}) (*body[profileLi
 		if err == nil && !slices.ContainsFunc(listed, func(l listedProfile) bool { return l.Name == p.Name }) {
 			listed = append(listed, listedProfile{
 				Name: p.Name, Engine: p.Policy.EngineName(), Image: p.Policy.Image, Limits: p.Policy.Limits, Allow: append([]string{}, p.Policy.Allow...),
-				Secrets: p.Policy.Secrets, Install: p.Policy.Install, Packages: p.Policy.Packages, RequireApproval: p.RequireApproval,
+				Ask: p.Policy.Ask, Deny: p.Policy.Deny, Secrets: p.Policy.Secrets, Install: p.Policy.Install, Packages: p.Policy.Packages, RequireApproval: p.RequireApproval,
 			})
 		}
 	}

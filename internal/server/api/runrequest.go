@@ -31,6 +31,8 @@ type runRequest struct {
 	Env          map[string]string `json:"env,omitempty" doc:"Kept in the record, so not for secrets."`
 	Requirements []string          `json:"requirements,omitempty" doc:"Lines of a pip requirements file."`
 	Allow        []string          `json:"allow,omitempty" doc:"Some of the profile's hosts. Left out, it is all of them; empty, none."`
+	Ask          []string          `json:"ask,omitempty" doc:"Rules for requests that wait for a person, among those that the profile lets go."`
+	Deny         []string          `json:"deny,omitempty" doc:"Rules for requests that are never sent."`
 	Profile      string            `json:"profile,omitempty"`
 	Limits       requestLimits     `json:"limits,omitzero" required:"false" doc:"Each may be at most the profile's."`
 
@@ -82,6 +84,8 @@ type runForm struct {
 	Env          string   `json:"env,omitempty" doc:"JSON."`
 	Requirements []string `json:"requirements,omitempty"`
 	Allow        []string `json:"allow,omitempty"`
+	Ask          []string `json:"ask,omitempty"`
+	Deny         []string `json:"deny,omitempty"`
 }
 
 // maxParts bounds the files of a request, and the parts of a form.
@@ -112,7 +116,7 @@ func (in *runRequest) read(r *http.Request, uploads *spool.Spool) error {
 }
 
 func (in *runRequest) request(r *http.Request) runs.Request {
-	req := runs.Request{Profile: in.Profile, Limits: in.Limits.limits(), Allow: in.Allow, IdempotencyKey: r.Header.Get("Idempotency-Key")}
+	req := runs.Request{Profile: in.Profile, Limits: in.Limits.limits(), Allow: in.Allow, Ask: in.Ask, Deny: in.Deny, IdempotencyKey: r.Header.Get("Idempotency-Key")}
 	req.Language, req.Env, req.Requirements, req.StdinText = in.Language, in.Env, in.Requirements, in.Stdin
 	if in.Code != nil {
 		req.Code = *in.Code
@@ -139,7 +143,7 @@ func (in *runRequest) readForm(body io.Reader, boundary string, uploads *spool.S
 		if err := in.readPart(part, uploads); err != nil {
 			return err
 		}
-		if len(in.Files)+len(in.Env)+len(in.Requirements)+len(in.Allow) > jsonshape.MaxItems {
+		if len(in.Files)+len(in.Env)+len(in.Requirements)+len(in.Allow)+len(in.Ask)+len(in.Deny) > jsonshape.MaxItems {
 			return &sandbox.RequestError{Field: part.FormName(), Reason: fmt.Sprintf("takes the form past %d items", jsonshape.MaxItems)}
 		}
 	}
@@ -187,9 +191,13 @@ func (in *runRequest) readPart(part *multipart.Part, uploads *spool.Spool) error
 			in.Allow = []string{}
 		}
 		in.Allow = append(in.Allow, lines(value)...)
+	case "ask":
+		in.Ask = append(in.Ask, lines(value)...)
+	case "deny":
+		in.Deny = append(in.Deny, lines(value)...)
 	default:
 		return &sandbox.RequestError{Field: fmt.Sprintf("%.100q", name),
-			Reason: "is not a field of this form; send code, files (a part for each), language, stdin, params, env, requirements, allow, profile, limits or request"}
+			Reason: "is not a field of this form; send code, files (a part for each), language, stdin, params, env, requirements, allow, ask, deny, profile, limits or request"}
 	}
 	return nil
 }

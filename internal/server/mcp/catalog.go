@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -36,16 +38,19 @@ func (t *tools) offered() []tool {
 	}
 	get := tool{name: "get_file", do: t.getFile, readOnly: true, arguments: []string{"path", "sandbox", "run", "first_line", "last_line"}, required: 1,
 		description: "Show a text file or an image: one in a kept sandbox, or one that a run wrote. Give either `sandbox` or `run`."}
+	collect := tool{name: "get_run", do: t.getRun, readOnly: true, arguments: []string{"run"}, required: 1,
+		description: "Get the result of a run that was pending. It waits a while for a person's decision, and says if there is none yet."}
 	if t.Project != nil {
 		return t.projectTools(list, get)
 	} else if t.profile.RequireApproval {
 		run.arguments = run.arguments[:5]
-		offered := []tool{run, get, {name: "get_run", do: t.getRun, readOnly: true, arguments: []string{"run"}, required: 1,
-			description: "Get the result of a run that was pending. It waits a while for a person's decision, and says if there is none yet."}}
+		offered := []tool{run, get, collect}
 		if len(t.Read) > 0 {
 			offered = append(offered, list)
 		}
 		return offered
+	} else if len(t.profile.Policy.Ask) > 0 {
+		return slices.Concat([]tool{run, collect, list, get}, t.lifecycleTools(), t.workTools())
 	}
 	return slices.Concat([]tool{run, list, get}, t.lifecycleTools(), t.workTools())
 }
@@ -119,14 +124,15 @@ func (t *tools) describeRun() string {
 }
 
 func (t *tools) describeNetwork() string {
-	hosts := slices.Clone(t.profile.Policy.Allow)
-	for _, secret := range t.profile.Policy.Secrets {
+	policy := t.profile.Policy
+	hosts := slices.Clone(policy.Allow)
+	for _, secret := range policy.Secrets {
 		hosts = append(hosts, fmt.Sprintf("%s (send the variable %s in a header to authenticate)", secret.Host, secret.Name))
 	}
-	if len(hosts) == 0 {
+	if !policy.HasNetwork() {
 		return "There is no network."
 	}
-	return "The network reaches only these hosts, through the proxy in HTTPS_PROXY: " + strings.Join(hosts, ", ") + "."
+	return "The network reaches only these hosts, through the proxy in HTTPS_PROXY: " + cmp.Or(strings.Join(hosts, ", "), "none unasked") + "." + modeltext.Rules(policy)
 }
 
 func (t *tools) describeOutputs() string {

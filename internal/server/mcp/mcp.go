@@ -18,6 +18,7 @@ import (
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/changes"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
+	"github.com/glovebox/glovebox/internal/service/requests"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
@@ -28,6 +29,7 @@ type Options struct {
 	Runs      *runs.Service
 	Sandboxes *sandboxes.Service
 	Approvals *approval.Service
+	Requests  *requests.Service
 	Log       *slog.Logger
 	// PublicURL is the server's, for the origin check and the addresses of files.
 	PublicURL string

@@ -84,6 +84,6 @@ func (t *tools) declare(tool tool, known map[string]schema) *sdk.Tool {
 	}
 	policy := t.profile.Policy
 	return &sdk.Tool{Name: tool.name, Description: tool.description, InputSchema: input, Annotations: &sdk.ToolAnnotations{
-		ReadOnlyHint: tool.readOnly, OpenWorldHint: new(!tool.readOnly && (policy.Install || len(policy.Allow)+len(policy.Secrets) > 0)),
+		ReadOnlyHint: tool.readOnly, OpenWorldHint: new(!tool.readOnly && (policy.Install || policy.HasNetwork())),
 	}}
 }

@@ -8,7 +8,9 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/requests"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/sandbox"
 )
 
 // decisionWait is well under the minute after which hosts give a call up.
@@ -27,12 +29,16 @@ func (t *tools) runCode(ctx context.Context, in *arguments) (*sdk.CallToolResult
 	if err != nil {
 		return nil, err
 	}
-	var run *store.Run
-	if in.Sandbox == "" {
-		run, err = t.Runs.Run(ctx, t.caller, req)
-	} else {
-		run, err = t.Sandboxes.Run(ctx, t.caller, in.Sandbox, req)
+	execute := func(ctx context.Context) (*store.Run, error) {
+		if in.Sandbox == "" {
+			return t.Runs.Run(ctx, t.caller, req)
+		}
+		return t.Sandboxes.Run(ctx, t.caller, in.Sandbox, req)
 	}
+	if len(t.profile.Policy.Ask) > 0 {
+		return t.untilHeld(ctx, in, &req, execute)
+	}
+	run, err := execute(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -50,6 +56,11 @@ func (t *tools) getRun(ctx context.Context, in *arguments) (*sdk.CallToolResult,
 		run = ended
 	} else if limited.Err() == nil {
 		return nil, err
+	}
+	if run.Status == sandbox.StatusRunning {
+		if held := t.describeHeld(ctx, requests.OwnerOf(run), 0); held != "" {
+			return answer(held + collectLater(run.ID)), nil
+		}
 	}
 	t.Runs.LoadFiles(ctx, run.Files)
 	return t.render(run), nil

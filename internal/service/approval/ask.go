@@ -77,6 +77,9 @@ func (s *Service) Report(ctx context.Context, tx *store.Tx, id string, outcome s
 	if err != nil {
 		return err
 	}
+	if a.Outcome != nil && a.Owner.Kind == store.OwnerRequest {
+		outcome.Details = a.Outcome.Details // what else its yes has let through
+	}
 	a.Outcome, outcome.At = &outcome, store.Now()
 	if err := tx.UpdateApproval(ctx, a); err != nil {
 		return err
@@ -94,15 +97,20 @@ func (s *Service) Withdraw(ctx context.Context, tx *store.Tx, ownerID string, by
 		return err
 	}
 	for _, a := range all {
-		if a.Status != store.ApprovalPending {
-			continue
-		}
-		a.Status, a.Decision = store.ApprovalWithdrawn, &store.ApprovalDecision{By: by, At: store.Now(), Reason: why}
-		if err := record(ctx, tx, a); err != nil {
+		if err := s.WithdrawOne(ctx, tx, a, by, why); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// WithdrawOne closes a question that has been read in this transaction, if it is open.
+func (s *Service) WithdrawOne(ctx context.Context, tx *store.Tx, a *Approval, by store.Caller, why string) error {
+	if a.Status != store.ApprovalPending {
+		return nil
+	}
+	a.Status, a.Decision = store.ApprovalWithdrawn, &store.ApprovalDecision{By: by, At: store.Now(), Reason: why}
+	return record(ctx, tx, a)
 }
 
 // load returns an approval whose contents are those that its digests name.
@@ -172,6 +180,9 @@ func audit(ctx context.Context, tx *store.Tx, verb string, actor store.Caller, a
 	if d := a.Decision; d != nil {
 		if d.Digest != "" {
 			detail["granted"] = d.Digest
+		}
+		if m := d.More; m != nil {
+			detail["more"] = fmt.Sprintf("%d in %d ms, at sha256:%s", m.Count, m.DurationMS, store.Digest([]byte(m.Path)))
 		}
 		if d.Reason != "" {
 			detail["reason"] = "sha256:" + store.Digest([]byte(d.Reason))

@@ -32,6 +32,8 @@ type Decision struct {
 	Reason string
 	// Digest, when set, is that of the action which the person saw.
 	Digest string
+	// More goes with Approve, for a held request.
+	More *spec.More
 }
 
 // MayDecide says why a caller cannot decide an approval, whatever its state.
@@ -107,6 +109,15 @@ func (s *Service) apply(ctx context.Context, caller store.Caller, a *Approval, d
 		return &spec.RequestError{Field: "action", Reason: "belongs only to an edit"}
 	}
 	a.Decision = &store.ApprovalDecision{By: caller, Reason: strings.ToValidUTF8(strings.TrimSpace(d.Reason), "\uFFFD")}
+	if check := s.owners[a.Owner.Kind].CheckMore; d.More != nil {
+		if check == nil || d.Verdict != Approve {
+			return spec.Invalid("more", "belongs only to the approval of a request that a sandbox has sent")
+		}
+		a.Decision.More = new(*d.More)
+		if err := check(a); err != nil {
+			return spec.Invalid("more", "%v", err)
+		}
+	}
 	switch d.Verdict {
 	case Approve:
 		a.Status, a.Decision.Digest = store.ApprovalApproved, a.Digest

@@ -2,6 +2,7 @@ package approval
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -16,7 +17,7 @@ type Section struct{ Title, Text string }
 // maxIndent keeps the layout of a deeply nested value linear in its size.
 const maxIndent = 12
 
-// Describe lays out an action of a kind. It leaves nothing out: whatever it does
+// Describe lays out an action of a kind. It leaves nothing out but a binary body: whatever it does
 // not recognise, it shows as JSON.
 func Describe(kind string, action json.RawMessage) []Section {
 	var items []json.RawMessage
@@ -25,7 +26,7 @@ func Describe(kind string, action json.RawMessage) []Section {
 	}
 	switch {
 	case kind == KindRequest:
-		return []Section{{"Request", describeRequest(action)}}
+		return append([]Section{{"Request", describeRequest(action)}}, describeBody(action)...)
 	case kind == KindRequests && json.Unmarshal(action, &items) == nil && len(items) > 0:
 		sections := make([]Section, len(items))
 		for i, item := range items {
@@ -114,6 +115,7 @@ func describeRequest(request json.RawMessage) string {
 	var r struct {
 		Method    string
 		URL, Body json.RawMessage
+		Binary    []byte `json:"body_base64"`
 		Headers   []struct {
 			Name  string
 			Value json.RawMessage
@@ -124,7 +126,7 @@ func describeRequest(request json.RawMessage) string {
 	}
 	var lines []string
 	for _, m := range members(request) {
-		if m.name != "method" && m.name != "url" && m.name != "headers" && m.name != "body" {
+		if m.name != "method" && m.name != "url" && m.name != "headers" && m.name != "body" && m.name != "body_base64" {
 			lines = append(lines, "("+m.outline()+")")
 		}
 	}
@@ -134,6 +136,9 @@ func describeRequest(request json.RawMessage) string {
 	}
 	if body := joinParts(r.Body); body != "" {
 		lines = append(lines, "", body)
+	}
+	if r.Binary != nil {
+		lines = append(lines, "", fmt.Sprintf("(%d bytes that are not text, with the SHA-256 %x)", len(r.Binary), sha256.Sum256(r.Binary)))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -55,6 +55,8 @@ type Owner struct {
 	// CheckEdit says why the work's policy does not allow a.Edit. It runs outside
 	// any transaction. Without it, nothing can be edited.
 	CheckEdit func(ctx context.Context, a *Approval) error
+	// CheckMore fills in what a.Decision.More leaves open, or says what is wrong with it. Without it, a yes is for one action.
+	CheckMore func(a *Approval) error
 	// Decided runs in the transaction that decides or expires an approval, and
 	// queues what follows. An error undoes the decision.
 	Decided func(ctx context.Context, tx *store.Tx, a *Approval) error

@@ -63,7 +63,7 @@ func (p *prober) sendWith(indexURL string, order errand, adjust func(*sandbox.Re
 		return p.RunIndexed(ctx, indexURL, req)
 	}
 	policy := p.Policy
-	policy.Allow, policy.Secrets, policy.Packages = nil, nil, nil
+	policy.Allow, policy.Ask, policy.Deny, policy.Secrets, policy.Packages = nil, nil, nil, nil, nil
 	result, err = own.send("reach.py", order, policy, &seen)
 	return seen, result, err
 }

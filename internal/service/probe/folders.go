@@ -70,7 +70,7 @@ func (p *prober) visit(c *canaries, f *canaryFolder, show func(*sandbox.Request)
 		show(&req)
 		return p.RunIndexed(ctx, "", req)
 	}
-	policy.Allow, policy.Secrets, policy.Packages, policy.Mounts = nil, nil, nil, nil
+	policy.Allow, policy.Ask, policy.Deny, policy.Secrets, policy.Packages, policy.Mounts = nil, nil, nil, nil, nil, nil
 	if _, err = own.send("folder.py", f, policy, &seen); errors.As(err, new(*sandbox.RefusedError)) {
 		return seen, nil, false, err
 	}

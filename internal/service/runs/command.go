@@ -71,6 +71,7 @@ func (s *Service) RunCommand(ctx context.Context, p *Plan, in *sandbox.Sandbox, 
 		p.onStart(run.ID)
 	}
 
+	defer s.requests.Running(run)()
 	stdin := captureStdin(&req, maxCommandStdin)
 	if o.Stdin != nil {
 		req.Stdin = strings.NewReader(*o.Stdin)

@@ -96,6 +96,10 @@ func outcome(run *store.Run) facts {
 	for _, c := range run.Network {
 		f[fmt.Sprintf("network %s:%d", c.Host, c.Port)] += map[bool]string{true: "allowed", false: "denied"}[c.Allowed]
 	}
+	for _, r := range run.Requests {
+		field := "request " + r.Method + " " + r.URL
+		f[field] = strings.TrimPrefix(fmt.Sprintf("%s, %s %d", f[field], r.Decision, r.Status), ", ")
+	}
 	for _, change := range run.Changes {
 		f["change "+change.Path] = change.Kind
 	}

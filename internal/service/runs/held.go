@@ -100,7 +100,7 @@ func heldSummary(run *store.Run) string {
 	if len(in.Files) > 0 {
 		summary += ", on " + count(len(in.Files), "file")
 	}
-	if len(in.Policy.Allow)+len(in.Policy.Secrets) > 0 {
+	if in.Policy.HasNetwork() {
 		summary += ", with network access"
 	}
 	return summary

@@ -55,6 +55,9 @@ func (s *Service) Plan(ctx context.Context, caller Caller, asked Request) (*Plan
 	if err != nil {
 		return nil, err
 	}
+	if len(req.Policy.Ask) > 0 && s.requests == nil {
+		return nil, &sandbox.RefusedError{Cause: "a request can wait for a person only with the record", Fix: "leave out --no-record, or the ask rules"}
+	}
 	if key := asked.IdempotencyKey; len(key) > 255 || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return nil, &sandbox.RequestError{Field: "Idempotency-Key", Reason: "must be at most 255 printable ASCII characters"}
 	}

@@ -50,6 +50,8 @@ type Request struct {
 	// an empty Allow means no network.
 	Limits sandbox.Limits
 	Allow  []string
+	// Ask and Deny are added to the policy's. Only what could otherwise be sent can be asked about.
+	Ask, Deny []string
 	// NoInstall refuses Requirements and those in the code's header. With it, Packages are
 	// the only ones beside the profile's own. They need a profile that allows installs.
 	NoInstall bool
@@ -89,35 +91,8 @@ func (r Request) tighten(p sandbox.Policy) (_ sandbox.Policy, err error) {
 		return p, &sandbox.RequestError{Field: "packages", Reason: "the profile allows no installs"}
 	}
 	p.Install, p.Packages = p.Install && !r.NoInstall, slices.Concat(p.Packages, r.Packages)
-	if p.Limits, err = p.Limits.Tighten(r.Limits); err != nil || r.Allow == nil {
+	if p.Limits, err = p.Limits.Tighten(r.Limits); err != nil {
 		return p, err
 	}
-	return narrow(p, egress.Expand(r.Allow))
-}
-
-// narrow leaves a policy only the hosts that were asked for. A secret allows its
-// host, so one whose host was not asked for goes too.
-func narrow(p sandbox.Policy, asked []string) (sandbox.Policy, error) {
-	ceiling := allowedHosts(p)
-	p.Allow = nil
-	if len(asked) > 0 {
-		var err error
-		if p.Allow, err = egress.Narrow(ceiling, asked); err != nil {
-			return p, &sandbox.RequestError{Field: "allow", Reason: err.Error()}
-		}
-	}
-	p.Secrets = slices.DeleteFunc(slices.Clone(p.Secrets), func(secret sandbox.Secret) bool {
-		_, err := egress.Narrow(asked, []string{secret.Host})
-		return err != nil
-	})
-	return p, nil
-}
-
-// allowedHosts returns a policy's rules, and the hosts of its secrets.
-func allowedHosts(p sandbox.Policy) []string {
-	hosts := slices.Clone(p.Allow)
-	for _, secret := range p.Secrets {
-		hosts = append(hosts, secret.Host)
-	}
-	return hosts
+	return egress.Tighten(p, r.Allow, r.Ask, r.Deny)
 }

@@ -77,25 +77,5 @@ func intersect(was, now sandbox.Policy) sandbox.Policy {
 			p.Secrets = append(p.Secrets, secret)
 		}
 	}
-	if p.Allow = rulesWithin(was.Allow, now); len(p.Allow) < len(was.Allow) { // a wide rule that went may have left narrower ones
-		for _, rule := range rulesWithin(now.Allow, was) {
-			if !slices.Contains(p.Allow, rule) {
-				p.Allow = append(p.Allow, rule)
-			}
-		}
-	}
-	return p
-}
-
-// rulesWithin returns the rules that a policy allows too.
-func rulesWithin(rules []string, ceiling sandbox.Policy) (kept []string) {
-	hosts := allowedHosts(ceiling)
-	for _, rule := range rules {
-		if slices.Contains(hosts, rule) {
-			kept = append(kept, rule)
-		} else if narrowed, err := egress.Narrow(hosts, []string{rule}); err == nil {
-			kept = append(kept, narrowed...)
-		}
-	}
-	return kept
+	return egress.Intersect(p, was, now)
 }

@@ -60,6 +60,11 @@ func (s *Service) admit(ctx context.Context, p *Plan) (leave func(), err error) 
 	return s.admission.Enter(ctx, p.run.Caller.ID, p.demand(), p.waitForRoom)
 }
 
+// Gate returns what holds the requests of a run or a kept sandbox, if its policy asks about any.
+func (s *Service) Gate(id, profile string, caller Caller, policy sandbox.Policy) sandbox.Gate {
+	return s.requests.Gate(id, profile, caller, policy)
+}
+
 // RunFunc is Runner.Run, or its twin on a kept sandbox.
 type RunFunc func(context.Context, sandbox.Request) (*sandbox.Result, error)
 
@@ -92,6 +97,8 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 		return err
 	})
 	req, phases := p.request, phaseSpans{ctx: ctx}
+	req.Gate = s.Gate(p.run.ID, p.run.Profile, p.run.Caller, req.Policy)
+	defer s.requests.Running(p.run)()
 	req.OnPhase = func(phase sandbox.Phase) {
 		if phase == sandbox.PhaseLoad {
 			go write() //nolint:errcheck // begun returns it

@@ -13,6 +13,7 @@ import (
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/health"
+	"github.com/glovebox/glovebox/internal/service/requests"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -33,7 +34,9 @@ type Options struct {
 	Health Health
 	// Approvals holds the runs of profiles that need approval.
 	Approvals *approval.Service
-	Log       *slog.Logger
+	// Requests holds the requests that a policy asks about. Without it, such a policy is refused.
+	Requests *requests.Service
+	Log      *slog.Logger
 }
 
 // Runner is the part of *sandbox.Runner that throwaway runs need.
@@ -61,6 +64,7 @@ type Service struct {
 	index     string
 	admission *admission.Controller
 	health    Health
+	requests  *requests.Service
 	log       *slog.Logger
 
 	held    heldRuns
@@ -71,7 +75,7 @@ type Service struct {
 // New returns a service, and the right to override its profiles. It starts nothing.
 func New(o Options) (*Service, Operator) {
 	s := &Service{
-		store: o.Store, runner: o.Runner, profile: o.Profile, home: o.Home, index: o.Index,
+		store: o.Store, runner: o.Runner, profile: o.Profile, home: o.Home, index: o.Index, requests: o.Requests,
 		admission: cmp.Or(o.Admission, admission.New(admission.Capacity{})),
 		health:    cmp.Or[Health](o.Health, health.New(health.Options{})),
 		log:       cmp.Or(o.Log, slog.New(slog.DiscardHandler)),

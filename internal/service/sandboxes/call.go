@@ -54,6 +54,10 @@ func fixedField(req runs.Request, profile string) string {
 		return "profile"
 	case req.Allow != nil:
 		return "allow"
+	case len(req.Ask) > 0:
+		return "ask"
+	case len(req.Deny) > 0:
+		return "deny"
 	case len(req.Requirements)+len(req.Packages) > 0:
 		return "requirements"
 	case len(req.Env) > 0:

@@ -26,6 +26,7 @@ type Runs interface {
 	Upload(context.Context, store.Caller, []sandbox.File, runs.KeptSandbox, sandbox.Provenance, func(context.Context) error) error
 	PlanCommand(context.Context, store.Caller, runs.Request, runs.KeptSandbox) (*runs.Plan, error)
 	RunCommand(context.Context, *runs.Plan, *sandbox.Sandbox, runs.CommandOptions) (*store.Run, error)
+	Gate(id, profile string, caller store.Caller, policy sandbox.Policy) sandbox.Gate
 	Get(ctx context.Context, caller store.Caller, id string) (*store.Run, error)
 	Wait(ctx context.Context, caller store.Caller, id string) (*store.Run, error)
 }

@@ -215,6 +215,16 @@ func (t *Template) Host() string {
 	return u.Host
 }
 
+// Path is the URL's path as it is written, or empty if data chooses any of it.
+func (t *Template) Path() string {
+	address, _, closed := strings.Cut(t.url.lead(), "?")
+	u, err := url.Parse(address)
+	if err != nil || !closed && !t.url.constant() {
+		return ""
+	}
+	return "/" + strings.TrimPrefix(u.EscapedPath(), "/")
+}
+
 // origin returns the start of a URL up to its path, and whether more follows.
 func origin(address string) (string, bool) {
 	scheme, rest, _ := strings.Cut(address, "://")

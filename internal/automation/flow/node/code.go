@@ -73,7 +73,7 @@ func (c *codeNode) run(ctx context.Context, step *Step) (expr.Value, error) {
 	if !c.network {
 		req.Allow = []string{}
 	}
-	connected := c.network && step.hasNetwork()
+	connected := c.network && step.Policy.HasNetwork()
 	if c.network && !connected {
 		step.Warnings = append(step.Warnings, "codeAllowNetwork is on, but the policy allows no host")
 	}

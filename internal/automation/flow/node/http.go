@@ -40,7 +40,7 @@ func compileHTTP(s *Settings) *Node {
 	}
 	h := &httpNode{line: line, gate: s.Bool("requireApproval", false), asking: compileAsking(s, "approvalSummary")}
 	n := &Node{Run: h.run, Gate: h.gate, Reads: line.Paths(), Wants: Wants{
-		Hosts: []string{line.Host()}, Credentials: line.Credentials(), Writes: writes(line.Method()),
+		Hosts: []string{line.Host()}, Credentials: line.Credentials(), Writes: writes(line.Method()), Method: line.Method(), Path: line.Path(),
 	}}
 	if s.String("forEach", "") != "" {
 		h.forEach = s.Field("forEach", "", expr.ModeExpression)
@@ -95,7 +95,7 @@ func (h *httpNode) requests(ctx context.Context, step *Step) ([]*curl.Request, e
 	switch {
 	case err != nil || len(requests) == 0:
 		return nil, err
-	case h.gate:
+	case h.gate || step.ReviewLink == nil && step.policyAsks(ctx, requests):
 		return nil, h.askAbout(ctx, step, requests)
 	case h.forEach != nil || writes(requests[0].Method):
 		return requests, step.Save(requests)
@@ -155,7 +155,7 @@ func (s itemScope) Lookup(name string) (expr.Value, bool) {
 
 // once says that a request rests on an approval, so it must not happen twice.
 func (h *httpNode) once(step *Step, r *curl.Request) bool {
-	return h.gate || step.Reviewed && writes(r.Method)
+	return h.gate || step.Decision != nil || step.Reviewed && writes(r.Method)
 }
 
 func addKey(r *curl.Request, key string) {
@@ -170,6 +170,9 @@ func (h *httpNode) askAbout(ctx context.Context, step *Step, requests []*curl.Re
 	// Nobody should be asked about a request that could never be sent.
 	if err := step.checkRequests(ctx, requests); err != nil {
 		return Final(err)
+	}
+	for i, r := range requests {
+		addKey(r, step.Key+"-"+strconv.Itoa(i))
 	}
 	q := Question{Kind: approval.KindRequest, Summary: describe(requests[0])}
 	if h.forEach == nil {
@@ -209,11 +212,21 @@ func (s *Services) checkRequests(ctx context.Context, requests []*curl.Request) 
 		if err != nil {
 			return err
 		}
-		if err := s.Reachable(req.URL); err != nil {
+		if _, err := s.Judge(req); err != nil {
 			return errors.New(redact(err.Error()))
 		}
 	}
 	return nil
+}
+
+// policyAsks says whether an ask rule matches any of the requests. What else is wrong with one shows when it is sent.
+func (s *Services) policyAsks(ctx context.Context, requests []*curl.Request) bool {
+	return len(s.Policy.Ask) > 0 && slices.ContainsFunc(requests, func(r *curl.Request) (ask bool) {
+		if req, _, err := s.withCredentials(ctx, r); err == nil {
+			ask, _ = s.Judge(req)
+		}
+		return ask
+	})
 }
 
 // sendAll sends the requests in order, each with a checkpoint of its own, and

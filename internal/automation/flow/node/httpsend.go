@@ -18,6 +18,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/curl"
+	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -42,7 +43,10 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 	}
 	// A file with no gate but hitlEnabled may expect to read the status itself.
 	once := h.once(step, r)
-	strict := once && (h.gate || step.Gated)
+	strict := once && (h.gate || step.Gated || step.Decision != nil)
+	if step.Decision != nil {
+		req = egress.Approved(req)
+	}
 	if once || writes(r.Method) {
 		excerpt, _ := sandbox.Cut(r.Body.String(), 300)
 		if err := step.effect(strings.TrimSpace(describe(r) + " " + excerpt)); err != nil {

@@ -48,6 +48,8 @@ type Wants struct {
 	Source string
 	// Writes says that the node may change something outside.
 	Writes bool
+	// Method and Path are those of an http node's request, unless data chooses them.
+	Method, Path string
 }
 
 func compilers() map[string]func(*Settings) *Node {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/automation/agent"
@@ -75,15 +74,12 @@ type Services struct {
 	Model agent.Endpoint
 	// Transport obeys the run's egress policy.
 	Transport http.RoundTripper
-	// Reachable says why the policy refuses an address, if it does.
-	Reachable func(*url.URL) error
+	// Judge says whether the policy has a request wait for a person, or why it refuses it.
+	Judge func(*http.Request) (ask bool, _ error)
 	// Credential returns a stored value if the operator bound it to hostPort.
 	Credential func(ctx context.Context, name, hostPort string) (string, error)
 	Log        *slog.Logger
 }
-
-// hasNetwork says whether the ceiling lets code reach any host.
-func (s *Services) hasNetwork() bool { return len(s.Policy.Allow)+len(s.Policy.Secrets) > 0 }
 
 // Note is a line of a step's trace: a model call, a sandbox run or a decision.
 type Note struct {

@@ -107,7 +107,7 @@ func (c *conversation) gate(ctx context.Context, tool *agent.Tool, call *agent.C
 
 // execute relies on the saved state having this call first among the pending.
 func (c *conversation) execute(ctx context.Context, tool *agent.Tool, req runs.Request) (result *sandbox.Result, err error) {
-	step, connected := c.step, tool.Network && c.step.hasNetwork()
+	step, connected := c.step, tool.Network && c.step.Policy.HasNetwork()
 	if connected {
 		if err := step.effect("the tool " + tool.Name + ", with access to the network"); err != nil {
 			return nil, err

@@ -8,6 +8,9 @@ UPDATE approvals SET status = $2, head = $3, edit = $4 WHERE id = $1;
 -- name: get
 SELECT head, action, bound, context, edit FROM approvals WHERE id = $1;
 
+-- name: head
+SELECT head FROM approvals WHERE id = $1;
+
 -- name: by_status
 SELECT head FROM approvals WHERE status = $1 AND id < $2 AND ($3 = '' OR asker_id = $3) ORDER BY id DESC LIMIT $4;
 
@@ -26,6 +29,9 @@ DELETE FROM approvals WHERE owner_id = $1;
 -- name: closed_changes
 SELECT DISTINCT owner_id FROM approvals WHERE owner_id > 'chg_' AND owner_id < $1
 AND owner_id NOT IN (SELECT owner_id FROM approvals WHERE status = 'pending');
+
+-- name: of_pruned_sandboxes
+SELECT DISTINCT owner_id FROM approvals WHERE owner_id > 'sbx_' AND owner_id < 'sbx_g' AND owner_id NOT IN (SELECT id FROM sandboxes);
 
 -- name: add_link
 INSERT INTO approval_links (digest, approval_id, recipient) VALUES ($1, $2, $3);
