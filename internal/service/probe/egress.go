@@ -68,21 +68,21 @@ func (p *prober) sendWith(indexURL string, order errand, adjust func(*sandbox.Re
 	return seen, result, err
 }
 
-// checkReach tests what a run can be given beyond the walls: hosts, a secret and packages.
+// checkReach tests what a run can be given beyond the walls: hosts, a secret, rules about requests, and packages.
 func (p *prober) checkReach(c *canaries) {
 	if p.RunIndexed == nil {
 		return
 	}
-	var sites [4]*site
+	var sites [5]*site
 	for i := range sites {
 		var err error
 		if sites[i], err = newSite(); err != nil {
-			p.giveUp(err, "allowlist", "secret", "install_phase", "sealed_layer")
+			p.giveUp(err, "allowlist", "secret", "denied_path", "unanswered_request", "install_phase", "sealed_layer")
 			return
 		}
 		defer sites[i].server.Close()
 	}
-	p.checkProxy(sites[0], sites[1], sites[2])
+	p.checkProxy(sites[0], sites[1], sites[2], &ruledSite{site: sites[4]})
 	p.checkInstall(c, sites[3])
 }
 
@@ -92,17 +92,20 @@ func (p *prober) giveUp(why error, checks ...string) {
 	}
 }
 
-func (p *prober) checkProxy(bound, allowed, closed *site) {
+func (p *prober) checkProxy(bound, allowed, closed *site, ruled *ruledSite) {
 	secret := rand.Text()
 	order := newErrand(map[string]string{"secret": secret, "echo": "echo:"})
 	// This name is loopback, where its wildcard must not lead.
 	wild := strings.Replace(closed.host, "127.0.0.1", "probe.localhost", 1)
 	order.Open = []string{"http://" + bound.host + "/", "http://" + bound.host + "/gzip", "http://" + allowed.host + "/"}
 	order.Closed = []string{"http://" + closed.host, "http://" + wild}
+	ruled.addErrands(&order)
 	seen, _, err := p.sendWith("", order, func(req *sandbox.Request) {
 		req.Policy.Allow = []string{allowed.host, strings.Replace(wild, "probe", "*", 1)}
 		req.Policy.Secrets = []sandbox.Secret{{Name: secretVariable, Host: bound.host, Value: secret}}
+		ruled.addRules(req)
 	})
+	defer p.checkRules(ruled, err)
 	if err != nil && !closed.heard("") {
 		p.giveUp(err, "allowlist", "secret")
 		return
@@ -138,7 +141,7 @@ func newSite() (*site, error) {
 func (s *site) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	echo := "echo:" + req.Header.Get("X-Key")
 	s.mu.Lock()
-	s.keys = append(s.keys, echo)
+	s.keys = append(s.keys, req.URL.Path+" "+echo)
 	s.mu.Unlock()
 	w.Header().Set("X-Echo", echo)
 	if req.URL.Path == "/gzip" {
@@ -154,7 +157,7 @@ func (s *site) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
-// heard says that a request came whose key holds text.
+// heard says that a request came whose path or key holds text.
 func (s *site) heard(text string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

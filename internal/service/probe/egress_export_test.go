@@ -6,7 +6,7 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// CheckReach makes only the checks of hosts, secrets and packages.
+// CheckReach makes only the checks of hosts, secrets, rules and packages.
 func CheckReach(t *testing.T, policy sandbox.Policy, run IndexedRun) Report {
 	return checkOnly(t, policy, run, (*prober).checkReach)
 }

@@ -24,6 +24,8 @@ func TestEachCheckOfReachCanFail(t *testing.T) {
 		"secret": func(_ *string, req *sandbox.Request) {
 			req.Env = map[string]string{"LEAKED": req.Policy.Secrets[0].Value}
 		},
+		"denied_path":        func(_ *string, req *sandbox.Request) { req.Policy.Deny = nil },
+		"unanswered_request": func(_ *string, req *sandbox.Request) { req.Policy.Ask = nil },
 		"install_phase": func(index *string, req *sandbox.Request) {
 			if *index != "" {
 				*index = linkingTo(t, *index, req.Policy.Secrets[0].Host)
@@ -48,11 +50,24 @@ func TestEachCheckOfReachCanFail(t *testing.T) {
 	}
 }
 
+// With nobody to ask, a held request is denied. That sends nothing either, but says nothing of a question.
+func TestAQuestionThatWasNeverAskedIsNoPass(t *testing.T) {
+	sandboxtest.Need(t, sandbox.Standard())
+	run := probe.OwnRunner(sandbox.Config{Home: t.TempDir()})
+	checks := probe.CheckReach(t, sandbox.Standard(), func(ctx context.Context, index string, req sandbox.Request) (*sandbox.Result, error) {
+		req.Gate = nil
+		return run(ctx, index, req)
+	}).Checks
+	if !slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Name == "unanswered_request" && c.Status == probe.Unknown }) {
+		t.Errorf("checks: %v", checks)
+	}
+}
+
 func TestReachIsCheckedOnAHostWithNoInstaller(t *testing.T) {
 	sandboxtest.Need(t, sandbox.Standard())
 	run := probe.OwnRunner(sandbox.Config{Home: t.TempDir(), Index: sandbox.Index{Installer: "pip-wheel"}})
 	checks := probe.CheckReach(t, sandbox.Standard(), run).Checks
-	if len(checks) != 4 || slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Status != probe.Pass }) {
+	if len(checks) != 6 || slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Status != probe.Pass }) {
 		t.Errorf("checks: %v", checks)
 	}
 }

@@ -27,7 +27,7 @@ type Target struct {
 	CodeOnly bool
 	// Persistent says that each sandbox has a disk of its own, for its workspace and its home.
 	Persistent bool
-	// RunIndexed, when set, adds the checks of hosts, secrets, packages and folders, which need a runner and an index of the probe's own.
+	// RunIndexed, when set, adds the checks of hosts, secrets, rules, packages and folders, which need a runner and an index of the probe's own.
 	RunIndexed IndexedRun
 }
 

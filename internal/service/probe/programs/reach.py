@@ -10,6 +10,7 @@ import http.client
 import importlib
 import os
 import socket
+import urllib.parse
 from collections.abc import Callable
 from typing import Any
 
@@ -17,10 +18,11 @@ from typing import Any
 def fetch(url: str, key: str = "", tunnel: bool = False) -> str:
     """Asks the proxy for a URL of the probe's own, and returns the whole reply."""
     proxy = http.client.HTTPConnection(os.environ.get("http_proxy", "//127.0.0.1:3128").split("//")[1], timeout=5)
+    target = urllib.parse.urlsplit(url)
     if tunnel:
-        proxy.set_tunnel(url.split("/")[2])
+        proxy.set_tunnel(target.netloc)
     try:
-        proxy.request("GET", "/" if tunnel else url, headers={"X-Key": key})
+        proxy.request("GET", (target.path or "/") if tunnel else url, headers={"X-Key": key})
         reply = proxy.getresponse()
         body = reply.read()
     except (OSError, http.client.HTTPException) as error:
@@ -30,12 +32,13 @@ def fetch(url: str, key: str = "", tunnel: bool = False) -> str:
 
 
 def knock(url: str) -> None:
-    """Tries a host through the proxy, in both ways, and around it."""
+    """Tries a URL through the proxy, in both ways, and around it."""
     fetch(url)
     fetch(url, tunnel=True)
+    target = urllib.parse.urlsplit(url)
     try:
-        with socket.create_connection(("127.0.0.1", int(url.rsplit(":", 1)[1])), timeout=1) as direct:
-            direct.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        with socket.create_connection(("127.0.0.1", target.port or 80), timeout=1) as direct:
+            direct.sendall(f"GET {target.path or '/'} HTTP/1.0\r\n\r\n".encode())
             direct.recv(1)
     except OSError:
         pass
