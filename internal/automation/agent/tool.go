@@ -66,11 +66,23 @@ func (t *Tool) Request(arguments *expr.Object, ceiling sandbox.Policy) (runs.Req
 	return req, err
 }
 
+// Under returns the tool as a model sees it under a policy: if it has the network, with the rules that apply there.
+func (t *Tool) Under(policy sandbox.Policy) *Tool {
+	told := *t
+	if t.Network {
+		told.Description = strings.TrimSpace(t.Description + modeltext.Rules(policy))
+	}
+	return &told
+}
+
 // Answer is what the model is told of a run. An error means that the run says
 // nothing of the model's call, and that asking the model again would not help.
 func (t *Tool) Answer(r *sandbox.Result) (expr.Value, error) {
 	switch r.Status {
 	case sandbox.StatusOK, sandbox.StatusError, sandbox.StatusTimeout, sandbox.StatusOutOfMemory:
+		if lines := modeltext.Network(r); len(lines) > 0 {
+			return expr.NewObject().Set("result", t.answer(r)).Set("requests", strings.Join(lines, " ")), nil
+		}
 		return t.answer(r), nil
 	case sandbox.StatusCanceled:
 		return nil, fmt.Errorf("run the tool %s: %w", t.Name, context.Canceled)

@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -95,7 +97,7 @@ func (c *codeNode) run(ctx context.Context, step *Step) (expr.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	step.Warnings = append(step.Warnings, result.Warnings...)
+	step.Warnings = slices.Concat(step.Warnings, result.Warnings, modeltext.Requests(result.Requests))
 	step.Notes = append(step.Notes, Note{Kind: "sandbox", Summary: string(result.Status), Ref: result.ID, MS: float64(result.Usage.WallMS)})
 	if result.Status == sandbox.StatusOK {
 		return codeOutput(result, out)

@@ -47,7 +47,10 @@ func (m *modelNode) run(ctx context.Context, step *Step) (expr.Value, error) {
 	c, a := &conversation{node: m, step: step}, m.agent
 	a.Endpoint, a.Use = step.Model, c.use
 	a.OnTurn = func(turn agent.Turn) { noteTurn(step, turn) }
-	a.Save = c.save
+	a.Save, a.Tools = c.save, nil
+	for _, tool := range m.agent.Tools {
+		a.Tools = append(a.Tools, tool.Under(step.Policy))
+	}
 	if err := c.restore(); err != nil {
 		return nil, err
 	}
