@@ -150,6 +150,9 @@ func (c *checker) checkWrite(v *vertex) []Finding {
 	if !v.Wants.Writes || c.isGate(v) || v.notifier != nil {
 		return nil
 	}
+	if v.kind != "http" && len(c.policy.Ask) > 0 && c.codeRules != nil && c.codeRules.AsksBeforeWrites() {
+		return nil // each write of its code waits for a person
+	}
 	for _, source := range c.sources {
 		if source != v && c.tainted[source][v.index] && (c.unreviewed[source][v.index] || !v.ancestors[source.index]) {
 			return []Finding{finding(v, "ungated_write", "it sends out data from %s (%q) with no approval on the way; set requireApproval on it", source.Wants.Source, source.label)}
@@ -240,9 +243,12 @@ func (c *checker) isGate(v *vertex) bool {
 func (c *checker) checkPolicy(v *vertex) (findings []Finding) {
 	policy := c.policy
 	for _, host := range v.Wants.Hosts {
-		if possible, _ := c.foresee(v); !possible && len(policy.Deny) > 0 {
+		switch possible, asks := c.foresee(v); {
+		case asks && v.notifier != nil:
+			findings = append(findings, finding(v, "not_allowed", "an ask rule matches its request, and a hitl branch cannot wait for a person; send the notice where no ask rule applies"))
+		case !possible && len(policy.Deny) > 0:
 			findings = append(findings, finding(v, "not_allowed", "the policy denies this request to %s, or has no rule that allows it", host))
-		} else if !possible {
+		case !possible:
 			findings = append(findings, finding(v, "not_allowed", "the policy does not allow %s; pass --allow %[1]s, or add it to the profile", host))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/requests"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -71,29 +73,27 @@ var (
 	reviewer = store.Caller{ID: "tok_reviewer", Name: "reviewer", Role: store.RoleReview}
 )
 
-// newEngine allows loopback, where the tests' own servers are.
-func newEngine(s *store.Store, home string, runner *sandbox.Runner) *Engine {
+// rigOn allows loopback, where the tests' own servers are.
+func rigOn(t testing.TB, s *store.Store, runner *sandbox.Runner) rig {
 	approvals := approval.New(approval.Options{Store: s, PublicURL: "http://glovebox.test"})
-	service, operator := runs.New(runs.Options{Store: s, Runner: runner, Approvals: approvals, Profile: func(name string) (runs.Profile, error) {
+	held := requests.New(requests.Options{Store: s, Approvals: approvals, Log: slog.Default()})
+	service, operator := runs.New(runs.Options{Store: s, Runner: runner, Approvals: approvals, Requests: held, Profile: func(name string) (runs.Profile, error) {
 		p := runs.Profile{Name: name, Policy: sandbox.Standard(), RequireApproval: name == "held"}
 		if name != "offline" {
 			p.Policy.Allow = []string{"127.0.0.1"}
 		}
 		return p, nil
 	}})
-	return New(Options{Store: s, Runs: service, Approvals: approvals, Credentials: credential.New(s, home)}, operator)
+	return rig{New(Options{Store: s, Runs: service, Approvals: approvals, Credentials: credential.New(s, t.TempDir())}, operator), t, held}
 }
 
 type rig struct {
 	*Engine
-	t testing.TB
+	t    testing.TB
+	held *requests.Service
 }
 
 func newRig(t testing.TB) rig { return rigOn(t, storetest.SQLite(t), nil) }
-
-func rigOn(t testing.TB, s *store.Store, runner *sandbox.Runner) rig {
-	return rig{newEngine(s, t.TempDir(), runner), t}
-}
 
 func (r rig) must(err error) {
 	r.t.Helper()

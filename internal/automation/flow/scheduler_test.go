@@ -76,7 +76,7 @@ func TestScheduler(t *testing.T) {
 	shared := newRig(t)
 	for name, c := range schedulerCases {
 		t.Run(name, func(t *testing.T) {
-			result := rig{shared.Engine, t}.run(c.body, c.lines...)
+			result := rig{Engine: shared.Engine, t: t}.run(c.body, c.lines...)
 			if result.Status != StatusSuccess || string(result.Outputs) != c.outputs {
 				t.Errorf("got %s %s %q\nwant %s", result.Status, result.Outputs, result.Warnings, c.outputs)
 			}

@@ -55,7 +55,7 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 	}
 	began := time.Now()
 	// What was approved is this address, not one that it points to.
-	resp, body, err := exchange(step.Transport, req, r, !once && step.ReviewLink == nil) //nolint:bodyclose // exchange has read and closed it
+	resp, body, err := step.exchange(req, r, !once && step.ReviewLink == nil) //nolint:bodyclose // exchange has read and closed it
 	if err != nil {
 		err = fmt.Errorf("%s: %s", describe(r), redact(err.Error()))
 		if once && connected.Load() {
@@ -121,16 +121,22 @@ func withLink(r curl.Request, placeholder, link string) *curl.Request {
 	return &r
 }
 
-func exchange(transport http.RoundTripper, req *http.Request, r *curl.Request, mayFollow bool) (*http.Response, []byte, error) {
+func (s *Services) exchange(req *http.Request, r *curl.Request, mayFollow bool) (*http.Response, []byte, error) {
 	// When a kept connection breaks, net/http quietly repeats any request that has
 	// an Idempotency-Key. So no connection is kept.
 	req.Close = true
-	client := http.Client{Transport: transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	client := http.Client{Transport: s.Transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if !mayFollow {
 			return http.ErrUseLastResponse
 		}
 		next.Close = true
-		return r.CheckRedirect(next, via)
+		if err := r.CheckRedirect(next, via); err != nil {
+			return err
+		}
+		if ask, _ := s.Judge(next); ask { // the transport reports a denial
+			return fmt.Errorf("it redirects to %s, which needs a person's approval; name that address in the node", next.URL.Host+next.URL.EscapedPath())
+		}
+		return nil
 	}}
 	resp, err := client.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
