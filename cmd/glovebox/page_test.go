@@ -30,12 +30,13 @@ type visit struct {
 	srv     *server
 	model   *modeltest.Server
 	notices chan string
+	shop    *shop
 }
 
 // TestPage drives Chromium. Its cases share a server and a browser, which are slow to start.
 func TestPage(t *testing.T) {
 	sandboxtest.Need(t, sandbox.Standard(), "pandas", "matplotlib")
-	model, notices := modeltest.New(t), make(chan string, 100)
+	model, notices, shop := modeltest.New(t), make(chan string, 100), newShop(t)
 	webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		notices <- string(body)
@@ -45,7 +46,7 @@ func TestPage(t *testing.T) {
 		profiles.held.require_approval = true
 		index.url = "http://127.0.0.1:1/simple"
 		approvals.webhook_secret = "0123456789abcdef"
-		approvals.webhook_url = "`+webhook.URL+`"`)
+		approvals.webhook_url = "`+webhook.URL+`"`+shop.profile())
 	s.env = append(s.env, "USER=operator", "GLOVEBOX_MODEL_URL="+model.URL, "GLOVEBOX_MODEL_KEY="+modeltest.Key)
 	browser, srv := newTab(s), s.serve("--pool", "0")
 	s.run("token", "create", "finance", "--role", "review")
@@ -66,10 +67,11 @@ func TestPage(t *testing.T) {
 		"a stale page cannot approve a changed action":      stalePageCannotApprove,
 		"an edit of a list keeps numbers exact":             listIsEdited,
 		"changes to a project are read, chosen and applied": changesAreChosen,
+		"held requests are edited, allowed and followed":    requestsAreHeld,
 		"isolation shows the probe and the chain":           isolationIsShown,
 	} {
 		t.Run(name, func(t *testing.T) {
-			v := visit{&tab{&site{t, s.home, s.env}, browser.ctx}, srv, model, notices}
+			v := visit{&tab{&site{t, s.home, s.env}, browser.ctx}, srv, model, notices, shop}
 			_, err := chromedp.Call(v.ctx, network.ClearBrowserCookies, struct{}{})
 			v.must(err)
 			v.do(chromedp.EmulateViewport(1280, 900))

@@ -4,14 +4,16 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// keyHeader carries the key of a reviewer's link. These two routes exist because
+// keyHeader carries the key of a reviewer's link. These routes exist because
 // the API takes only tokens. The rules are the approval service's, as they are there.
 const keyHeader = "Glovebox-Review-Key"
 
@@ -57,6 +59,29 @@ func (s *site) showReview(w http.ResponseWriter, r *http.Request) error {
 	return writeReview(w, caller, a)
 }
 
+// outcomeByLink is how long after the decision a used link still tells what came of a held request.
+// It outlasts the time for which a yes waits for a client's retry.
+const outcomeByLink = 10 * time.Minute
+
+// showOutcome lets a page follow a held request, which is sent only after the decision has been answered.
+func (s *site) showOutcome(w http.ResponseWriter, r *http.Request) error {
+	_, a, err := s.openReview(r)
+	if errors.Is(err, approval.ErrClosed) { // only the right key gets this error
+		used, failure := s.Approvals.Get(r.Context(), store.System(), r.PathValue("id"))
+		if failure != nil {
+			return failure
+		}
+		if used.Owner.Kind == store.OwnerRequest && used.Outcome != nil && time.Since(used.Decision.At) < outcomeByLink {
+			used.Outcome.Details = nil // they name other requests, which the link was not for
+			a, err = used, nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, a.Outcome)
+}
+
 func (s *site) decide(w http.ResponseWriter, r *http.Request) error {
 	caller, a, err := s.openReview(r)
 	if err != nil {
@@ -66,6 +91,7 @@ func (s *site) decide(w http.ResponseWriter, r *http.Request) error {
 		Verdict        approval.Verdict
 		Action         json.RawMessage
 		Reason, Digest string
+		More           *spec.More
 	}
 	if err := readJSON(w, r, approval.MaxAction+64<<10, &in); err != nil {
 		return err
@@ -73,7 +99,7 @@ func (s *site) decide(w http.ResponseWriter, r *http.Request) error {
 	if in.Digest == "" {
 		return huma.Error422UnprocessableEntity("digest: a page must say which action it showed")
 	}
-	d := approval.Decision{Verdict: in.Verdict, Action: in.Action, Reason: in.Reason, Digest: in.Digest}
+	d := approval.Decision{Verdict: in.Verdict, Action: in.Action, Reason: in.Reason, Digest: in.Digest, More: in.More}
 	if a, err = s.Approvals.Decide(r.Context(), caller, a.ID, d); err != nil {
 		return err
 	}

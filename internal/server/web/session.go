@@ -102,6 +102,8 @@ type profile struct {
 	Name            string         `json:"name"`
 	Limits          sandbox.Limits `json:"limits"`
 	Allow           []string       `json:"allow"`
+	Ask             []string       `json:"ask,omitempty"`
+	Deny            []string       `json:"deny,omitempty"`
 	Install         bool           `json:"install"`
 	RequireApproval bool           `json:"require_approval"`
 }
@@ -119,7 +121,7 @@ func (s *site) describeSession(w http.ResponseWriter, r *http.Request) error {
 	for _, name := range names {
 		p, err := s.Runs.Profile(store.System(), name)
 		if err == nil && !slices.ContainsFunc(profiles, func(other profile) bool { return other.Name == p.Name }) {
-			profiles = append(profiles, profile{p.Name, p.Policy.Limits, p.Policy.Allow, p.Policy.Install, p.RequireApproval})
+			profiles = append(profiles, profile{p.Name, p.Policy.Limits, p.Policy.Allow, p.Policy.Ask, p.Policy.Deny, p.Policy.Install, p.RequireApproval})
 		}
 	}
 	return writeJSON(w, map[string]any{"id": t.ID, "name": t.Name, "role": t.Role, "profiles": profiles})

@@ -58,6 +58,7 @@ func Mount(server *api.Server, options Options) {
 	server.Mount("POST /web/session", s.handle(s.signIn))
 	server.Mount("DELETE /web/session", s.handle(s.signOut))
 	server.Mount("GET /web/reviews/{id}", s.handle(s.showReview))
+	server.Mount("GET /web/reviews/{id}/outcome", s.handle(s.showOutcome))
 	server.Mount("POST /web/reviews/{id}", s.handle(s.decide))
 }
 

@@ -3,7 +3,7 @@
 from ._async import AsyncCommand, AsyncCommands, AsyncFiles, AsyncGlovebox, AsyncPorts, AsyncSandbox
 from ._client import Glovebox, Profile
 from ._commands import Chunk, Command, CommandInfo, Commands, Output
-from ._execution import Execution, ExecutionError, File, Logs, Result
+from ._execution import Execution, ExecutionError, File, HTTPRequest, Logs, Result
 from ._files import Entry, Files
 from ._ports import Ports, Response
 from ._sandbox import Sandbox, SandboxInfo, Snapshot
@@ -28,6 +28,7 @@ __all__ = [
     "Glovebox",
     "GloveboxError",
     "GloveboxWarning",
+    "HTTPRequest",
     "Logs",
     "Output",
     "Ports",

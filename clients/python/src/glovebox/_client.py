@@ -10,7 +10,7 @@ from typing import Any
 
 from ._commands import wait_for_run
 from ._execution import Execution
-from ._request import Inputs, Language, OnResult, OnText, body_of, run
+from ._request import Inputs, Language, OnResult, OnText, Recent, body_of, run
 from ._sandbox import Sandbox, SandboxInfo, Snapshot, info_of, snapshot_of
 from ._transport import Transport, segment, with_query
 
@@ -24,6 +24,13 @@ class Profile:
     allow: Sequence[str]
     install: bool
     require_approval: bool
+    ask: Sequence[str] = ()
+    deny: Sequence[str] = ()
+
+
+def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out what is empty, since an older server refuses a field that it does not know."""
+    return {name: value for name, value in fields.items() if value}
 
 
 class Glovebox:
@@ -42,6 +49,12 @@ class Glovebox:
         if not token:
             raise ValueError("pass a token or set GLOVEBOX_TOKEN; `glovebox token create NAME --role run` makes one")
         self._transport = Transport(url.strip(), token, request_timeout, ssl_context)
+        self._profiles = Recent(self._transport, "/v1/profiles")
+
+    def _asks(self, profile: str | None) -> bool:
+        """Says whether a profile, or else the default one, has requests wait for a person."""
+        found = [it for it in self._profiles.get().get("profiles", ()) if not profile or it["name"] == profile]
+        return bool(found and found[0].get("ask"))
 
     def run_code(
         self,
@@ -56,6 +69,8 @@ class Glovebox:
         requirements: Sequence[str] | None = None,
         env: Mapping[str, str] | None = None,
         allow: Sequence[str] | None = None,
+        ask: Sequence[str] | None = None,
+        deny: Sequence[str] | None = None,
         profile: str | None = None,
         on_stdout: OnText = None,
         on_stderr: OnText = None,
@@ -63,8 +78,10 @@ class Glovebox:
     ) -> Execution:
         """Runs code in a throwaway sandbox. Whatever the code does is data, and raises nothing."""
         body = body_of(files, limits, timeout, requirements=requirements, env=env, allow=allow, profile=profile)
-        body.update(code=code, language=language, params=params, **({"stdin": stdin} if stdin else {}))
-        return run(self._transport, "/v1/runs", body, on_stdout, on_stderr, on_result)
+        body.update(code=code, language=language, params=params, **_given({"stdin": stdin, "ask": ask, "deny": deny}))
+        return run(
+            self._transport, "/v1/runs", body, lambda: bool(ask) or self._asks(profile), on_stdout, on_stderr, on_result
+        )
 
     def sandbox(
         self,
@@ -74,6 +91,8 @@ class Glovebox:
         requirements: Sequence[str] | None = None,
         env: Mapping[str, str] | None = None,
         allow: Sequence[str] | None = None,
+        ask: Sequence[str] | None = None,
+        deny: Sequence[str] | None = None,
         profile: str | None = None,
         persistent: bool = False,
         snapshot: str | None = None,
@@ -85,11 +104,7 @@ class Glovebox:
         """
         body = body_of(files, limits, None, requirements=requirements, env=env, allow=allow, profile=profile)
         body.update(
-            {
-                name: value
-                for name, value in (("persistent", persistent), ("from", snapshot), ("metadata", metadata))
-                if value
-            }
+            _given({"persistent": persistent, "from": snapshot, "metadata": metadata, "ask": ask, "deny": deny})
         )
         return self.connect(self._transport.call("POST", "/v1/sandboxes", body)["id"])
 
@@ -118,7 +133,16 @@ class Glovebox:
         """Lists the profiles that this token may use, its default first."""
         found = self._transport.call("GET", "/v1/profiles")["profiles"]
         return [
-            Profile(it["name"], it["limits"], it["allow"] or [], it["install"], it["require_approval"]) for it in found
+            Profile(
+                it["name"],
+                it["limits"],
+                it["allow"] or [],
+                it["install"],
+                it["require_approval"],
+                it.get("ask", []),
+                it.get("deny", []),
+            )
+            for it in found
         ]
 
     def wait(self, id: str, timeout: float | None = None) -> Execution:

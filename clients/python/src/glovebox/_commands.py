@@ -6,7 +6,7 @@ import base64
 import math
 import signal as signals
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -110,8 +110,8 @@ class Command:
 class Commands:
     """A sandbox's commands. A string is for bash, and a list is a program and its arguments."""
 
-    def __init__(self, transport: Transport, route: str) -> None:
-        self._transport, self._route = transport, route + "/commands"
+    def __init__(self, transport: Transport, route: str, may_ask: Callable[[], bool]) -> None:
+        self._transport, self._route, self._may_ask = transport, route + "/commands", may_ask
 
     def run(
         self,
@@ -130,6 +130,7 @@ class Commands:
             self._transport,
             self._route,
             _body(command, terminal, timeout, cwd=cwd, env=env, stdin=stdin),
+            self._may_ask,
             on_stdout,
             on_stderr,
             None,

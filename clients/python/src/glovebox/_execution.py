@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ._transport import Transport, file_route
 
@@ -56,6 +56,17 @@ def files_of(answer: dict[str, Any]) -> list[File]:
     return [File(file["path"], file["size"], file["mime"]) for file in answer["files"]]
 
 
+@dataclass(frozen=True)
+class HTTPRequest:
+    """A request that Glovebox has read. `status` is that of the answer which the code got, and 0 if it got none."""
+
+    method: str
+    url: str
+    status: int
+    decision: Literal["allowed", "denied", "approved", "edited", "refused", "expired"]
+    approval: str | None = None
+
+
 def _error_of(run: dict[str, Any]) -> ExecutionError | None:
     if run["error"]:
         return ExecutionError(run["error"]["type"], run["error"]["message"], run["error"]["traceback"])
@@ -82,6 +93,10 @@ class Execution:
         self.results = [result_of(bundle) for bundle in run["displays"]]
         self.error = _error_of(run)
         self.files = files_of(run)
+        self.requests = [
+            HTTPRequest(it["method"], it["url"], it["status"], it["decision"], it.get("approval"))
+            for it in run.get("requests", ())
+        ]
         self.warnings: list[str] = run.get("warnings", [])
 
     @property

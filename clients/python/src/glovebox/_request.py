@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import math
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -45,10 +46,36 @@ def body_of(files: Inputs, limits: Mapping[str, float] | None, timeout: float | 
     return fields
 
 
+class Recent:
+    """The answer of a route that seldom changes, read at most once a minute."""
+
+    def __init__(self, transport: Transport, route: str) -> None:
+        self._transport, self._route, self._read_at = transport, route, -math.inf
+        self._answer: dict[str, Any] = {}
+
+    def get(self) -> dict[str, Any]:
+        if time.monotonic() - self._read_at > 60:
+            try:
+                self._answer = self._transport.call("GET", self._route)
+                self._read_at = time.monotonic()
+            except GloveboxError as error:
+                if error.status is None:  # after a refusal, the call that follows gives the better error
+                    raise
+        return self._answer
+
+
 def run(
-    transport: Transport, route: str, body: dict[str, Any], on_stdout: OnText, on_stderr: OnText, on_result: OnResult
+    transport: Transport,
+    route: str,
+    body: dict[str, Any],
+    may_ask: Callable[[], bool],
+    on_stdout: OnText,
+    on_stderr: OnText,
+    on_result: OnResult,
 ) -> Execution:
-    if not (on_stdout or on_stderr or on_result):
+    # While a request waits for a person, a plain answer is as silent as a server that has gone, and events are not.
+    # They carry all the output, uncut, so they are not used without need.
+    if not (on_stdout or on_stderr or on_result or may_ask()):
         return Execution(transport, transport.call("POST", route, body))
     with closing(transport.events(route, body)) as events:  # closing the connection cancels the run
         for name, data in events:

@@ -10,7 +10,7 @@ from ._commands import Commands
 from ._execution import Execution
 from ._files import Files
 from ._ports import Ports
-from ._request import Inputs, Language, OnResult, OnText, body_of, milliseconds, run
+from ._request import Inputs, Language, OnResult, OnText, Recent, body_of, milliseconds, run
 from ._transport import GloveboxError, Transport, segment
 
 
@@ -62,8 +62,12 @@ class Sandbox:
         self.id = id
         self._transport, self._route = transport, f"/v1/sandboxes/{segment(id)}"
         self.files = Files(transport, self._route)
-        self.commands = Commands(transport, self._route)
+        self.commands = Commands(transport, self._route, self._asks)
         self.ports = Ports(transport, self._route)
+        self._record = Recent(transport, self._route)
+
+    def _asks(self) -> bool:
+        return bool(self._record.get().get("policy", {}).get("ask"))
 
     def run_code(
         self,
@@ -79,7 +83,7 @@ class Sandbox:
     ) -> Execution:
         """Runs code beside what earlier calls left. Code past its time is interrupted."""
         body = body_of(files, None, timeout, code=code, language=language, params=params)
-        return run(self._transport, self._route + "/runs", body, on_stdout, on_stderr, on_result)
+        return run(self._transport, self._route + "/runs", body, self._asks, on_stdout, on_stderr, on_result)
 
     def info(self) -> SandboxInfo:
         return info_of(self._transport.call("GET", self._route))

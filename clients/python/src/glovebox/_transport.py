@@ -15,6 +15,9 @@ from urllib.parse import quote, urlencode, urlsplit
 # Is shown each connection once it stands, so that an asynchronous call can close it when it is canceled.
 on_connect: ContextVar[Callable[[http.client.HTTPConnection], None]] = ContextVar("on_connect", default=lambda _: None)
 
+# A server writes to a stream of events at least every 15 seconds, so a shorter silence says nothing about it.
+SHORTEST_STREAM_TIMEOUT = 45
+
 
 class GloveboxError(Exception):
     """The service failed or refused. `status` is the HTTP status, if there was an answer."""
@@ -92,7 +95,10 @@ class Transport:
                 # A server that refuses an upload stops reading it, and has already said why.
                 with suppress(BrokenPipeError, ConnectionResetError):
                     connection.request(method, self.url.path.rstrip("/") + route, body, headers)
+                sock = connection.sock  # which the connection may hand over to the response
                 with connection.getresponse() as response:
+                    if self.timeout and response.getheader("Content-Type") == "text/event-stream":
+                        sock.settimeout(max(self.timeout, SHORTEST_STREAM_TIMEOUT))
                     yield response
         except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
             raise GloveboxError(f"no usable answer from Glovebox at {self.url.geturl()}: {error}") from error

@@ -3,9 +3,9 @@ import { fill, h, paged, spelled } from "./dom.js";
 import { words } from "./format.js";
 
 const TONES = {
-  good: ["ok", "success", "approved", "edited", "pass", "closed", "allowed", "intact"],
+  good: ["ok", "success", "approved", "edited", "pass", "closed", "allowed", "intact", "sent"],
   bad: ["error", "timeout", "out_of_memory", "install_failed", "interrupted", "refused", "fail", "open", "denied", "broken"],
-  wait: ["pending", "unknown", "waiting"],
+  wait: ["pending", "unknown", "waiting", "not_sent", "may_have_been_sent"],
   busy: ["running", "queued"],
 };
 const LABELS = { ok: "OK", pending: "Needs approval", edited: "Approved with edits", timeout: "Timed out" };

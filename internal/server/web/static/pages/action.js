@@ -2,7 +2,7 @@
 import { exactNumbers, parse } from "../api.js";
 import { asJSON, asText, data, isRecord } from "../data.js";
 import { h, paged } from "../dom.js";
-import { bytes, limitsOf, shortDigest } from "../format.js";
+import { bytes, limitsOf, rulesOf, shortDigest } from "../format.js";
 import { code, command } from "../highlight.js";
 import { facts, fold, table } from "../parts.js";
 import { showChanges } from "./changes.js";
@@ -68,14 +68,14 @@ function body(a, laidOut) {
 }
 
 /** What a reviewer should weigh of the part that no edit can change. The whole of it is one click away. */
-function covered({ kind, bound }) {
+function covered({ kind, bound, owner }) {
+  if (owner.kind === "request") return facts({ Rules: rulesOf(bound) });
   if (!isRecord(bound) || Object.keys(bound).length === 0) return null;
   if (kind === "interrupted") return data(bound);
   const { policy, files, packages, requirements, image, code: source } = bound;
-  const hosts = [...(policy?.allow ?? []), ...(policy?.secrets ?? []).map((secret) => `${secret.host} (with the secret ${secret.name})`)];
   return [
     policy?.limits && facts({
-      Network: hosts.length ? h("strong", hosts.join(", ")) : "None",
+      Network: rulesOf(policy) ? h("strong", rulesOf(policy)) : "None",
       Packages: packages?.map((p) => `${p.name} ${p.version}`).join(", ") || [requirements ?? []].flat().join(", "),
       Mounts: policy.mounts?.map((mount) => `${mount.source} at ${mount.path}`).join(", "),
       Limits: limitsOf(policy.limits),

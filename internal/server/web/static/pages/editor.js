@@ -7,7 +7,7 @@ import { field, fold, textArea } from "../parts.js";
 
 const MAX_EDITED = 500_000;
 
-function valueEditor(label, value, prose = false) {
+export function valueEditor(label, value, prose = false) {
   const text = typeof value === "string" ? value : asJSON(value);
   if (text.length > MAX_EDITED) return { view: h("p.muted", `${label} is too long to edit here. Use glovebox approvals edit.`), read: () => value };
   const rows = Math.min(18, Math.max(text.split("\n", 18).length, Math.ceil(text.length / 60)));

@@ -1,10 +1,10 @@
 // What came of a run, for its own page and for the playground.
-import { url } from "../api.js";
+import { api, poll, url } from "../api.js";
 import { data } from "../data.js";
 import { display, RASTERS } from "../display.js";
-import { h, paged } from "../dom.js";
-import { bytes } from "../format.js";
-import { badge, fold, link, notice, table } from "../parts.js";
+import { h, paged, redraw } from "../dom.js";
+import { bytes, shortID } from "../format.js";
+import { badge, fold, labelOf, link, notice, table } from "../parts.js";
 
 const MAX_PREVIEWS = 6;
 const TAIL = 4000;
@@ -20,6 +20,32 @@ export const fileTable = (run, folder, files) => table(["File", ">Size"], files,
 export const connectionTable = (connections) => table(["Host", "Decision", "Why", ">Times"], connections, (c) => [
   h("code", `${c.host}:${c.port}`), badge(c.allowed ? "allowed" : "denied"), c.reason || (c.rule && `rule ${c.rule}`), c.count || 1,
 ]);
+
+/** An allowed request may never have arrived, so its mark is green only after a good answer. */
+function decisionBadge({ decision, status }) {
+  const doubtful = ["allowed", "approved", "edited"].includes(decision) && (status === 0 || status >= 400);
+  return badge(doubtful ? "quiet" : decision, labelOf(decision));
+}
+
+export const requestTable = (requests) => table(["Method", "URL", ">Status", "Decision"], requests, (r) => [
+  h("code.word", r.method), h("code", r.url), r.status || h("span.muted", "None"),
+  [decisionBadge(r), r.approval && h("small.word", link(url`approvals/${r.approval}`, shortID(r.approval)))],
+]);
+
+/** Names the requests for which a run stands still, until the signal ends. A kept sandbox stands still as a whole. */
+export function waitingRequests(run, signal) {
+  const view = h("div.stack.waiting");
+  let last = "";
+  poll(signal, 1000, async () => {
+    const { approvals } = await api("v1/approvals?limit=500", { signal });
+    const own = approvals.filter(({ owner }) => owner.kind === "request" && [run.id, run.parent].includes(owner.id));
+    const ids = own.map((a) => a.id).join();
+    if (ids === last) return;
+    last = ids;
+    redraw(view, own.map((a) => notice("wait", "This run waits for a person to decide on ", h("code", a.summary.slice(0, 500)), ". ", link(url`approvals/${a.id}`, "Open the approval"))));
+  });
+  return view;
+}
 
 /** A long stream shows its end too, since that is where a program says what went wrong. */
 function stream(title, text) {

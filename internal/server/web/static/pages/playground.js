@@ -1,9 +1,9 @@
 import { events, url } from "../api.js";
 import { display } from "../display.js";
 import { fill, h } from "../dom.js";
-import { bytes, duration, limitsOf } from "../format.js";
+import { bytes, duration, limitsOf, rulesOf } from "../format.js";
 import { attempt, badge, button, card, empty, field, heading, link, profileSelect, select, submit, textArea } from "../parts.js";
-import { connectionTable, installView, isOpen, outcome } from "./outcome.js";
+import { connectionTable, installView, isOpen, outcome, requestTable, waitingRequests } from "./outcome.js";
 import { LANGUAGES } from "./runs.js";
 
 const LIVE_TAIL = 10_000;
@@ -17,12 +17,13 @@ const FIRST_PROGRAMS = {
   sh: "id\nls -l\n",
 };
 
-function describe({ limits, allow, require_approval: gated }) {
-  return `${limitsOf(limits)}, ${allow?.length ? `network to ${allow.join(", ")}` : "no network"}${gated ? ". A person approves each run" : ""}.`;
+function describe({ limits, require_approval: gated, ...policy }) {
+  const rules = rulesOf(policy);
+  return `${limitsOf(limits)}, ${rules ? `network: ${rules}` : "no network"}${gated ? ". A person approves each run" : ""}.`;
 }
 
 /** Shows the end of the output as it comes, at most once a frame. Returns the run. */
-async function follow(stream, output) {
+async function follow(stream, output, signal) {
   const printed = h("pre.stream", { tabindex: 0, hidden: true }), shown = h("div.stack");
   let tail = "", frame;
   function paint() {
@@ -31,6 +32,7 @@ async function follow(stream, output) {
   }
   fill(output, h("p", badge("running")), printed, shown);
   for await (const [name, value] of stream) {
+    if (name === "start") printed.before(waitingRequests(value, signal));
     if (name === "result") return value;
     if (name === "error") throw new Error(value.detail);
     if (name === "display" && shown.childElementCount < LIVE_DISPLAYS) shown.append(display(value));
@@ -48,6 +50,7 @@ function result(run) {
     h("p", badge(run.status), h("span.muted", usage, " "), link(url`runs/${run.id}`, "Open the record")),
     outcome(run),
     run.install && [h("h3", "Packages"), installView(run.install, run.status === "install_failed")],
+    run.requests?.length > 0 && [h("h3", "Requests"), requestTable(run.requests)],
     run.network?.length > 0 && [h("h3", "Network"), connectionTable(run.network)],
   ];
 }
@@ -98,12 +101,15 @@ export function playgroundPage({ me, signal }) {
   async function run() {
     running = new AbortController(); // the server cancels a run whose caller leaves
     stop.hidden = false;
+    const ended = AbortSignal.any([signal, running.signal]);
     try {
-      fill(output, result(await follow(events("v1/runs", read(), AbortSignal.any([signal, running.signal])), output)));
+      fill(output, result(await follow(events("v1/runs", read(), ended), output, ended)));
     } catch (error) {
+      output.querySelector(".waiting")?.remove();
       output.firstChild.replaceWith(h("p", running.signal.aborted && badge("canceled")));
       throw error;
     } finally {
+      running.abort();
       stop.hidden = true;
     }
   }

@@ -1,10 +1,10 @@
 import { api, poll, url } from "../api.js";
 import { data } from "../data.js";
 import { fill, h } from "../dom.js";
-import { bytes, count, date, duration, shortDigest, shortID, when } from "../format.js";
+import { bytes, count, date, duration, rulesOf, shortDigest, shortID, when } from "../format.js";
 import { code, command } from "../highlight.js";
 import { attempt, badge, button, card, facts, heading, link } from "../parts.js";
-import { connectionTable, fileTable, installView, isOpen, outcome } from "./outcome.js";
+import { connectionTable, fileTable, installView, isOpen, outcome, requestTable, waitingRequests } from "./outcome.js";
 import { runTitle } from "./runs.js";
 
 function gauge(label, used, limit, format) {
@@ -38,7 +38,7 @@ function record(run) {
     Profile: run.profile,
     Engine: sandbox.engine && sandbox.engine + (sandbox.pooled ? ", from the pool" : ""),
     Image: shortDigest(sandbox.image),
-    Network: policy.allow?.join(", ") || "None",
+    Network: rulesOf(policy) || "None",
     Policy: sandbox.policy && h("code", { title: sandbox.policy }, shortDigest(sandbox.policy)),
     Probe: probe && [badge(probe.ok ? "pass" : "fail"), " ", when(probe.time)],
   }));
@@ -54,10 +54,13 @@ function given(run) {
 
 export async function runPage({ id, me, signal }) {
   const page = h("div"), problem = h("div"), path = url`v1/runs/${id}`;
-  let run;
+  let run, drawn;
   function draw(latest) {
     if (latest.status === run?.status) return;
     run = latest;
+    drawn?.abort();
+    drawn = new AbortController();
+    const waiting = run.status === "running" && run.request.policy.ask && waitingRequests(run, AbortSignal.any([signal, drawn.signal]));
     const cancel = attempt(problem, async () => draw(await api(`${path}/cancel`, { method: "POST" })));
     fill(page,
       heading(runTitle(run.request), {
@@ -66,7 +69,9 @@ export async function runPage({ id, me, signal }) {
       }),
       problem,
       h("div.columns",
-        h("div.stack", card("Output", outcome(run)), given(run),
+        h("div.stack", card("Output", waiting, outcome(run)),
+          run.requests?.length > 0 && card("Requests", requestTable(run.requests)),
+          given(run),
           run.install && card("Packages", installView(run.install, run.status === "install_failed")),
           run.network?.length > 0 && card("Network", connectionTable(run.network))),
         h("div.stack.side", !isOpen(run) && usage(run), record(run))));
