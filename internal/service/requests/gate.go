@@ -28,7 +28,7 @@ const (
 // source is code that may have sent a request.
 type source struct{ run, code string }
 
-// Running notes a run's code, for the reviewers of its requests, until done is called.
+// Running notes a run's code, for the reviewers of its requests, until done is called. The run has ended by then.
 func (s *Service) Running(run *store.Run) (done func()) {
 	if s == nil || len(run.Request.Policy.Ask) == 0 {
 		return func() {}
@@ -41,11 +41,34 @@ func (s *Service) Running(run *store.Run) (done func()) {
 	defer s.mu.Unlock()
 	s.running[owner] = append(s.running[owner], own)
 	return func() {
+		if owner != run.ID && stopped(run.Status) {
+			s.withdrawOf(owner, run.ID)
+		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.running[owner] = slices.DeleteFunc(s.running[owner], func(other source) bool { return other.run == own.run }); len(s.running[owner]) == 0 {
 			delete(s.running, owner)
 		}
+	}
+}
+
+// stopped says whether a run was ended from outside. A cell's connections outlast that, so the proxy sees no client hang up.
+func stopped(status spec.Status) bool {
+	return status == spec.StatusCanceled || status == spec.StatusTimeout
+}
+
+// withdrawOf closes the questions of one run in a kept sandbox.
+func (s *Service) withdrawOf(sandbox, run string) {
+	ctx := context.Background()
+	open, err := s.Waiting(ctx, sandbox)
+	for _, a := range open {
+		if a.Owner.Step == run {
+			_, failure := s.conclude(ctx, a.ID, spec.NotSent, "not sent: "+approval.RunEnded, false)
+			err = errors.Join(err, failure)
+		}
+	}
+	if err != nil { // Use still sends nothing
+		s.Log.Error("withdraw the questions of a run", "run", run, "error", err)
 	}
 }
 
@@ -150,11 +173,19 @@ func answerOf(a *approval.Approval) (answer spec.Answer, err error) {
 	return answer, err
 }
 
+var errStopped = errors.New("the run that asked was stopped before its request could be sent")
+
 // Use writes, with the use, all that would be known after a crash.
 func (g *gate) Use(ctx context.Context, id string) error {
 	return g.recorded(id, g.Store.WriteDurable(ctx, func(tx *store.Tx) error {
-		if _, err := g.Approvals.Use(ctx, tx, id); err != nil {
+		a, err := g.Approvals.Use(ctx, tx, id)
+		if err != nil {
 			return err
+		}
+		if run, err := tx.RunState(ctx, cmp.Or(a.Owner.Step, a.Owner.ID)); err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		} else if run.CancelAsked || stopped(run.Status) {
+			return errStopped
 		}
 		return g.Approvals.Report(ctx, tx, id, store.ApprovalOutcome{Status: string(spec.MaybeSent), Summary: "may have been sent: no answer has been recorded, and it is not sent again"})
 	}))
@@ -176,8 +207,8 @@ func (g *gate) UseMore(ctx context.Context, id string, r spec.HTTPRequest) error
 
 // recorded keeps the database's words from the code, which reads this error.
 func (g *gate) recorded(id string, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, errStopped) {
+		return err
 	}
 	g.Log.Error("use the approval of a request", "approval", id, "error", err)
 	return errors.New("its approval could not be recorded as used")
