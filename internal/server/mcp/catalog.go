@@ -39,7 +39,7 @@ func (t *tools) offered() []tool {
 	get := tool{name: "get_file", do: t.getFile, readOnly: true, arguments: []string{"path", "sandbox", "run", "first_line", "last_line"}, required: 1,
 		description: "Show a text file or an image: one in a kept sandbox, or one that a run wrote. Give either `sandbox` or `run`."}
 	collect := tool{name: "get_run", do: t.getRun, readOnly: true, arguments: []string{"run"}, required: 1,
-		description: "Get the result of a run that was pending. It waits a while for a person's decision, and says if there is none yet."}
+		description: "Get the result of a run that was pending, or whose request waited. It waits a while for a person's decision, and says if there is none yet."}
 	if t.Project != nil {
 		return t.projectTools(list, get)
 	} else if t.profile.RequireApproval {

@@ -108,16 +108,17 @@ func (t *tools) control(ctx context.Context, in *arguments) error {
 // follow collects a command's output until it ends, prints the awaited text, or reaches the deadline.
 func (t *tools) follow(ctx context.Context, in *arguments, deadline time.Time) (_ *sdk.CallToolResult, ended bool, _ error) {
 	printed, offset := tail{awaited: []byte(in.Until)}, in.Offset
-	began, step := time.Now().Add(-heldPoll), longestWait
-	if len(t.profile.Policy.Ask) > 0 {
-		step = heldPoll
+	look := time.Tick(heldPoll) // not for each piece of output
+	held := func() bool {
+		select {
+		case <-look:
+			return t.newlyHeld(ctx, in.Sandbox)
+		default:
+			return false
+		}
 	}
-	// A model that has not heard of a question is told soon. One that comes back to wait for the answer may do so.
-	newQuestion := func() bool {
-		return step == heldPoll && t.describeHeld(ctx, in.Sandbox, heldWait) != "" && t.describeHeld(ctx, in.Sandbox, time.Since(began)) == ""
-	}
-	for waiting := true; waiting; waiting = !ended && !printed.found && time.Now().Before(deadline) && !newQuestion() {
-		out, err := t.Sandboxes.Follow(ctx, t.caller, in.Sandbox, in.Run, offset, min(time.Until(deadline), step))
+	for waiting := true; waiting; waiting = !ended && !printed.found && time.Now().Before(deadline) && !held() {
+		out, err := t.Sandboxes.Follow(ctx, t.caller, in.Sandbox, in.Run, offset, min(time.Until(deadline), heldPoll))
 		if err != nil {
 			return nil, false, err
 		} else if ctx.Err() != nil {
@@ -131,7 +132,7 @@ func (t *tools) follow(ctx context.Context, in *arguments, deadline time.Time) (
 		offset, ended = out.Next, out.Ended != nil
 	}
 	if !ended {
-		return answer(printed.String(), t.describeHeld(ctx, in.Sandbox, 0)+fmt.Sprintf("%s is still running. For more, call follow_command with offset %d.", in.Run, offset)), false, nil
+		return answer(printed.String(), t.describeHeld(ctx, in.Sandbox)+fmt.Sprintf("%s is still running. For more, call follow_command with offset %d.", in.Run, offset)), false, nil
 	}
 	run, err := t.Sandboxes.Command(ctx, t.caller, in.Sandbox, in.Run)
 	if err != nil {

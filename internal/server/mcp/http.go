@@ -26,6 +26,7 @@ type handler struct {
 	public *url.URL
 	// calls maps each callKey that is under way to its cancel function.
 	calls sync.Map
+	told  told
 }
 
 type callKey struct{ token, session, id string }
@@ -45,7 +46,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "a page of another origin than "+h.PublicURL+" may not use this server", http.StatusForbidden)
 		return
 	}
-	t := &tools{Options: h.Options, caller: runs.CallerOf(r.Context()), httpRequest: r}
+	t := &tools{Options: h.Options, caller: runs.CallerOf(r.Context()), httpRequest: r, told: &h.told}
 	var err error
 	if t.profile, err = h.Runs.Profile(t.caller, r.URL.Query().Get("profile")); err != nil {
 		http.Error(w, err.Error(), http.StatusForbidden)

@@ -60,6 +60,7 @@ type tools struct {
 	// httpRequest is nil on stdio.
 	httpRequest *http.Request
 	project     projectSandbox
+	told        *told
 }
 
 func (t *tools) server() *sdk.Server {

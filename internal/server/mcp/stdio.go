@@ -33,7 +33,7 @@ const (
 func Serve(ctx context.Context, o Options, profile string, in io.Reader, out io.Writer) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	t := &tools{Options: o, caller: runs.Local("mcp")}
+	t := &tools{Options: o, caller: runs.Local("mcp"), told: new(told)}
 	t.caller.Role = store.RoleRun // the user is an admin, but their model is not
 	if t.profile, err = o.Runs.Ceiling(t.caller, profile, o.Override); err != nil {
 		return err

@@ -50,15 +50,16 @@ func (t *tools) getRun(ctx context.Context, in *arguments) (*sdk.CallToolResult,
 	if err != nil {
 		return nil, err
 	}
-	limited, cancel := context.WithTimeout(ctx, decisionWait)
-	defer cancel()
-	if ended, err := t.Runs.Wait(limited, t.caller, in.Run); err == nil {
-		run = ended
-	} else if limited.Err() == nil {
-		return nil, err
+	for began := time.Now(); run.Open() && time.Since(began) < decisionWait && !t.newlyHeld(ctx, requests.OwnerOf(run)); {
+		limited, cancel := context.WithTimeout(ctx, heldPoll)
+		_, _ = t.Runs.Wait(limited, t.caller, in.Run) // Get reports any failure
+		cancel()
+		if run, err = t.Runs.Get(ctx, t.caller, in.Run); err != nil {
+			return nil, err
+		}
 	}
 	if run.Status == sandbox.StatusRunning {
-		if held := t.describeHeld(ctx, requests.OwnerOf(run), 0); held != "" {
+		if held := t.describeHeld(ctx, requests.OwnerOf(run)); held != "" {
 			return answer(held + collectLater(run.ID)), nil
 		}
 	}
