@@ -32,13 +32,6 @@ func NewAccess(policy spec.Policy) (a *Access, err error) {
 	}
 	a.asksUnnamed = slices.ContainsFunc(a.ask, scope.bare)
 	a.ask = slices.DeleteFunc(a.ask, scope.bare)
-	for _, list := range [][]scope{a.ask, a.deny} {
-		for i, s := range list {
-			if slices.Contains(s.methods, http.MethodGet) { // servers answer a HEAD with the code for GET
-				list[i].methods = append(s.methods, http.MethodHead)
-			}
-		}
-	}
 	return a, nil
 }
 
@@ -151,7 +144,7 @@ func (a *Access) Foresee(method, host string, port int, path string) (possible, 
 		return err == nil && v.by != nil, v.ask
 	}
 	some := func(s scope) bool { return s.grants(r.to) && s.hasMethod(method) }
-	every := func(s scope) bool { return s.hasMethod(method) && s.path.matches(pattern{anySegments}) }
+	every := func(s scope) bool { return s.restrictsMethod(method) && s.path.matches(pattern{anySegments}) }
 	allowed := slices.ContainsFunc(r.allow, some)
 	possible = err == nil && (allowed || slices.ContainsFunc(r.ask, some)) && !slices.ContainsFunc(r.deny, every)
 	return possible, possible && (!allowed || slices.ContainsFunc(r.ask, every))

@@ -45,13 +45,13 @@ func (v verdict) agrees(other verdict) bool {
 
 func (r ruling) decide(method string, path pattern, l liberties) (v verdict) {
 	path = path.read(l)
-	fits := func(s scope) bool { return s.hasMethod(method) && s.path.read(l).matches(path) }
+	fits := func(s scope) bool { return s.restrictsMethod(method) && s.path.read(l).matches(path) }
 	if at := slices.IndexFunc(r.deny, fits); at >= 0 {
 		return verdict{against: &r.deny[at]}
 	}
 	for _, list := range [][]scope{r.allow, r.ask} {
 		for i, s := range list {
-			if (v.by == nil || s.exact && !v.by.exact) && s.grants(r.to) && fits(s) {
+			if (v.by == nil || s.exact && !v.by.exact) && s.grants(r.to) && s.hasMethod(method) && fits(s) {
 				v.by = &list[i]
 			}
 		}

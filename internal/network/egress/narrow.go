@@ -72,7 +72,7 @@ func onlyAllowed(ceiling spec.Policy, asked []string) (p spec.Policy, err error)
 		return p, err
 	}
 	p.Secrets = slices.DeleteFunc(slices.Clone(p.Secrets), func(secret spec.Secret) bool {
-		return !limitsHost(p.Allow, secret.Host) && (!within(asked, secret.Host) || !within(AllowedBy(ceiling), secret.Host))
+		return !limitsHost(p.Allow, secret.Host) && (!within(asked, secret.Host) || !slices.Contains(AllowedBy(ceiling), secret.Host))
 	})
 	kept, _ := parseScopes("", AllowedBy(p)) // Narrow has read them
 	p.Ask = slices.DeleteFunc(slices.Clone(p.Ask), func(text string) bool {

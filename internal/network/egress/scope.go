@@ -88,6 +88,11 @@ func (s scope) hasMethod(method string) bool {
 	return s.methods == nil || slices.Contains(s.methods, method) || slices.Contains(s.methods, methodClass(method))
 }
 
+// restrictsMethod is for a rule that takes away. Servers answer a HEAD with the code for GET.
+func (s scope) restrictsMethod(method string) bool {
+	return s.hasMethod(method) || method == http.MethodHead && s.hasMethod(http.MethodGet)
+}
+
 // whole says that the rule is about a host, whatever is asked of it.
 func (s scope) whole() bool { return s.methods == nil && s.path == nil }
 
