@@ -182,12 +182,3 @@ func identity(held spec.HeldRequest) (sum [sha256.Size]byte) {
 	_ = json.NewEncoder(hash).Encode(held) // texts and bytes always encode
 	return [sha256.Size]byte(hash.Sum(nil))
 }
-
-// gitProbe answers the empty push with which git tries its credentials before a large one. It would change
-// nothing, so it is not worth a question, and git has had them accepted at the start of the push.
-func gitProbe(req *http.Request, body []byte) *http.Response {
-	if string(body) != "0000" || req.Header.Get("Content-Type") != "application/x-git-receive-pack-request" {
-		return nil
-	}
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/x-git-receive-pack-result"}}, Body: http.NoBody, Request: req}
-}

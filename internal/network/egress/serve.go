@@ -138,7 +138,11 @@ func (p *Proxy) forward(conn net.Conn, in *bufio.Reader, req *http.Request, send
 
 	reply, err := send(out)
 	if err != nil {
-		refuse(conn, http.StatusBadGateway, err)
+		if statusOf(err, 0) == http.StatusForbidden && isPushByGit(req) {
+			refusePush(conn, err)
+		} else {
+			refuse(conn, http.StatusBadGateway, err)
+		}
 		return false
 	}
 	defer reply.Body.Close()
@@ -233,8 +237,8 @@ func (b *requestBody) finish() {
 	}
 }
 
-// discard reads, within bounds, what is left once the answer has been written.
-// A client that is still uploading would otherwise see a reset in place of that answer.
+// discard reads, for a while, what is left once the answer has been written. A client that
+// reads nothing until it has sent everything would otherwise see a reset in place of that answer.
 func (b *requestBody) discard(conn net.Conn) {
 	if b.done.Load() {
 		return
@@ -242,7 +246,7 @@ func (b *requestBody) discard(conn net.Conn) {
 	b.discarding.Store(true)
 	_ = closeWrite(conn)
 	_ = conn.SetReadDeadline(time.Now().Add(30 * time.Second))
-	_, _ = io.CopyN(io.Discard, b.from, 8<<20)
+	_, _ = io.CopyN(io.Discard, b.from, 1<<30)
 }
 
 // flushFirst passes on what has come before it waits for more, so that replies stream.

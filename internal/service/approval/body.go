@@ -30,21 +30,25 @@ func describeBody(action json.RawMessage) []Section {
 	for _, h := range r.Headers {
 		header.Add(h.Name, h.Value)
 	}
-	if unzipped, err := gzip.NewReader(bytes.NewReader(body)); err == nil && header.Get("Content-Encoding") == "gzip" {
-		body, _ = io.ReadAll(io.LimitReader(unzipped, maxReadable+1)) // what could be read is still worth showing
+	if unzipped, err := gzip.NewReader(bytes.NewReader(body)); err == nil && strings.EqualFold(header.Get("Content-Encoding"), "gzip") {
 		title += ", unzipped"
+		if body, err = io.ReadAll(io.LimitReader(unzipped, maxReadable+1)); err != nil || len(body) > maxReadable {
+			// What could be read is still worth showing, but must not pass for all of it.
+			title, body = "Only the start of its body, unzipped", body[:min(len(body), maxReadable)]
+		}
 	}
 	var text string
 	switch kind, parameters, _ := mime.ParseMediaType(header.Get("Content-Type")); {
 	case kind == "application/x-git-receive-pack-request":
-		title, text = "The push", describePush(body)
+		title, text = strings.Replace(title, "Its body", "The push", 1), describePush(body)
 	case kind == "multipart/form-data":
 		title, text = title+", as a form", describeParts(multipart.NewReader(bytes.NewReader(body), parameters["boundary"]))
 	case len(body) > maxReadable || !utf8.Valid(body):
+	// curl -d gives JSON this type too. But with an equals sign in it, a server would find fields there.
+	case kind == "application/x-www-form-urlencoded" && bytes.Contains(body, []byte("=")):
+		title, text = title+", as a form", describeForm(string(body))
 	case json.Valid(body):
 		title, text = title+", as JSON", Indent(body)
-	case kind == "application/x-www-form-urlencoded":
-		title, text = title+", as a form", describeForm(string(body))
 	default:
 		text = string(body)
 	}
