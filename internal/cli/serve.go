@@ -26,6 +26,7 @@ has more settings. SIGTERM lets the runs in hand end, and then exits.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&given.Listen, "listen", "127.0.0.1:8750", "the `address` to listen on")
+	flags.StringVar(&given.E2BListen, "e2b-listen", "", "also answer E2B's SDKs, on this `address`")
 	flags.StringVar(&given.PublicURL, "public-url", "", "the `URL` at which people reach this server, for links")
 	flags.StringVar(&given.PeerURL, "peer-url", "", "the `URL` at which the other servers of the database reach this one")
 	flags.IntVar(&given.Pool, "pool", 4, "keep `N` sandboxes started ahead; 0 turns the pool off")
@@ -39,7 +40,7 @@ has more settings. SIGTERM lets the runs in hand end, and then exits.`,
 		}
 		to := &cfg.Server
 		to.PublicURL, to.TLSCert, to.TLSKey = cmp.Or(given.PublicURL, to.PublicURL), cmp.Or(given.TLSCert, to.TLSCert), cmp.Or(given.TLSKey, to.TLSKey)
-		to.PeerURL = cmp.Or(given.PeerURL, to.PeerURL)
+		to.PeerURL, to.E2BListen = cmp.Or(given.PeerURL, to.PeerURL), cmp.Or(given.E2BListen, to.E2BListen)
 		if flags.Changed("listen") {
 			to.Listen = given.Listen
 		}
@@ -62,7 +63,7 @@ func serve(ctx context.Context, a *app, cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
+	defer listener.CloseAll()
 	s, err := a.open(ctx, server.Options{Mode: server.Daemon})
 	if err != nil {
 		return err

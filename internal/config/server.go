@@ -14,6 +14,8 @@ import (
 // Server is [server].
 type Server struct {
 	Listen string `toml:"listen"`
+	// E2BListen, if set, is a second address, for E2B's SDKs.
+	E2BListen string `toml:"e2b_listen"`
 	// PublicURL is where people reach the server, for links.
 	PublicURL string `toml:"public_url"`
 	// PeerURL is where the other servers of the store reach this one.

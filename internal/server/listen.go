@@ -12,55 +12,67 @@ import (
 	"github.com/glovebox/glovebox/internal/config"
 )
 
-// Listener is the server's socket.
+// Listener is one of the server's sockets.
 type Listener struct {
 	net.Listener
 	url string
+	// e2b is the socket for E2B's SDKs, if there is one.
+	e2b *Listener
 }
 
-// Listen checks the settings and opens the socket. It fills in the public URL and the URL
+// Listen checks the settings and opens the sockets. It fills in the public URL and the URL
 // for peers where they are not set, so it comes before Open. A warning goes to note.
 func Listen(settings *config.Server, note func(format string, args ...any)) (*Listener, error) {
-	listener, address, err := listen(settings, note)
+	if err := settings.Check(); err != nil {
+		return nil, err
+	}
+	if u, err := url.Parse(settings.PublicURL); settings.PublicURL != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
+		return nil, errors.New("--public-url must be an http or https URL, such as https://glovebox.example.com")
+	}
+	if settings.Listen == "" { // which would mean every interface
+		return nil, errors.New("--listen needs an address, such as 127.0.0.1:8750")
+	}
+	l, err := listen(settings, settings.Listen, "--listen", note)
 	if err != nil {
 		return nil, err
 	}
-	if err := defaultPeerURL(settings, listener, address); err != nil {
-		listener.Close()
+	settings.PublicURL = strings.TrimSuffix(cmp.Or(settings.PublicURL, l.url), "/")
+	if err = defaultPeerURL(settings, l.Listener, l.url); err == nil && settings.E2BListen != "" {
+		l.e2b, err = listen(settings, settings.E2BListen, "--e2b-listen", note)
+	}
+	if err != nil {
+		l.Close()
 		return nil, err
 	}
-	return &Listener{listener, address}, nil
+	return l, nil
 }
 
-// listen returns the listener and its URL, which is the public one unless that is set.
-func listen(settings *config.Server, note func(string, ...any)) (listener net.Listener, address string, err error) {
-	if err := settings.Check(); err != nil {
-		return nil, "", err
+// CloseAll closes every socket.
+func (l *Listener) CloseAll() {
+	for ; l != nil; l = l.e2b {
+		l.Close()
 	}
-	if u, err := url.Parse(settings.PublicURL); settings.PublicURL != "" && (err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https")) {
-		return nil, "", errors.New("--public-url must be an http or https URL, such as https://glovebox.example.com")
-	}
-	if settings.Listen == "" { // which would mean every interface
-		return nil, "", errors.New("--listen needs an address, such as 127.0.0.1:8750")
-	}
-	if listener, err = net.Listen("tcp", settings.Listen); err != nil {
-		return nil, "", fmt.Errorf("%w; choose another address with --listen", err)
+}
+
+func listen(settings *config.Server, address, flag string, note func(string, ...any)) (*Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
 	}
 	host := reachable(listener.Addr().(*net.TCPAddr))
-	address = "http://" + host
-	if settings.TLSCert != "" {
-		certificate, err := tls.LoadX509KeyPair(settings.TLSCert, settings.TLSKey)
-		if err != nil {
-			listener.Close()
-			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
+	if settings.TLSCert == "" {
+		if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && !strings.HasPrefix(settings.PublicURL, "https:") {
+			note("%s is not loopback, and tokens will cross the network unencrypted; use --tls-cert or a TLS proxy", address)
 		}
-		address = "https://" + host
-		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}})
-	} else if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() && !strings.HasPrefix(settings.PublicURL, "https:") {
-		note("%s is not loopback, and tokens will cross the network unencrypted; use --tls-cert or a TLS proxy", settings.Listen)
+		return &Listener{Listener: listener, url: "http://" + host}, nil
 	}
-	settings.PublicURL = strings.TrimSuffix(cmp.Or(settings.PublicURL, address), "/")
-	return listener, address, nil
+	certificate, err := tls.LoadX509KeyPair(settings.TLSCert, settings.TLSKey)
+	if err != nil {
+		listener.Close()
+		return nil, fmt.Errorf("load the TLS certificate: %w", err)
+	}
+	listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}})
+	return &Listener{Listener: listener, url: "https://" + host}, nil
 }
 
 // reachable is a listener's address as a link can have it. Browsers refuse the one that means every interface.

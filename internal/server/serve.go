@@ -12,6 +12,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
 	"github.com/glovebox/glovebox/internal/server/api"
+	"github.com/glovebox/glovebox/internal/server/e2b"
 	"github.com/glovebox/glovebox/internal/server/mcp"
 	"github.com/glovebox/glovebox/internal/server/web"
 )
@@ -39,8 +40,12 @@ func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(s
 	} else if !probed.OK {
 		s.note("%v", s.Health.Safe())
 	}
-	server := s.handler().HTTPServer()
-	server.ErrorLog = slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn)
+	routes := s.handler()
+	servers := map[*Listener]*http.Server{listener: api.HTTPServer(routes)}
+	if listener.e2b != nil {
+		servers[listener.e2b] = api.HTTPServer(e2b.New(routes))
+		s.Log.Info("listening for E2B's SDKs", "url", listener.e2b.url)
+	}
 
 	s.Queue.RegisterWorkers()
 	s.Approvals.RegisterWorkers()
@@ -49,13 +54,16 @@ func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(s
 	if err != nil {
 		return err
 	}
-	defer s.drain(server, stopJobs, stopFlows)
+	defer s.drain(servers, stopJobs, stopFlows)
 	defer s.startPeriodicTasks(ctx)()
 	if err := s.ready(ctx, listener.url, noToken); err != nil {
 		return err
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	failed := make(chan error, len(servers))
+	for listener, server := range servers {
+		server.ErrorLog = slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn)
+		go func() { failed <- server.Serve(listener) }()
+	}
 	select {
 	case err := <-failed:
 		return fmt.Errorf("serve: %w", err)
@@ -101,7 +109,7 @@ func (s *Services) handler() *api.Server {
 }
 
 // drain takes no more work, gives the work under way its time, and interrupts the rest.
-func (s *Services) drain(server *http.Server, stopJobs, stopFlows func(context.Context)) {
+func (s *Services) drain(servers map[*Listener]*http.Server, stopJobs, stopFlows func(context.Context)) {
 	limit := s.Config.Server.Drain.Duration
 	s.Log.Info("draining", "limit", limit.String())
 	// Answers and jobs get a moment more, to report the runs that were interrupted.
@@ -110,15 +118,18 @@ func (s *Services) drain(server *http.Server, stopJobs, stopFlows func(context.C
 	var rest sync.WaitGroup
 	rest.Go(func() { stopFlows(after) })
 	rest.Go(func() { stopJobs(after) })
-	rest.Go(func() { _ = server.Shutdown(after) }) // Close ends what it leaves
+	for _, server := range servers {
+		rest.Go(func() { _ = server.Shutdown(after) }) // Close ends what it leaves
+	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	s.Runs.Drain(ctx, s.Sandboxes.StopPaused)
 	s.Sandboxes.Close()
 	// With no run left, a request that is still open is a stream or a poll that has no end of its own.
-	late := time.AfterFunc(2*time.Second, func() { server.Close() })
-	defer late.Stop()
+	for _, server := range servers {
+		defer time.AfterFunc(2*time.Second, func() { server.Close() }).Stop()
+	}
 	rest.Wait()
 	s.Log.Info("stopped")
 }

@@ -63,7 +63,12 @@ func unfitForName(r rune) bool {
 // Check returns the token that a secret belongs to. It asks the store every
 // time, so that a revocation holds at once on every server.
 func Check(ctx context.Context, s *store.Store, secret string) (store.Token, error) {
-	token, err := s.TokenByDigest(ctx, store.Digest([]byte(secret)))
+	return CheckDigest(ctx, s, store.Digest([]byte(secret)))
+}
+
+// CheckDigest is Check for a secret that was shown earlier, and of which only the digest was kept.
+func CheckDigest(ctx context.Context, s *store.Store, digest string) (store.Token, error) {
+	token, err := s.TokenByDigest(ctx, digest)
 	if errors.Is(err, store.ErrNotFound) {
 		return token, ErrInvalid
 	}

@@ -10,46 +10,49 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 )
 
-// HTTPServer returns a server for s, which times slow clients out.
-func (s *Server) HTTPServer() *http.Server {
+// HTTPServer returns a server that times slow clients out.
+func HTTPServer(handler http.Handler) *http.Server {
 	// ReadTimeout covers the headers and a body that no handler reads.
-	return &http.Server{Handler: s, ReadTimeout: baseTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
+	return &http.Server{Handler: handler, ReadTimeout: baseTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	control := http.NewResponseController(w)
-	answer := &deadlineWriter{ResponseWriter: w, control: control, status: http.StatusOK}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	r = r.WithContext(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
 	if handler := s.previewHandler(r); handler != nil {
-		s.serveUnbounded(w, r, handler)
-		return
+		s.ServeUnbounded(w, r, handler)
+	} else if handler := s.portHandler(r); handler != nil {
+		s.ServeUnbounded(w, r, handler)
+	} else {
+		s.ServeBounded(w, r, s.mux, "/openapi.json lists them", s.Fail)
 	}
-	if handler := s.portHandler(r); handler != nil {
-		s.serveUnbounded(w, r, handler)
-		return
-	}
+}
+
+// ServeBounded serves a route of a mux, within the limits on the size and the pace of bodies.
+// Advice is for a caller who has named no route, and fail writes the answer for an error.
+func (s *Server) ServeBounded(w http.ResponseWriter, r *http.Request, mux *http.ServeMux, advice string, fail func(http.ResponseWriter, error)) {
+	control := http.NewResponseController(w)
+	answer := &deadlineWriter{ResponseWriter: w, control: control, status: http.StatusOK}
 	if r.ContentLength != 0 {
 		body := &limitedBody{ReadCloser: http.MaxBytesReader(w, r.Body, s.MaxBody), control: control, budget: s.uploads}
 		defer func() { s.uploads.Release(body.reserved) }()
 		r.Body = body
 	}
-	switch handler, pattern := s.mux.Handler(r); {
+	switch handler, pattern := mux.Handler(r); {
 	case r.ContentLength > s.MaxBody:
 		w.Header().Set("Connection", "close")
-		s.Fail(answer, tooLarge(s.MaxBody))
+		fail(answer, tooLarge(s.MaxBody))
 	case pattern == "":
 		// The mux knows whether it is 404 or 405, but would say so in plain text.
 		verdict := &statusOnly{ResponseWriter: answer}
 		handler.ServeHTTP(verdict, r)
-		advice := "/openapi.json lists them"
 		if methods := w.Header().Get("Allow"); methods != "" {
 			advice = "that path takes " + methods
 		}
 		w.Header().Del("Location") // it would redirect a path such as //x before it finds that there is no /x
-		s.Fail(answer, huma.NewError(max(verdict.status, http.StatusNotFound), fmt.Sprintf("there is no route %s %.200s; %s", r.Method, r.URL.Path, advice)))
+		fail(answer, huma.NewError(max(verdict.status, http.StatusNotFound), fmt.Sprintf("there is no route %s %.200s; %s", r.Method, r.URL.Path, advice)))
 	default:
-		s.mux.ServeHTTP(answer, r)
+		mux.ServeHTTP(answer, r)
 	}
 	answer.setDeadline(0) // for what is still buffered
 	s.answers.Add("route", r.Pattern, "code", strconv.Itoa(answer.status))

@@ -137,7 +137,7 @@ func TestPortsAndPreviewsWorkThroughAnotherServer(t *testing.T) {
 	holder := serve(t, options{Kept: keeping(), Store: storetest.Open(t, store.Options{Home: home, Server: true})})
 	must(t, holder.store.Announce(t.Context(), holder.URL, ""))
 	other := httptest.NewUnstartedServer(nil)
-	other.Config = api.New(wire(t, options{Store: storetest.Open(t, store.Options{Home: home})})).HTTPServer()
+	other.Config = api.HTTPServer(api.New(wire(t, options{Store: storetest.Open(t, store.Options{Home: home})})))
 	other.Start()
 	defer other.Close()
 

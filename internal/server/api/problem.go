@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -76,16 +77,19 @@ func later(status int, detail string, seconds int) error {
 	return huma.ErrorWithHeaders(huma.NewError(status, detail), http.Header{"Retry-After": {strconv.Itoa(seconds)}})
 }
 
-// Fail answers with the problem that an error stands for.
-func (s *Server) Fail(w http.ResponseWriter, err error) {
+// Problem returns the answer that an error stands for, and adds that answer's headers.
+func (s *Server) Problem(header http.Header, err error) (answer huma.StatusError) {
 	err = s.problem(err)
 	if extra := huma.HeadersError(nil); errors.As(err, &extra) {
-		for name, values := range extra.GetHeaders() {
-			w.Header()[name] = values
-		}
+		maps.Copy(header, extra.GetHeaders())
 	}
-	var answer huma.StatusError
 	errors.As(err, &answer)
+	return answer
+}
+
+// Fail answers with the problem that an error stands for.
+func (s *Server) Fail(w http.ResponseWriter, err error) {
+	answer := s.Problem(w.Header(), err)
 	writeJSON(w, answer.GetStatus(), problemType, answer)
 }
 

@@ -14,11 +14,16 @@ const recheckInterval = 10 * time.Second
 
 // untilRevoked returns an authenticated request with a context that also ends when its token ceases to work.
 func (s *Server) untilRevoked(r *http.Request) (_ *http.Request, stop func()) {
-	ctx, stop := context.WithCancel(r.Context())
-	go stopIfRevoked(ctx, stop, func() bool {
+	return UntilRevoked(r, func() error {
 		_, err := s.authenticate(r, "http")
-		return errors.Is(err, token.ErrInvalid)
+		return err
 	})
+}
+
+// UntilRevoked returns a request with a context that also ends when check returns token.ErrInvalid.
+func UntilRevoked(r *http.Request, check func() error) (_ *http.Request, stop func()) {
+	ctx, stop := context.WithCancel(r.Context())
+	go stopIfRevoked(ctx, stop, func() bool { return errors.Is(check(), token.ErrInvalid) })
 	return r.WithContext(ctx), stop
 }
 

@@ -90,7 +90,7 @@ func serve(t *testing.T, o options) served {
 	stop, err := s.store.StartJobs(t.Context(), services.Log)
 	must(t, err)
 	server := httptest.NewUnstartedServer(nil)
-	server.Config = api.New(services).HTTPServer()
+	server.Config = api.HTTPServer(api.New(services))
 	server.Start()
 	t.Cleanup(func() {
 		services.Runs.Drain(t.Context(), services.Sandboxes.StopPaused)

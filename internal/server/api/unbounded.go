@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// serveUnbounded serves a request for a sandbox's port, with no limit on size or pace.
+// ServeUnbounded serves a request for a sandbox's port, with no limit on size or pace.
 // Nothing of it is stored, and the number of connections bounds what slow clients can hold.
-func (s *Server) serveUnbounded(w http.ResponseWriter, r *http.Request, handler http.Handler) {
+func (s *Server) ServeUnbounded(w http.ResponseWriter, r *http.Request, handler http.Handler) {
 	control := http.NewResponseController(w)
 	answer := &statusWriter{ResponseWriter: w, status: http.StatusOK}
 	defer func() { s.answers.Add("route", r.Pattern, "code", strconv.Itoa(answer.status)) }()

@@ -1,0 +1,121 @@
+package e2b
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/record/token"
+	"github.com/glovebox/glovebox/internal/server/api"
+	"github.com/glovebox/glovebox/internal/service/runs"
+)
+
+const keyPrefix = "e2b_"
+
+// Key spells a token as some clients insist: "e2b_" and hexadecimal digits.
+func Key(secret string) string { return keyPrefix + hex.EncodeToString([]byte(secret)) }
+
+// secretOf takes a token in either spelling.
+func secretOf(r *http.Request) string {
+	key := strings.TrimSpace(r.Header.Get("X-API-Key"))
+	if digits, found := strings.CutPrefix(key, keyPrefix); found {
+		secret, _ := hex.DecodeString(digits) // what is left of a malformed one is no token
+		return string(secret)
+	}
+	return key
+}
+
+// withKey returns the context of a request whose key is a token that may run code.
+func (s *Server) withKey(r *http.Request) (context.Context, error) {
+	t, err := token.Check(r.Context(), s.Store, secretOf(r))
+	if err != nil {
+		return nil, fmt.Errorf("%w; E2B_API_KEY must be one from `glovebox token create NAME --role run`", err)
+	} else if caller := t.Caller("e2b"); caller.Can(store.RoleRun) {
+		return runs.WithCaller(r.Context(), caller), nil
+	}
+	return nil, refuse(http.StatusUnauthorized, "this needs a token with the role run, and this one has %s", t.Role)
+}
+
+// grant lets whoever has a sandbox's access token use that sandbox, as the token that created it.
+type grant struct {
+	sandbox, accessToken string
+	// tokenDigest finds the creator's token again, so that revoking it ends the grant.
+	tokenDigest string
+}
+
+// grants are by sandbox. They are only in memory, since checking a signed URL takes
+// the access token itself, and the store holds nothing that would let its reader in.
+type grants struct{ sync.Map }
+
+// add is for the request that creates a sandbox or connects to it. Each gives the same access token, also after a restart.
+func (all *grants) add(r *http.Request, sandbox string) (accessToken string) {
+	secret := []byte(secretOf(r))
+	mac := hmac.New(sha256.New, secret)
+	mac.Write([]byte("E2B access to " + sandbox))
+	g := grant{sandbox, hex.EncodeToString(mac.Sum(nil)), store.Digest(secret)}
+	all.Store(sandbox, g)
+	return g.accessToken
+}
+
+// grantFor returns the grant that a request has shown.
+func (s *Server) grantFor(r *http.Request) (grant, error) {
+	found, known := s.grants.Load(r.Header.Get("E2b-Sandbox-Id"))
+	if !known {
+		return grant{}, notRunning("it has ended or, if the server has restarted, needs Sandbox.connect")
+	} else if g := found.(grant); hmac.Equal([]byte(g.accessToken), []byte(r.Header.Get("X-Access-Token"))) {
+		return g, nil
+	}
+	return grant{}, refuse(http.StatusUnauthorized, "X-Access-Token is not this sandbox's access token")
+}
+
+// inSandbox authenticates a call into a sandbox, and passes it on with a context that ends if its token is revoked.
+func (s *Server) inSandbox(w http.ResponseWriter, r *http.Request, handle handler) error {
+	g, err := s.grantFor(r)
+	if err != nil {
+		return err
+	}
+	return s.under(g, w, r, handle)
+}
+
+func (s *Server) under(g grant, w http.ResponseWriter, r *http.Request, handle handler) error {
+	ctx := r.Context()
+	t, err := token.CheckDigest(ctx, s.Store, g.tokenDigest)
+	if err != nil {
+		return err
+	} else if name, _, named := r.BasicAuth(); named {
+		if err := checkUser(name); err != nil {
+			return err
+		}
+	}
+	r = r.WithContext(context.WithValue(runs.WithCaller(ctx, t.Caller("e2b")), sandboxKey{}, g.sandbox))
+	r, stop := api.UntilRevoked(r, func() error {
+		_, err := token.CheckDigest(ctx, s.Store, g.tokenDigest)
+		return err
+	})
+	defer stop()
+	return handle(w, r)
+}
+
+type sandboxKey struct{}
+
+// target returns who has called into a sandbox, and which.
+func target(ctx context.Context) (caller store.Caller, sandbox string) {
+	sandbox, _ = ctx.Value(sandboxKey{}).(string)
+	return runs.CallerOf(ctx), sandbox
+}
+
+// The one user of a sandbox. Commands and relative paths start at its home.
+const user, home = "user", "/home/user"
+
+func checkUser(name string) error {
+	if name == "" || name == user {
+		return nil
+	}
+	return notOffered(fmt.Sprintf("the user %.40q", name), "all runs as `user`, who can pip install and npm install, and the rest belongs in the profile's image")
+}

@@ -1,0 +1,65 @@
+// Package e2b is the entrance for E2B's SDKs. It translates their calls onto kept
+// sandboxes, and confines nothing itself. No part of it runs inside a sandbox.
+package e2b
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/glovebox/glovebox/internal/server/api"
+)
+
+// Server answers both of the SDKs' URLs. Its API has the services, and the limits on clients.
+type Server struct {
+	*api.Server
+	mux    *http.ServeMux
+	grants grants
+}
+
+// New returns a server with all the routes.
+func New(main *api.Server) *Server {
+	s := &Server{Server: main, mux: http.NewServeMux()}
+	s.lifecycleRoutes()
+	s.processRoutes()
+	s.fileRoutes()
+	s.interpreterRoutes()
+	return s
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	s.ServeBounded(w, r, s.mux, "Glovebox does not offer this part of E2B", s.fail)
+}
+
+// handler returns an error only before it has written.
+type handler func(http.ResponseWriter, *http.Request) error
+
+// route adds a route of E2B_API_URL. The handler finds its caller with runs.CallerOf.
+func (s *Server) route(pattern string, handle handler) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		ctx, err := s.withKey(r)
+		if err == nil {
+			err = handle(w, r.WithContext(ctx))
+		}
+		if err != nil {
+			s.fail(w, err)
+		}
+	})
+}
+
+// sandboxRoute adds a route of E2B_SANDBOX_URL. The handler finds its caller and its sandbox with target.
+func (s *Server) sandboxRoute(pattern string, handle handler) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		if err := s.inSandbox(w, r, handle); err != nil {
+			s.fail(w, unavailable(err))
+		}
+	})
+}
+
+func reply(w http.ResponseWriter, status int, value any) error {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // fails only when the client has left
+	return nil
+}
