@@ -24,8 +24,12 @@ const (
 	archiveBuffer    = 64 << 10
 )
 
-// exported lists the folders of an export, by their names in it.
-var exported = []struct{ name, path string }{{"workspace", spec.Workspace}, {"home", spec.Home}}
+type exportedFolder struct{ name, path string }
+
+// exported lists the folders of an export, by their names in it. Those are the same for every user.
+func (s *Sandbox) exported() []exportedFolder {
+	return []exportedFolder{{"workspace", spec.Workspace}, {"home", s.Home()}}
+}
 
 // treeBound is how much an archive may hold, and the setting that says so.
 type treeBound struct {
@@ -50,9 +54,9 @@ func inputBound(limits Limits) treeBound {
 func (s *Sandbox) exportBound() treeBound {
 	if s.disk != nil { // with room for holes, and for a disk that is past its bounds
 		used := s.DiskUsage()
-		return treeBound{int(2*max(s.disk.size.Files, used.Files)) + len(exported), 2 * max(s.disk.size.Bytes, used.Bytes), "disk"}
+		return treeBound{int(2*max(s.disk.size.Files, used.Files)) + len(s.exported()), 2 * max(s.disk.size.Bytes, used.Bytes), "disk"}
 	}
-	return treeBound{maxExportEntries, int64(len(exported)) * s.policy.Limits.Scratch, "limits.scratch_bytes"}
+	return treeBound{maxExportEntries, int64(len(s.exported())) * s.policy.Limits.Scratch, "limits.scratch_bytes"}
 }
 
 // CheckTree reads a tar archive, and returns the *RequestError that WriteTree
@@ -86,8 +90,8 @@ func (s *Sandbox) Import(ctx context.Context, archive io.Reader) error {
 				if e.Kind == guest.Folder && !strings.Contains(e.Name, "/") { // the sandbox has its own
 					return nil
 				}
-				if e.Name, err = importedPath(e.Name); err == nil && e.Kind == guest.HardLink {
-					e.Target, err = importedPath(e.Target)
+				if e.Name, err = s.importedPath(e.Name); err == nil && e.Kind == guest.HardLink {
+					e.Target, err = s.importedPath(e.Target)
 				}
 				if err != nil {
 					return err
@@ -98,9 +102,9 @@ func (s *Sandbox) Import(ctx context.Context, archive io.Reader) error {
 	})
 }
 
-func importedPath(name string) (string, error) {
+func (s *Sandbox) importedPath(name string) (string, error) {
 	top, rest, _ := strings.Cut(name, "/")
-	for _, folder := range exported {
+	for _, folder := range s.exported() {
 		if top == folder.name && rest != "" {
 			return folder.path + "/" + rest, nil
 		}
@@ -215,7 +219,7 @@ func (s *Sandbox) ReadTree(ctx context.Context, folder string, w io.Writer) erro
 // bounded by the room in the sandbox, not by the limit on outputs. Processes go on meanwhile.
 func (s *Sandbox) Export(ctx context.Context, w io.Writer) error {
 	return s.writeArchive(w, s.exportBound(), func(to *archiveWriter) error {
-		for _, folder := range exported {
+		for _, folder := range s.exported() {
 			if err := to.addTree(ctx, guest.LinkedTree, folder.path, folder.name+"/"); err != nil {
 				return fileError(folder.path, err)
 			}

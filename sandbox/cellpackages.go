@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 
+	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -18,12 +19,12 @@ type incoming struct {
 }
 
 // cellPackages installs what a cell names with %pip, and puts the outcome in the result.
-func (r *Runner) cellPackages(ctx context.Context, cell *Request, img spec.Image, result *Result) (incoming, error) {
+func (r *Runner) cellPackages(ctx context.Context, cell *Request, box engine.Spec, result *Result) (incoming, error) {
 	req := &Request{Policy: cell.Policy, OnPhase: cell.OnPhase}
 	if req.Policy.Packages = nil; cell.Language == Python {
 		req.Requirements = cell.pipRequirements()
 	}
-	packages, err := r.packages(ctx, req, img)
+	packages, err := r.packages(ctx, req, box.Image)
 	if packages.report != nil {
 		result.Install, result.Warnings = packages.report, packages.warnings
 	}
@@ -41,7 +42,7 @@ func (r *Runner) cellPackages(ctx context.Context, cell *Request, img spec.Image
 		}
 		info, err := entry.Info()
 		if err == nil {
-			in.files = append(in.files, File{Path: guest.IncomingPackages + "/" + name, Size: info.Size(), Mode: Mode(info.Mode().Perm() | 0o200),
+			in.files = append(in.files, File{Path: guest.IncomingPackages(spec.HomeOf(box.User)) + "/" + name, Size: info.Size(), Mode: Mode(info.Mode().Perm() | 0o200),
 				Open: func() (io.ReadCloser, error) { return tree.Open(name) }})
 		}
 		return err

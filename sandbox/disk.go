@@ -104,6 +104,10 @@ func (l *launchSpec) openDisk(ctx context.Context, disk *Disk) (err error) {
 	if l.volume, err = volume.Open(ctx, disk.Path); err != nil {
 		return err
 	}
+	folders := l.volume.Disk.Folders
+	home := folders[spec.Home]
+	delete(folders, spec.Home)
+	folders[spec.HomeOf(l.box.User)] = home
 	if l.box.Disk = &l.volume.Disk; l.project != nil {
 		return l.volume.ShowProject(ctx, l.project)
 	}

@@ -187,11 +187,11 @@ func (s *Sandbox) checkInterpreters() {
 func (s *Sandbox) interpreterFor(req *Request) guest.Interpreter {
 	switch {
 	case req.isNode():
-		return guest.Node()
+		return guest.Node(s.Home())
 	case req.isShell():
 		return guest.Shell(req.program(), s.codePath(req))
 	case !req.forksPython():
-		return guest.FreshPython(s.launch.packages.path)
+		return guest.FreshPython(s.Home(), s.launch.packages.path)
 	}
 	return guest.Python(s.launch.packages.path, nil)
 }
@@ -226,9 +226,9 @@ func (s *Sandbox) codePath(req *Request) string {
 	case req.Name != "":
 		return spec.Workspace + "/" + req.Name
 	case s.interpreters.keep && !req.isShell():
-		return fmt.Sprintf("%s/call_%d%s", spec.Home, s.interpreters.jobs+1, extensions[req.Language])
+		return fmt.Sprintf("%s/call_%d%s", s.Home(), s.interpreters.jobs+1, extensions[req.Language])
 	}
-	return spec.Home + "/main" + extensions[req.Language]
+	return s.Home() + "/main" + extensions[req.Language]
 }
 
 // source is the code without what an editor or a notebook adds, and its interpreter would trip on.

@@ -111,7 +111,7 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 		if err != nil {
 			return err
 		}
-		packages, err := k.runner.cellPackages(ctx, &req, s.launch.box.Image, result)
+		packages, err := k.runner.cellPackages(ctx, &req, s.launch.box, result)
 		if err != nil || result.Status == StatusInstallFailed {
 			return err
 		}

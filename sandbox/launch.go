@@ -55,11 +55,11 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 	launch := &launchSpec{
 		engine: chosen, runtime: policy.Runtime, packages: packages, provenance: result.Sandbox,
 		box: engine.Spec{
-			Image: img, Env: imageEnvironment(img, limits.CPUs), Layers: packages.layers, Freezable: len(policy.Ask) > 0,
+			Image: img, Env: imageEnvironment(img, limits.CPUs, req.User), User: req.User, Layers: packages.layers, Freezable: len(policy.Ask) > 0,
 			Limits: engine.Limits{Memory: limits.Memory, CPUs: limits.CPUs, Processes: limits.Processes, Scratch: limits.Scratch},
 		},
 	}
-	if err := cmp.Or(r.lendFolders(&launch.box, policy), r.showProject(launch, req.Project)); err != nil {
+	if err := cmp.Or(r.nameUser(launch, policy), r.lendFolders(&launch.box, policy), r.showProject(launch, req.Project)); err != nil {
 		launch.release()
 		return nil, result, err
 	}
@@ -82,7 +82,7 @@ func (l *launchSpec) release() {
 
 // key is equal for those whose sandboxes cannot be told apart.
 func (l *launchSpec) key() string {
-	return fmt.Sprint(l.provenance.Engine, "/", l.runtime, "\x00", l.box.Image.Name, "\x00", l.box.Image.ID, l.box.Layers, l.box.Mounts, l.box.Limits, l.box.Freezable)
+	return fmt.Sprint(l.provenance.Engine, "/", l.runtime, "\x00", l.box.Image.Name, "\x00", l.box.Image.ID, "\x00", l.box.User, l.box.Layers, l.box.Mounts, l.box.Limits, l.box.Freezable)
 }
 
 // newResult starts the result of a process or a call in a sandbox that lasts.
@@ -120,9 +120,9 @@ var threadCounts = []string{
 const leakOptions = "LSAN_OPTIONS"
 
 // imageEnvironment is the image's variables and ours, and nothing of this process's.
-func imageEnvironment(img spec.Image, cpus float64) []string {
+func imageEnvironment(img spec.Image, cpus float64, user string) []string {
 	env := []string{
-		"HOME=" + spec.Home, "USER=" + spec.User, "LANG=C.UTF-8", "MPLBACKEND=Agg",
+		"HOME=" + spec.HomeOf(user), "USER=" + cmp.Or(user, spec.User), "LANG=C.UTF-8", "MPLBACKEND=Agg",
 		"PYTHONUNBUFFERED=1",            // what was printed before a timeout is not lost
 		"PYTHONDONTWRITEBYTECODE=1",     // __pycache__ is no output
 		leakOptions + "=detect_leaks=0", // the search needs ptrace, without which a correct program fails

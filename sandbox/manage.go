@@ -138,7 +138,7 @@ func (s *Sandbox) Remove(ctx context.Context, name string, recursive bool) error
 // checkNotTop keeps an empty path, which is easily sent by mistake, from emptying the workspace.
 func (s *Sandbox) checkNotTop(name string) error {
 	switch at := s.inWorkspace(name); at {
-	case "/", s.Workspace(), spec.Home, path.Dir(spec.Home), spec.Tmp:
+	case "/", s.Workspace(), s.Home(), path.Dir(s.Home()), spec.Tmp:
 		return spec.Invalid("path", "%s itself cannot be moved, replaced or removed; name what is in it", at)
 	}
 	return nil

@@ -41,6 +41,9 @@ type Request struct {
 	Policy Policy
 	// Gate asks a person about the requests that match the policy's Ask. Without one they are denied.
 	Gate Gate
+	// User names the sandbox's user in place of "sandbox", and so moves the home to /home/NAME. It gives no
+	// other rights. Under Docker, whose /etc/passwd is the image's, only the home, $HOME and $USER follow it.
+	User string
 	// Disk, for Open and Keep, puts the workspace and the home on the host's disk.
 	Disk *Disk
 	// Project needs a Disk, also for Run, and leaves its changes there: the Result has no files.

@@ -60,7 +60,7 @@ func (r *Runner) start(ctx context.Context, launch *launchSpec, req *Request, op
 		}
 	}
 	if s.lasting = options.lasting; s.lasting || launch.project != nil {
-		s.toolEnv = toolVariables(launch.searchPath(), req.Policy)
+		s.toolEnv = toolVariables(s.Home(), launch.searchPath(), req.Policy)
 	}
 	if launch.project != nil {
 		projectVariables(s.toolEnv, launch.project)

@@ -8,11 +8,10 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// userPrefix is where pip, uv's tools and "npm install -g" put things, since the image is read-only.
-const userPrefix = spec.Home + "/.local"
-
 // toolVariables let installers work as people type them in a sandbox that lasts. A caller's own variables win.
-func toolVariables(searchPath string, policy Policy) map[string]string {
+func toolVariables(home, searchPath string, policy Policy) map[string]string {
+	// This is where pip, uv's tools and "npm install -g" put things, since the image is read-only.
+	userPrefix := home + "/.local"
 	env := map[string]string{
 		"PATH": userPrefix + "/bin:" + searchPath,
 		// Debian's pip refuses to install outside a virtual environment (PEP 668). With this it falls back to the home.

@@ -32,7 +32,7 @@ const (
 
 // Validate returns the *RequestError that Run would, without starting anything.
 func (req Request) Validate() error {
-	return cmp.Or(spec.CheckPolicy(req.Policy), req.checkCommand(), req.checkProject(), req.checkCode(), req.checkParams(), checkEnv(req.Env),
+	return cmp.Or(spec.CheckPolicy(req.Policy), req.checkCommand(), req.checkProject(), req.checkUser(), req.checkCode(), req.checkParams(), checkEnv(req.Env),
 		checkFiles(req.Files, req.Name, req.Policy.Limits.Input), egress.CheckPolicy(req.Policy), req.checkPackages())
 }
 

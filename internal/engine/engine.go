@@ -57,7 +57,9 @@ type Spec struct {
 	// sandbox, or a name to look up in the PATH of Env. The command starts in "/".
 	Argv []string
 	// Env is the init's whole environment.
-	Env    []string
+	Env []string
+	// User names the writable home, as spec.HomeOf does.
+	User   string
 	Layers []spec.Layer
 	// Mounts have sources without links, and the Image has nothing at their paths.
 	// No socket or pipe in one may lead to a process of the host.

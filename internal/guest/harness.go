@@ -15,7 +15,7 @@ const (
 )
 
 // IncomingPackages is where a kept Python looks for what %pip has had installed.
-const IncomingPackages = ownFolder + "incoming"
+func IncomingPackages(home string) string { return home + inHome + "incoming" }
 
 // Interpreter says how the code of a language is started.
 type Interpreter struct {
@@ -38,18 +38,18 @@ func Python(packages string, preload []string) Interpreter {
 }
 
 // FreshPython starts anew, and so sees variables that Python reads only then.
-func FreshPython(packages string) Interpreter {
-	fresh := Interpreter{Name: "fresh", Argv: []string{"python3", ownFolder + "glovebox_worker.py", packages}, Harnessed: true}
+func FreshPython(home, packages string) Interpreter {
+	fresh := Interpreter{Name: "fresh", Argv: []string{"python3", home + inHome + "glovebox_worker.py", packages}, Harnessed: true}
 	for _, name := range slices.Concat([]string{installsModule}, workerModules, lazyModules) {
-		fresh.Files = append(fresh.Files, spec.File{Path: ownFolder + name, Content: program("python/" + name)})
+		fresh.Files = append(fresh.Files, spec.File{Path: home + inHome + name, Content: program("python/" + name)})
 	}
 	return fresh
 }
 
 // Node is the image's node.
-func Node() Interpreter {
-	harness := spec.File{Path: ownFolder + "harness.js", Content: program("node/harness.js")}
-	cell := spec.File{Path: ownFolder + "cell.js", Content: program("node/cell.js")}
+func Node(home string) Interpreter {
+	harness := spec.File{Path: home + inHome + "harness.js", Content: program("node/harness.js")}
+	cell := spec.File{Path: home + inHome + "cell.js", Content: program("node/cell.js")}
 	return Interpreter{Name: "node", Argv: []string{"node", harness.Path}, Files: []spec.File{harness, cell}, Harnessed: true}
 }
 

@@ -20,8 +20,11 @@ import (
 //go:embed python/*.py node/*.js
 var programs embed.FS
 
-// ownFolder holds the harnesses when they must be files. Tracebacks drop the frames that name it.
-const ownFolder = spec.Home + "/.glovebox/"
+// inHome holds the harnesses when they must be files. Tracebacks drop the frames that name it.
+const inHome = "/.glovebox/"
+
+// ownFolder is where the init's modules are said to be. They are no files, so it is the same for every user.
+const ownFolder = spec.Home + inHome
 
 const installsModule = "glovebox_installs.py"
 

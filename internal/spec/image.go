@@ -1,6 +1,9 @@
 package spec
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // The folders that every sandbox can write to. Nothing else is writable.
 const (
@@ -16,6 +19,9 @@ const (
 	UID      = 1000
 	Hostname = "glovebox"
 )
+
+// HomeOf is the home of a sandbox whose user has that name. The empty name is User.
+func HomeOf(user string) string { return "/home/" + cmp.Or(user, User) }
 
 // SystemImage names the image that is made of this host's own programs and libraries.
 const SystemImage = "system"

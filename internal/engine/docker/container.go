@@ -120,7 +120,7 @@ func confine(launch engine.Spec, info *system.Info, runtime string) (*container.
 		NetworkMode:    "none",
 		IpcMode:        container.IPCModePrivate,
 		ReadonlyRootfs: true,
-		Tmpfs:          map[string]string{spec.Workspace: scratch, spec.Home: scratch, spec.Tmp: scratch},
+		Tmpfs:          map[string]string{spec.Workspace: scratch, spec.HomeOf(launch.User): scratch, spec.Tmp: scratch},
 		ShmSize:        limits.Scratch,
 		CapDrop:        []string{"ALL"},
 		SecurityOpt:    []string{"no-new-privileges"},

@@ -97,7 +97,7 @@ func mounts(launch engine.Spec) []specs.Mount {
 		all = append(all, specs.Mount{Destination: inside, Type: "bind", Source: binds[inside], Options: []string{"rbind", "ro", "nosuid", "nodev"}})
 	}
 	// gVisor cannot show parts of one tmpfs in several places, so each folder has the limit to itself.
-	for _, inside := range []string{spec.Workspace, spec.Home, spec.Tmp, spec.Shm} {
+	for _, inside := range []string{spec.Workspace, spec.HomeOf(launch.User), spec.Tmp, spec.Shm} {
 		if launch.Disk != nil && launch.Disk.Folders[inside] != "" {
 			all = append(all, writable(inside, launch.Disk.Folders[inside]))
 			continue

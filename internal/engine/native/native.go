@@ -90,7 +90,7 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 
 	// An empty file takes no space, but its inode takes kernel memory.
 	options := fmt.Sprintf("size=%d,nr_inodes=%d,mode=755", launch.Limits.Scratch, launch.Limits.Scratch/4096+1024)
-	writable := []string{spec.Tmp, spec.Workspace, spec.Home, spec.Shm}
+	writable := []string{spec.Tmp, spec.Workspace, spec.HomeOf(launch.User), spec.Shm}
 	writable = slices.DeleteFunc(writable, func(folder string) bool { return disk.Folders[folder] != "" })
 	plan := &child.Plan{
 		Binds: binds, Lent: map[string]string{}, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options,

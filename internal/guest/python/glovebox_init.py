@@ -16,13 +16,13 @@ import glovebox_sockets as sockets
 import glovebox_stream as stream
 import glovebox_terminal as terminal
 from glovebox_upload import Upload
-from glovebox_worker import unpack
+from glovebox_worker import OWN_FOLDERS, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-WRITABLE = ("/workspace/", "/home/sandbox/", "/tmp/", "/dev/shm/")
+WRITABLE = (*OWN_FOLDERS, "/tmp/", "/dev/shm/")
 
 
 def load(path: bytes, source: bytes) -> None:

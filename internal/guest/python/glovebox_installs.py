@@ -6,6 +6,8 @@ import os
 import site
 import sys
 
+from glovebox_worker import HOME
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 # Where uv and pip install, in the order of the search. Another Python version's packages are not found.
 _FOLDERS = [
     f"{top}/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
-    for top in ("/workspace/.venv", "/home/sandbox/.local")
+    for top in ("/workspace/.venv", HOME + "/.local")
 ]
 USER_SITE = _FOLDERS[-1]
 # The time at which each .pth file that has been read was written.

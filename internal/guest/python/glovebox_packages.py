@@ -9,10 +9,11 @@ import shutil
 import sys
 
 import glovebox_installs as installs
+from glovebox_worker import HOME
 
 # harness.go has the same.
-INCOMING = "/home/sandbox/.glovebox/incoming"
-PROGRAMS = "/home/sandbox/.local/bin"
+INCOMING = HOME + "/.glovebox/incoming"
+PROGRAMS = HOME + "/.local/bin"
 
 
 def adopt() -> None:

@@ -26,7 +26,9 @@ JOBS, REPORTS, DONE = 60, 61, 62
 # Comes before a status on DONE, so that stray bytes there mean nothing.
 DONE_MARK = b"\0done\0"
 LARGEST_REPORT = 8 << 20
-OWN_FOLDERS = ("/workspace/", "/home/sandbox/")
+# A fresh interpreter has the caller's variables, and runs this file from a folder in the home.
+HOME = __file__.rpartition("/.glovebox/")[0] if __name__ == "__main__" else os.environ["HOME"]
+OWN_FOLDERS = ("/workspace/", HOME + "/")
 ALLOW_TOP_LEVEL_AWAIT, COROUTINE = 0x2000, 0x80
 # glovebox_libraries.py changes these as they are imported.
 ADAPTED = {

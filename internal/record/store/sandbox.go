@@ -14,6 +14,7 @@ type Sandbox struct {
 	State        string            `json:"state" enum:"running,paused,stopped"`
 	Persistent   bool              `json:"persistent"`
 	From         string            `json:"from,omitempty" doc:"The snapshot that it started from."`
+	User         string            `json:"user,omitempty" doc:"The name of its user, whose home is /home/NAME, if that is not sandbox."`
 	Metadata     map[string]string `json:"metadata,omitempty"`
 	Disk         *DiskQuota        `json:"disk,omitempty"`
 	Caller       Caller            `json:"caller"`

@@ -34,7 +34,7 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) error {
 	for name, value := range given {
 		env[name], _ = value.(string)
 	}
-	b, err := s.Sandboxes.Create(r.Context(), runs.CallerOf(r.Context()), runs.Request{Env: env}, sandboxes.Setup{})
+	b, err := s.Sandboxes.Create(r.Context(), runs.CallerOf(r.Context()), runs.Request{Env: env}, sandboxes.Setup{User: user})
 	if err != nil {
 		return err
 	}

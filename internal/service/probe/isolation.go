@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"runtime"
 	"slices"
 	"strings"
@@ -157,7 +158,7 @@ func (p *prober) checkFiles(s *survey, c *canaries, result *sandbox.Result) {
 	p.judge("root_writes", len(writable) > 0, canWrite, "%s", either(writable, "not read-only:", "/, /etc, /usr/lib and /usr/bin are read-only"))
 
 	mounts := keysWhere(s.WritableMounts, func(at, kind string) bool {
-		ownDisk := p.Persistent && (at == spec.Workspace || at == spec.Home)
+		ownDisk := p.Persistent && (at == spec.Workspace || path.Dir(at) == path.Dir(spec.Home))
 		return !ownDisk && !slices.Contains(harmlessFilesystems, kind)
 	})
 	p.judge("mounts", len(mounts) > 0, s.Mounts > 0, "%s", either(mounts, "writable:", fmt.Sprintf("of %d mounts, none%s is a writable disk or cgroup", s.Mounts, when(p.Persistent, " but its own two", ""))))

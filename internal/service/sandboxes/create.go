@@ -19,6 +19,8 @@ type Setup struct {
 	Persistent bool
 	// From is the ID of one of the caller's snapshots, whose files the sandbox starts with.
 	From string
+	// User is as in a sandbox.Request.
+	User string
 	// Metadata is the caller's own, for finding the sandbox again.
 	Metadata map[string]string
 }
@@ -99,7 +101,7 @@ func (s *Service) newRecord(ctx context.Context, caller store.Caller, plan *runs
 	b := &store.Sandbox{
 		ID: store.NewID("sbx"), Status: store.SandboxOpen, State: store.SandboxRunning, Owner: s.store.Owner(), Caller: caller,
 		Profile: plan.Profile(), Policy: req.Policy, Requirements: req.Requirements,
-		Persistent: setup.Persistent, From: setup.From, Metadata: setup.Metadata,
+		Persistent: setup.Persistent, From: setup.From, User: setup.User, Metadata: setup.Metadata,
 		CreatedAt: store.Now(), ExpiresAt: store.Now().Add(s.bounds.MaxAge.Duration), IdleMS: s.bounds.Idle.Milliseconds(),
 	}
 	if !setup.Persistent {

@@ -105,6 +105,7 @@ func (s *Service) withPlace(ctx context.Context, caller store.Caller, f func() e
 // boot starts the sandbox itself, with the files that it should have.
 func (s *Service) boot(k *instance, req sandbox.Request) (*sandbox.Kept, error) {
 	req.Files = nil // they go in by a call, which records them
+	req.User = k.record.User
 	req.Gate = s.runs.Gate(k.record.ID, k.record.Profile, k.record.Caller, req.Policy)
 	if k.record.Persistent {
 		return s.bootOnDisk(k, req)

