@@ -1,21 +1,27 @@
-"""A stand-in payment service for refunds.json. It prints what it is asked to pay."""
+"""A stand-in payment service for refund.py and refunds.json. It prints what it is asked to pay."""
 
 import json
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-paid: set[str] = set()
+keys: set[str] = set()
 
 
 class Payments(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        self.answer(200, [{"order": 1003, "amount": 240.0, "currency": "EUR"}])
+
     def do_POST(self) -> None:
         refund = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         key = self.headers["Idempotency-Key"]
-        verdict = "repeat, not paid:" if key in paid else "paid:"
-        print(verdict, ascii(refund), flush=True)
-        paid.add(key)
-        self.send_response(201)
+        print("repeat, not paid:" if key in keys else "paid:", ascii(refund), flush=True)
+        if key:
+            keys.add(key)
+        self.answer(201, {"refunded": refund["order"]})
+
+    def answer(self, status: int, value: object) -> None:
+        self.send_response(status)
         self.end_headers()
-        self.wfile.write(json.dumps({"refunded": refund["order"]}).encode())
+        self.wfile.write(json.dumps(value).encode())
 
     def log_message(self, format: str, *args: object) -> None:
         pass

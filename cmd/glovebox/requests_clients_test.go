@@ -55,12 +55,16 @@ type clientRun struct {
 
 func startClientRun(s *site, args ...string) *clientRun {
 	r := &clientRun{site: s, cmd: s.command(append([]string{"exec", "--json", "--file", "testdata/clients"}, args...)...)}
-	notes, err := r.cmd.StderrPipe()
-	s.must(err)
-	r.cmd.Stdout, r.notes = &r.stdout, bufio.NewReader(notes)
-	s.must(r.cmd.Start())
-	s.t.Cleanup(func() { _ = r.cmd.Process.Kill(); _ = r.cmd.Wait() })
+	r.start()
 	return r
+}
+
+func (r *clientRun) start() {
+	notes, err := r.cmd.StderrPipe()
+	r.must(err)
+	r.cmd.Stdout, r.notes = &r.stdout, bufio.NewReader(notes)
+	r.must(r.cmd.Start())
+	r.t.Cleanup(func() { _ = r.cmd.Process.Kill(); _ = r.cmd.Wait() })
 }
 
 // nextQuestion returns the next approval that the run announces, or nothing once it has ended.

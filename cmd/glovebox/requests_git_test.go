@@ -98,6 +98,11 @@ func TestUnderTheDocumentedProfileAClonePassesAndAPushWaits(t *testing.T) {
 	r.matches(r.seen, `to `+host.git("rev-parse", "main")[:12])
 	r.matches(result.Stdout, `(?s)a person refused [^\n]*: not before the review.*failed: main\n`+
 		`.*larger than the 10 MiB.*failed: main:huge\n`+`glovebox: [^\n]*no rule allows`)
+	for _, request := range result.Requests {
+		if strings.HasSuffix(request.URL, "/"+push) && request.Decision == sandbox.Allowed {
+			t.Errorf("a push is listed as allowed: %+v", result.Requests)
+		}
+	}
 	if strings.Count(result.Stdout, "failed: main") != 2 || strings.Contains(result.Stdout, "up-to-date") {
 		t.Errorf("git misreports a push: %s", result.Stdout)
 	}

@@ -3,16 +3,21 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
+	"github.com/glovebox/glovebox/internal/testenv"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -95,4 +100,38 @@ func TestASnippetThatReadsTheTerminalDoesNotGetTheAnswer(t *testing.T) {
 	term.enter("hello")
 	term.shows("^the code read hello$")
 	term.endsAsItWas(0)
+}
+
+// The example's port may be in use, so it is run with another.
+func TestTheReadmesHeldRequest(t *testing.T) {
+	t.Parallel()
+	s, folder := newSite(t, store.Options{Home: t.TempDir()}, ""), t.TempDir()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	s.must(err)
+	s.must(free.Close())
+	read := func(name string) string {
+		text, err := os.ReadFile("../../" + name)
+		s.must(err)
+		return strings.ReplaceAll(string(text), "8099", firstMatch(`\d+$`, free.Addr().String()))
+	}
+	s.must(os.Mkdir(folder+"/examples", 0o700))
+	for _, name := range []string{"examples/payments.py", "examples/refund.py"} {
+		s.must(os.WriteFile(folder+"/"+name, []byte(read(name)), 0o600))
+	}
+	service := exec.CommandContext(t.Context(), testenv.Program(t, "python3"), folder+"/examples/payments.py")
+	out, err := service.StdoutPipe()
+	s.must(err)
+	s.must(service.Start())
+	t.Cleanup(func() { _ = service.Wait() })
+	printed := bufio.NewScanner(out)
+	printed.Scan() // it listens
+
+	r := &clientRun{site: s, cmd: exec.CommandContext(t.Context(), "sh", "-c", firstMatch(`KEY=.* glovebox run examples/refund.py .*`, read("README.md")))}
+	r.cmd.Dir, r.cmd.Env = folder, s.env
+	r.start()
+	s.run("approvals", "approve", r.asks(`POST http://\S+/refunds\n`, `Bearer {{secret:KEY}}`, `GET http://\S+/returns: allowed, 200`))
+	r.nextQuestion()
+	s.must(r.cmd.Wait())
+	printed.Scan()
+	r.matches(r.stdout.String()+printed.Text(), `^{'refunded': 1003}\npaid: {'order': 1003, 'amount': 240.0, 'currency': 'EUR'}$`)
 }

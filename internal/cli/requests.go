@@ -73,7 +73,7 @@ func attendRequests(ctx context.Context, s *server.Services, policy sandbox.Poli
 	a := &attendant{services: s}
 	if s.Requests.Attend = a.attend; mayPrompt && canAsk() {
 		a.mark = rand.Text()[:4]
-		note("a real question about a request has the mark [%s], which the code cannot see; never type it", a.mark)
+		note("a real question about a request of the code has the mark [%s], which the code cannot see; never type it", a.mark)
 	}
 	return func() { a.printRules(context.WithoutCancel(ctx)) }
 }

@@ -74,6 +74,7 @@ func (p *Proxy) hold(req *http.Request, to target, body *wholeBody, entry *spec.
 	}
 	content, err := body.read()
 	if reply := gitProbe(req, content); reply != nil {
+		p.unlist(entry)
 		return reply, nil
 	}
 	var held spec.HeldRequest

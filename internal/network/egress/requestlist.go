@@ -85,6 +85,17 @@ func (p *Proxy) recordRequest(req *http.Request, to target) (_ *spec.HTTPRequest
 	}
 }
 
+// unlist is for a request that the proxy has answered itself, and that no decision would describe.
+func (p *Proxy) unlist(entry *spec.HTTPRequest) {
+	is := func(other *spec.HTTPRequest) bool { return other == entry }
+	p.change(func() {
+		p.latest = slices.DeleteFunc(p.latest, is)
+		for _, in := range p.periods() {
+			in.requests.entries = slices.DeleteFunc(in.requests.entries, is)
+		}
+	})
+}
+
 // latestRequests returns those that came just before one. The caller holds Proxy.mu.
 func (p *Proxy) latestRequests(before *spec.HTTPRequest) (earlier []spec.HTTPRequest) {
 	for _, entry := range p.latest {

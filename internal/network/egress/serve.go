@@ -139,6 +139,7 @@ func (p *Proxy) forward(conn net.Conn, in *bufio.Reader, req *http.Request, send
 	reply, err := send(out)
 	if err != nil {
 		if statusOf(err, 0) == http.StatusForbidden && isPushByGit(req) {
+			body.drain(conn) // after an early 200, git would send the rest as a new request
 			refusePush(conn, err)
 		} else {
 			refuse(conn, http.StatusBadGateway, err)
@@ -240,13 +241,17 @@ func (b *requestBody) finish() {
 // discard reads, for a while, what is left once the answer has been written. A client that
 // reads nothing until it has sent everything would otherwise see a reset in place of that answer.
 func (b *requestBody) discard(conn net.Conn) {
-	if b.done.Load() {
-		return
+	if !b.done.Load() {
+		_ = closeWrite(conn)
+		b.drain(conn)
 	}
-	b.discarding.Store(true)
-	_ = closeWrite(conn)
-	_ = conn.SetReadDeadline(time.Now().Add(30 * time.Second))
-	_, _ = io.CopyN(io.Discard, b.from, 1<<30)
+}
+
+func (b *requestBody) drain(conn net.Conn) {
+	if !b.done.Load() && !b.discarding.Swap(true) {
+		_ = conn.SetReadDeadline(time.Now().Add(30 * time.Second))
+		_, _ = io.CopyN(io.Discard, b.from, 1<<30)
+	}
 }
 
 // flushFirst passes on what has come before it waits for more, so that replies stream.

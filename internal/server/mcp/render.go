@@ -73,16 +73,7 @@ func (t *tools) render(run *store.Run) *sdk.CallToolResult {
 
 // notes are what Glovebox says of any run that has ended.
 func (t *tools) notes(run *store.Run) []string {
-	notes := append([]string{t.describeEnd(run)}, run.Warnings...)
-	notes = append(notes, modeltext.Requests(run.Requests)...)
-	for _, c := range run.Network {
-		if !c.Allowed && !slices.ContainsFunc(run.Requests, func(r sandbox.HTTPRequest) bool {
-			return r.Decision == sandbox.Denied && strings.Contains(r.URL, c.Host)
-		}) {
-			notes = append(notes, fmt.Sprintf("The connection to %s:%d was denied.", c.Host, c.Port))
-		}
-	}
-	return notes
+	return slices.Concat([]string{t.describeEnd(run)}, run.Warnings, modeltext.Network(&run.Result))
 }
 
 // whereToReview gives only the approval's page, which lets nobody decide without signing in.

@@ -26,7 +26,7 @@ const (
 // that is malformed or too large, leaves the transaction untouched.
 func (s *Service) Ask(ctx context.Context, tx *store.Tx, q Question) (*Approval, error) {
 	a := &Approval{
-		ID: store.NewID("apr"), Status: store.ApprovalPending, Kind: q.Kind, Summary: shorten(cmp.Or(q.Summary, q.Kind), maxSummary),
+		ID: store.NewID("apr"), Status: store.ApprovalPending, Kind: q.Kind, Summary: Summary(cmp.Or(q.Summary, q.Kind)),
 		Owner: q.Owner, AskedBy: q.AskedBy, CreatedAt: store.Now(), Context: boundedContext(q.Context),
 	}
 	a.ExpiresAt = a.CreatedAt.Add(cmp.Or(q.Expires, s.options.Expiry, defaultExpiry))
@@ -201,3 +201,6 @@ func record(ctx context.Context, tx *store.Tx, a *Approval) error {
 	}
 	return audit(ctx, tx, string(a.Status), a.Decision.By, a)
 }
+
+// Summary cuts a text to the length of an approval's summary.
+func Summary(text string) string { return shorten(text, maxSummary) }

@@ -98,9 +98,7 @@ func (s *Service) Gate(id, profile string, caller store.Caller, policy spec.Poli
 }
 
 func (g *gate) Ask(ctx context.Context, held spec.HeldRequest, earlier []spec.HTTPRequest) (string, error) {
-	// Reviewers' notices carry the summary, so it leaves out the query.
-	address, _, _ := strings.Cut(held.URL, "?")
-	q := approval.Question{Kind: approval.KindRequest, Summary: held.Method + " " + address, Owner: g.owner, AskedBy: g.caller, Expires: cmp.Or(g.Expiry, DefaultExpiry)}
+	q := approval.Question{Kind: approval.KindRequest, Summary: summarize(held), Owner: g.owner, AskedBy: g.caller, Expires: cmp.Or(g.Expiry, DefaultExpiry)}
 	var led struct {
 		Earlier string `json:"the requests before it,omitempty"`
 		Code    string `json:"the code that is running,omitempty"`

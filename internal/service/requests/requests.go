@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -75,6 +76,12 @@ func Held(a *approval.Approval) (held spec.HeldRequest, _ error) {
 	return held, err
 }
 
+// summarize leaves out the query, since reviewers' notices carry the summary.
+func summarize(held spec.HeldRequest) string {
+	address, _, _ := strings.Cut(held.URL, "?")
+	return approval.Summary(held.Method + " " + address)
+}
+
 func checkEdit(_ context.Context, a *approval.Approval) error {
 	var rules bound
 	edited, err := Held(a)
@@ -116,6 +123,9 @@ func (s *Service) decided(ctx context.Context, tx *store.Tx, a *approval.Approva
 		return err
 	} else if !alive {
 		return fmt.Errorf("approval %s is %w: %s, and the request was not sent", a.ID, approval.ErrClosed, died)
+	}
+	if held, err := Held(a); err == nil { // a list must name the request that is sent, and not one that was edited away
+		a.Summary = summarize(held)
 	}
 	a.Outcome = &store.ApprovalOutcome{Status: string(spec.NotSent), At: store.Now(), Summary: "not sent so far"}
 	return tx.UpdateApproval(ctx, a)

@@ -29,6 +29,8 @@ const MEANINGS = {
   network_routes: "It has no route to a network",
   network_tcp: "It cannot open a connection",
   network_udp: "It cannot send a datagram",
+  denied_path: "A request that a rule denies is not sent",
+  unanswered_request: "A held request is not sent without a yes",
   network_abstract: "It cannot reach the host's unnamed sockets",
   allowlist: "With a network, it reaches only the allowed hosts",
   secret: "It can use a secret without seeing it",
