@@ -17,6 +17,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/internal/testenv"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -134,4 +135,24 @@ func TestTheReadmesHeldRequest(t *testing.T) {
 	s.must(r.cmd.Wait())
 	printed.Scan()
 	r.matches(r.stdout.String()+printed.Text(), `^{'refunded': 1003}\npaid: {'order': 1003, 'amount': 240.0, 'currency': 'EUR'}$`)
+}
+
+func TestACommandInAKeptSandboxSaysThatItWaitsAndOutlastsItsNeighbour(t *testing.T) {
+	t.Parallel()
+	host := payee(t)
+	s := newSite(t, store.Options{Home: t.TempDir()}, "[profiles.standard]\nask = ['write "+host+"']\n")
+	server := s.serve("--pool", "0")
+	s.env = append(s.env, "GLOVEBOX_URL="+server.URL, "GLOVEBOX_TOKEN="+server.Token)
+	box := s.run("sandbox", "create")
+	r := &clientRun{site: s, cmd: s.command("sandbox", "exec", box, "--", "sh", "-c", "touch first; until [ -e second ]; do sleep 0.05; done; curl -s -d 5 http://$0/pay", host)}
+	r.start()
+	s.run("sandbox", "exec", box, "--", "sh", "-c", "until [ -e first ]; do sleep 0.05; done")
+	neighbour := s.run("sandbox", "exec", "--background", box, "--", "sh", "-c", "touch second; sleep 50")
+	id := r.asks(`POST http://\S+/pay`)
+	s.run("runs", "cancel", neighbour)
+	apitest.Until(t, "the neighbour's end", func() bool { return len(server.List("status=canceled")) == 1 })
+	s.run("approvals", "approve", id)
+	r.nextQuestion()
+	s.must(r.cmd.Wait())
+	r.matches(r.stdout.String(), "the host got 5 at /pay")
 }

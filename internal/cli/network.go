@@ -47,7 +47,7 @@ func explainReach(result *sandbox.Result) {
 		case r.Decision == sandbox.Expired:
 			note("%s %s was not sent, since nobody had approved it (%s)", r.Method, r.URL, r.Approval)
 		case r.Status == 0:
-			note("%s %s was approved, but its client had left; see what came of it with: glovebox approvals show %s", r.Method, r.URL, r.Approval)
+			note("%s %s was approved, but its client had stopped waiting; give it a longer timeout, or a retry. See whether it was sent with: glovebox approvals show %s", r.Method, r.URL, r.Approval)
 		}
 	}
 }

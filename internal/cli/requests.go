@@ -21,6 +21,7 @@ import (
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/requests"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -60,6 +61,8 @@ type attendant struct {
 	services *server.Services
 	// mark is on every real question. The code can draw on the terminal, but never reads what is there.
 	mark string
+	// advice says what to do with the rules that are printed at the end.
+	advice string
 
 	mu    sync.Mutex
 	asked []string
@@ -70,7 +73,10 @@ func attendRequests(ctx context.Context, s *server.Services, policy sandbox.Poli
 	if len(policy.Ask) == 0 || s.Requests == nil || s.Requests.Attend != nil {
 		return func() {}
 	}
-	a := &attendant{services: s}
+	a := &attendant{services: s, advice: "add"}
+	if slices.ContainsFunc(policy.Ask, func(rule string) bool { return rule != "*" }) {
+		a.advice = "narrow the ask rule that held it, since ask beats allow, and add"
+	}
 	if s.Requests.Attend = a.attend; mayPrompt && canAsk() {
 		a.mark = rand.Text()[:4]
 		note("a real question about a request of the code has the mark [%s], which the code cannot see; never type it", a.mark)
@@ -82,14 +88,19 @@ func (t *attendant) attend(ctx context.Context, a *approval.Approval) {
 	t.mu.Lock()
 	t.asked = append(t.asked, a.ID)
 	t.mu.Unlock()
-	tell := func() { note("%s waits for a person; see it with: glovebox approvals show %s", a.Summary, a.ID) }
-	if t.mark == "" || inBackground() || !terminal.take(func() {
-		if !t.prompt(ctx, a) && ctx.Err() == nil {
-			tell()
+	if t.mark == "" || inBackground() || !terminal.take(ctx, func() {
+		if closed := t.prompt(ctx, a); !closed && ctx.Err() == nil {
+			noteWaiting(a)
+		} else if !closed {
+			note("this question has been closed")
 		}
-	}) {
-		tell()
+	}) && ctx.Err() == nil {
+		noteWaiting(a)
 	}
+}
+
+func noteWaiting(a *approval.Approval) {
+	note("%s waits for a person; see it with: glovebox approvals show %s", a.Summary, a.ID)
 }
 
 // prompt reports whether the question is closed.
@@ -98,7 +109,12 @@ func (t *attendant) prompt(ctx context.Context, a *approval.Approval) bool {
 		return err == nil // while another question had the terminal
 	}
 	fmt.Fprint(os.Stderr, "\x1b[0m\n\x1b[J") // whatever the code has drawn below goes
-	printApproval(os.Stderr, a)
+	// The code goes first, so that it cannot scroll the request away.
+	request := *a
+	request.Context = nil
+	printContext(os.Stderr, a)
+	fmt.Fprintln(os.Stderr)
+	printApproval(os.Stderr, &request)
 	discardTyped()
 	for {
 		d, answered := t.askDecision(ctx, a)
@@ -120,7 +136,7 @@ func (t *attendant) askDecision(ctx context.Context, a *approval.Approval) (d ap
 	d.Digest = a.Digest
 	number := strconv.Itoa(100 + mathrand.IntN(900))
 	for {
-		line, ok := askLine(ctx, fmt.Sprintf("\n[%s] Type %s to send it, %[2]s more [PATH] to allow more like it, %[2]s edit, refuse or later: ", t.mark, number))
+		line, ok := askLine(ctx, fmt.Sprintf("\n[%s] %s\n[%[1]s] Type %[3]s to send it, %[3]s more [PATH] to allow more like it, %[3]s edit, refuse or later: ", t.mark, termsafe.Line(a.Summary), number))
 		first, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
 		second, path, _ := strings.Cut(strings.TrimSpace(rest), " ")
 		switch first = strings.ToLower(first); {
@@ -159,6 +175,6 @@ func (t *attendant) printRules(ctx context.Context) {
 		}
 	}
 	if len(flags) > 0 {
-		note("what was approved would pass unasked with these, if no ask rule but '*' matches it: %s", strings.Join(flags, " "))
+		note("to let what you approved pass unasked, %s: %s", t.advice, strings.Join(flags, " "))
 	}
 }

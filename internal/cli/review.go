@@ -26,21 +26,18 @@ const contextBytes = 1500
 // printApproval shows the whole of the action. Someone else's text is behind a bar,
 // and the last lines are ours, so that padding cannot scroll a part away unnoticed.
 func printApproval(w io.Writer, a *approval.Approval) {
-	quote := func(title, text string) {
-		fmt.Fprintf(w, "\n%s\n  | %s\n", title, strings.ReplaceAll(termsafe.Text(text), "\n", "\n  | "))
-	}
 	action := func(heading string, value []byte, tally store.ApprovalTally) (lines int) {
 		for _, section := range approval.Describe(a.Kind, value) {
 			lines += strings.Count(section.Text, "\n") + 1
-			quote(heading+": "+section.Title, section.Text)
+			printQuoted(w, heading+": "+section.Title, section.Text)
 		}
 		if tally.Count > 0 {
-			quote("In all", describeTally(tally))
+			printQuoted(w, "In all", describeTally(tally))
 		}
 		return lines
 	}
 	fmt.Fprintf(w, "Approval %s (%s)\n", a.ID, a.Status)
-	quote("Summary", a.Summary)
+	printQuoted(w, "Summary", a.Summary)
 	var size string
 	if review, err := changes.ReviewOf(a); err == nil {
 		printChanges(w, a, review)
@@ -51,16 +48,10 @@ func printApproval(w io.Writer, a *approval.Approval) {
 			action("Approved in its place", a.Edit, a.Decision.ApprovalTally)
 		}
 		if a.Bound != nil {
-			quote("Also covered, and not editable", approval.Outline(a.Bound))
+			printQuoted(w, "Also covered, and not editable", approval.Outline(a.Bound))
 		}
 	}
-	if a.Context != nil {
-		text, cut := sandbox.Cut(approval.Outline(a.Context), contextBytes)
-		if cut {
-			text += "\n(`glovebox approvals show ID --json` has the rest)"
-		}
-		quote("The data that led here", text)
-	}
+	printContext(w, a)
 	field := func(name, format string, args ...any) {
 		fmt.Fprintf(w, "%-9s %s\n", name, termsafe.Line(strings.TrimSpace(fmt.Sprintf(format, args...))))
 	}
@@ -81,6 +72,20 @@ func printApproval(w io.Writer, a *approval.Approval) {
 			field("", "%s", line)
 		}
 	}
+}
+
+func printContext(w io.Writer, a *approval.Approval) {
+	if a.Context != nil {
+		text, cut := sandbox.Cut(approval.Outline(a.Context), contextBytes)
+		if cut {
+			text += "\n(`glovebox approvals show ID --json` has the rest)"
+		}
+		printQuoted(w, "The data that led here", text)
+	}
+}
+
+func printQuoted(w io.Writer, title, text string) {
+	fmt.Fprintf(w, "\n%s\n  | %s\n", title, strings.ReplaceAll(termsafe.Text(text), "\n", "\n  | "))
 }
 
 func describeTally(t store.ApprovalTally) string {

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/cli/remote"
+	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -83,6 +84,7 @@ func (g *sandboxGroup) execAttached(ctx context.Context, id string, command remo
 			return ctx.Err() == nil
 		}
 	}
+	go g.announceQuestions(ctx, id)
 	run, err := g.client.Exec(ctx, sandboxPath(id), command, streams)
 	switch err = cmp.Or(endStreams(), err); {
 	case errors.Is(err, context.Canceled):
@@ -94,6 +96,29 @@ func (g *sandboxGroup) execAttached(ctx context.Context, id string, command remo
 	}
 	explainRemote(&run.Result)
 	return exitCode(run.ExitCode)
+}
+
+// announceQuestions tells of each request that waits in a sandbox, since its command would seem to hang.
+func (g *sandboxGroup) announceQuestions(ctx context.Context, id string) {
+	var box store.Sandbox
+	for told := map[string]bool{}; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+		if box.ID == "" && (g.client.Call(ctx, http.MethodGet, sandboxPath(id), nil, &box) != nil || len(box.Policy.Ask) == 0) {
+			return
+		}
+		var open struct{ Approvals []*store.Approval }
+		_ = g.client.Call(ctx, http.MethodGet, "/v1/approvals", nil, &open) // the command reports a server that is away
+		for _, a := range open.Approvals {
+			if a.Owner.ID == box.ID && !told[a.ID] {
+				told[a.ID] = true
+				noteWaiting(a)
+			}
+		}
+	}
 }
 
 // explainRemote is explain for a sandbox whose limits are the server's, which no flag can raise.

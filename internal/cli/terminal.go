@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
@@ -32,7 +35,7 @@ func discardTyped() {
 // sharedTerminal is the user's terminal, which the code has except while Glovebox asks something.
 type sharedTerminal struct {
 	// asking is held for the whole of a question, and guards suspend.
-	asking sync.Mutex
+	asking *semaphore.Weighted
 	// inUse is held for reading by each of the code's reads and writes.
 	inUse sync.RWMutex
 	// suspend, when set, ends the code's read of the keyboard. Unless ok, that cannot be done.
@@ -40,18 +43,20 @@ type sharedTerminal struct {
 }
 
 // terminal is the only one that a process has.
-var terminal sharedTerminal
+var terminal = sharedTerminal{asking: semaphore.NewWeighted(1)}
 
 func (t *sharedTerminal) setSuspend(suspend func() (resume func(), ok bool)) {
-	t.asking.Lock()
-	defer t.asking.Unlock()
+	_ = t.asking.Acquire(context.Background(), 1) // fails only when its context ends
+	defer t.asking.Release(1)
 	t.suspend = suspend
 }
 
 // take calls ask while the code can neither see a key nor draw. It reports whether that was possible.
-func (t *sharedTerminal) take(ask func()) bool {
-	t.asking.Lock()
-	defer t.asking.Unlock()
+func (t *sharedTerminal) take(ctx context.Context, ask func()) bool {
+	if t.asking.Acquire(ctx, 1) != nil {
+		return false
+	}
+	defer t.asking.Release(1)
 	resume, ok := func() {}, true
 	if t.suspend != nil {
 		if resume, ok = t.suspend(); !ok {

@@ -80,7 +80,7 @@ func (t *Tool) Under(policy sandbox.Policy) *Tool {
 func (t *Tool) Answer(r *sandbox.Result) (expr.Value, error) {
 	switch r.Status {
 	case sandbox.StatusOK, sandbox.StatusError, sandbox.StatusTimeout, sandbox.StatusOutOfMemory:
-		if lines := modeltext.Network(r); len(lines) > 0 {
+		if lines := modeltext.Requests(r.Requests); len(lines) > 0 {
 			return expr.NewObject().Set("result", t.answer(r)).Set("requests", strings.Join(lines, " ")), nil
 		}
 		return t.answer(r), nil

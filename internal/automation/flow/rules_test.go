@@ -232,3 +232,15 @@ func TestCheckKnowsTheRules(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAskedRequestIsNotRetriedAndItsApprovalShowsTheAnswer(t *testing.T) {
+	r, s := newRig(t), newSite(t, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(http.StatusServiceUnavailable) })
+	result := r.runInShop(s, request("pay", "curl "+s.URL+"/pay -d x", `, "retryEnabled": true, "retryWaitSeconds": 0`))
+	id := r.question(result).ID
+	r.want(r.decide(result, approval.Approve, ""), StatusError, "status 503")
+	s.want(t, "x")
+	a, err := r.Store.Approval(t.Context(), id)
+	if r.must(err); a.Outcome == nil || a.Outcome.Status != "sent" || !strings.Contains(a.Outcome.Summary, "503") {
+		t.Errorf("the approval's outcome is %+v", a.Outcome)
+	}
+}

@@ -18,6 +18,7 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/telemetry"
+	"github.com/glovebox/glovebox/sandbox"
 )
 
 // call runs a node once and records what came of it. It lets go of d.mu meanwhile.
@@ -116,6 +117,12 @@ func (d *driver) newStep(ctx context.Context, v *vertex) *node.Step {
 		State: c.state, Done: slices.Clip(c.parts), Decision: c.decision, Happened: c.happened, Approved: c.approved,
 	}
 	step.Scope = &scope{ctx, d, v, step.Inputs}
+	step.Report = func(outcome sandbox.Outcome, summary string) error {
+		ctx := context.WithoutCancel(ctx)
+		return d.Store.Write(ctx, func(tx *store.Tx) error {
+			return d.Approvals.Report(ctx, tx, step.Decision.ID, store.ApprovalOutcome{Status: string(outcome), Summary: summary})
+		})
+	}
 	write := func(e *event) error {
 		d.mu.Lock()
 		defer d.mu.Unlock()

@@ -40,6 +40,8 @@ func parseScopes(field string, texts []string) (scopes []scope, _ error) {
 		s, err := parseScope(text)
 		if err != nil {
 			return nil, spec.Invalid(field, "%v", err)
+		} else if (field == "ask" || field == "deny") && s.path != nil && len(s.path) == 0 {
+			return nil, spec.Invalid(field, "%v", malformed(text, errLastSlash))
 		}
 		scopes = append(scopes, s)
 	}
@@ -61,7 +63,9 @@ func AllowedBy(policy spec.Policy) []string {
 func limitsHost(rules []string, host string) bool {
 	named, _ := parseRule(strings.TrimSpace(host))
 	scopes, _ := parseScopes("", rules) // whoever uses the rules reports their faults
-	return slices.ContainsFunc(scopes, func(s scope) bool { return !s.whole() && s.host == named.host })
+	return slices.ContainsFunc(scopes, func(s scope) bool {
+		return !s.whole() && (s.host == named.host || s.hasHost(named.host) && (named.port == 0 || s.hasPort(named.port)))
+	})
 }
 
 func (s scope) bare() bool { return s.whole() && s.Rule == Rule{host: "*"} }
@@ -98,7 +102,8 @@ func (a *Access) about(to target) (r ruling) {
 		return kept
 	}
 	r = ruling{to: to, allow: keep(a.allow, scope.grants), ask: keep(a.ask, scope.restricts), deny: keep(a.deny, scope.restricts)}
-	if anyHost := (scope{Rule: Rule{host: "*"}}); a.asksUnnamed && r.allow == nil && r.ask == nil && r.deny == nil && anyHost.grants(to) {
+	named := r.allow != nil || r.ask != nil || slices.ContainsFunc(r.deny, func(s scope) bool { return !s.AnyHost() })
+	if anyHost := (scope{Rule: Rule{host: "*"}}); a.asksUnnamed && !named && anyHost.grants(to) {
 		r.ask = []scope{anyHost}
 	}
 	return r

@@ -13,7 +13,7 @@ const pushType, pushResultType = "application/x-git-receive-pack-request", "appl
 // gitProbe answers the empty push with which git tries its credentials before a large one. It would change
 // nothing, so it is not worth a question, and git has had them accepted at the start of the push.
 func gitProbe(req *http.Request, body []byte) *http.Response {
-	if string(body) != "0000" || req.Header.Get("Content-Type") != pushType {
+	if string(body) != "0000" || !isPushByGit(req) {
 		return nil
 	}
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {pushResultType}}, Body: http.NoBody, Request: req}
@@ -21,7 +21,8 @@ func gitProbe(req *http.Request, body []byte) *http.Response {
 
 // isPushByGit leaves out other clients, which might take the status of refusePush for a success.
 func isPushByGit(req *http.Request) bool {
-	return req.Header.Get("Content-Type") == pushType && strings.HasPrefix(req.UserAgent(), "git/")
+	return req.Method == http.MethodPost && strings.HasSuffix(req.URL.Path, "/git-receive-pack") &&
+		req.Header.Get("Content-Type") == pushType && strings.HasPrefix(req.UserAgent(), "git/")
 }
 
 // refusePush fails a push as a git server does, with status 200 and a report. Of a 403, git would

@@ -93,6 +93,10 @@ func (p *Proxy) named(text string) string {
 func (p *Proxy) toHeld(req *http.Request, to target, body []byte) (spec.HeldRequest, error) {
 	held := spec.HeldRequest{Method: req.Method, URL: addressOf(req, to), Headers: []spec.Header{}}
 	exact := utf8.ValidString(held.URL)
+	if len(p.secretsFor(to)) > 0 { // the person sees the headers as they will go
+		req = req.Clone(req.Context())
+		askForWholeReply(req.Header)
+	}
 	for _, name := range slices.Sorted(maps.Keys(req.Header)) {
 		for _, value := range req.Header[name] {
 			if slices.Contains(framing, name) || name == "User-Agent" && value == "" {
@@ -166,7 +170,9 @@ func (p *Proxy) unname(header http.Header) {
 // CheckEdit says why a reviewer's version of a request cannot be sent under these rules.
 func (a *Access) CheckEdit(edited spec.HeldRequest) error {
 	req, err := fromHeld(context.Background(), edited)
-	if err == nil {
+	if err == nil && req.Method != strings.ToUpper(req.Method) {
+		return errors.New("its method must be in capitals")
+	} else if err == nil {
 		_, err = a.Judge(req)
 	}
 	return err

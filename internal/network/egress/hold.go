@@ -249,9 +249,10 @@ func (p *Proxy) deliver(req *http.Request, holder Holder, q *question, hungUp <-
 			cancel()
 			return
 		}
-		alone := false
+		alone, clients := false, 0
 		p.change(func() {
-			if alone = q.waiting == 1 && !isClosed(hungUp) && p.questions[q.identity] == q; alone {
+			if clients = q.waiting; clients == 1 && !isClosed(hungUp) && p.questions[q.identity] == q {
+				alone = true
 				delete(p.questions, q.identity)
 				close(q.over)
 			}
@@ -259,6 +260,10 @@ func (p *Proxy) deliver(req *http.Request, holder Holder, q *question, hungUp <-
 		if alone {
 			context.AfterFunc(req.Context(), cancel)
 			return
+		}
+		if clients > 1 {
+			p.warn(fmt.Sprintf("%d identical requests waited at once for %s, and were taken for retries: one was sent, and each got its answer; "+
+				"to send each, make them differ, as by an Idempotency-Key", clients, q.approval))
 		}
 		defer cancel()
 		defer q.reply.Body.Close()

@@ -193,6 +193,7 @@ func TestIdenticalRetriesShareOneYes(t *testing.T) {
 	q.approve()
 	has(t, <-first+<-second, "200 got POST /pay 5, key true200 got POST /pay 5")
 	g.wantSent(1)
+	has(t, fmt.Sprint(g.DrainAll().Warnings), "2 identical requests waited at once")
 }
 
 func TestNothingIsSentForAClientThatHasHungUp(t *testing.T) {
@@ -366,5 +367,5 @@ func TestTheListOfRequestsIsBounded(t *testing.T) {
 	if len(seen.Requests) != maxRequests+1 || len(seen.Requests[0].URL) > maxListedURL+len("…") {
 		t.Fatalf("%d are listed, the first as %s", len(seen.Requests), seen.Requests[0].URL)
 	}
-	has(t, fmt.Sprint(seen.Requests[maxRequests], seen.Warnings), "?key={{secret:KEY}} 200 allowed", "of 205 requests that were denied")
+	has(t, fmt.Sprint(seen.Requests[maxRequests], seen.Warnings), "?key={{placeholder:KEY}} 200 allowed", "of 205 requests that were denied")
 }

@@ -1,7 +1,11 @@
 package egress
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
+	"errors"
+	"io"
 	"mime"
 	"net/http"
 	"net/url"
@@ -99,11 +103,12 @@ func (r ruling) judge(req *http.Request, body *wholeBody) (v verdict, err error)
 		return ambiguous("its header " + rerouted + " names another path or host")
 	}
 	if req.Method == http.MethodPost && mayNameMethod(req.Header) && slices.ContainsFunc(knownMethods, func(m string) bool { return methodClass(m) == writeMethods && !agrees(m) }) {
-		content, err := body.read()
+		named, err := methodsIn(req.Header, body)
 		if err != nil {
-			return v, deny(r.to, "the body must be searched for _method, and "+err.Error(), "")
+			return v, deny(r.to, "a form or JSON can name another method in _method, so this body must be searched, but "+err.Error()+
+				"; send it with another Content-Type, or have the rules treat every write to this path alike", "")
 		}
-		others = append(others, methodsIn(req.Header, content)...)
+		others = append(others, named...)
 	}
 	if slices.ContainsFunc(others, func(other string) bool { return !slices.Contains(knownMethods, other) || !agrees(other) }) {
 		return ambiguous("a server may take it for another method than " + shorten(req.Method, 20))
@@ -164,31 +169,46 @@ func mayNameMethod(header http.Header) bool {
 	return kind == "" || strings.Contains(kind, "form") || strings.Contains(kind, "multipart") || strings.Contains(kind, "json")
 }
 
-// methodsIn returns the methods that a body names. One that cannot be told is returned as empty.
-func methodsIn(header http.Header, body []byte) (methods []string) {
-	kind, _, _ := mime.ParseMediaType(header.Get("Content-Type"))
-	if encoding := header.Get("Content-Encoding"); len(body) > 0 && (encoding != "" && encoding != "identity" || len(header.Values("Content-Type")) > 1) {
-		return []string{""}
+// methodsIn returns the methods that a body names.
+func methodsIn(header http.Header, whole *wholeBody) (methods []string, _ error) {
+	body, err := whole.read()
+	if err != nil || len(body) == 0 {
+		return nil, err
+	} else if len(header.Values("Content-Type")) > 1 {
+		return nil, errors.New("it has several types")
+	}
+	switch strings.ToLower(strings.Join(header.Values("Content-Encoding"), ",")) {
+	case "", "identity":
+	case "gzip": // a server that does not unzip sees the bytes as they are
+		methods = methodsInForm(string(body))
+		zipped, err := gzip.NewReader(bytes.NewReader(body))
+		if err == nil {
+			body, err = io.ReadAll(io.LimitReader(zipped, MaxHeldBody+1))
+		}
+		if err != nil || len(body) > MaxHeldBody {
+			return nil, errors.New("it is too large when unzipped, or is not gzip")
+		}
+	default:
+		return nil, errors.New("it has another encoding than gzip")
 	}
 	var members map[string]json.RawMessage
-	if strings.Contains(kind, "json") && json.Unmarshal(body, &members) == nil {
+	switch kind := strings.ToLower(header.Get("Content-Type")); {
+	case strings.Contains(kind, "multipart") && methodPart().Match(body):
+		return nil, errors.New("one of its parts may have that name")
+	case json.Unmarshal(body, &members) == nil:
 		for name, value := range members {
 			if isMethodField(name) {
 				methods = append(methods, strings.ToUpper(strings.Trim(string(value), `"`)))
 			}
 		}
-		return methods
 	}
-	if strings.Contains(strings.ToLower(header.Get("Content-Type")), "multipart") {
-		if methodPart().Match(body) {
-			return []string{""}
-		}
-		return nil
+	if kind, _, _ := mime.ParseMediaType(header.Get("Content-Type")); strings.Contains(kind, "multipart") || strings.Contains(kind, "json") && members != nil {
+		return methods, nil
 	}
-	return methodsInForm(string(body))
+	return append(methods, methodsInForm(string(body))...), nil
 }
 
 // methodPart finds the head of a multipart form's part with that name, however its quotes and escapes are written.
 var methodPart = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)content-disposition[^\n]*(\n[ \t][^\n]*)*\bname\s*(\*|=\s*["']?\s*([_.]method|[^"\s;]*[\\%]))`)
+	return regexp.MustCompile(`(?i)content-disposition[^\n]*(\n[ \t][^\n]*)*\bname\s*(\*|=\s*["']?\s*([_.]method|[_.method]*(\\|%[0-9a-f]{2})))`)
 })

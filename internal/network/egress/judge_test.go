@@ -2,6 +2,8 @@ package egress
 
 import (
 	"bufio"
+	"compress/gzip"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -155,4 +157,48 @@ func TestAPresetTakesMethods(t *testing.T) {
 	if got, want := Expand([]string{"read @pypi"}), []string{"read pypi.org:443", "read files.pythonhosted.org:443"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
+}
+
+func TestARuleThatWouldMissInSilenceIsRefused(t *testing.T) {
+	for rule, fault := range map[string]string{
+		"a.test/": "ends in a slash", "write a.test/": "ends in a slash", "DELETE a.test/users/": "ends in a slash",
+		"write 127.0.0.0/8": "mask", "a.test/v1/{id}": "write *", "a.test/v1/:id": "write *",
+	} {
+		if _, err := NewAccess(spec.Policy{Deny: []string{rule}}); err == nil || !strings.Contains(err.Error(), fault) {
+			t.Errorf("%q gives %v, want %q", rule, err, fault)
+		}
+	}
+}
+
+func TestASecretDoesNotUndoAWildcardsMethods(t *testing.T) {
+	wantLevels(t, spec.Policy{Allow: []string{"read *.a.test"}, Secrets: []spec.Secret{{Name: "K", Host: "api.a.test"}, {Name: "K", Host: "b.test"}}},
+		map[level][]string{allowed: {"GET https://api.a.test/", "DELETE https://b.test/"}, denied: {"DELETE https://api.a.test/"}})
+}
+
+func TestDenyingAMethodEverywhereNamesNoHost(t *testing.T) {
+	wantLevels(t, spec.Policy{Ask: []string{"*"}, Deny: []string{"DELETE *"}},
+		map[level][]string{asked: {"GET https://a.test/"}, denied: {"DELETE https://a.test/"}})
+}
+
+func TestOrdinaryBodiesAreNotTakenForAnotherMethod(t *testing.T) {
+	zipped := func(body string) string {
+		var out strings.Builder
+		w := gzip.NewWriter(&out)
+		_, _ = io.WriteString(w, body)
+		w.Close()
+		return "POST https://a.test/\nContent-Type: application/json\nContent-Encoding: gzip\n\n" + out.String()
+	}
+	form := "POST https://a.test/\nContent-Type: multipart/form-data; boundary=b\n\n--b\r\nContent-Disposition: form-data; name="
+	wantLevels(t, spec.Policy{Allow: []string{"POST a.test"}}, map[level][]string{
+		allowed: {zipped(`{"a": 1}`), form + `"50% off"`},
+		denied:  {zipped(`{"_method": "DELETE"}`), form + `"%5Fmethod"`},
+	})
+}
+
+func TestACallerCanAskAboutWhatSeveralRulesCoverTogether(t *testing.T) {
+	p, err := Tighten(spec.Policy{Allow: []string{"read a.test"}, Ask: []string{"write a.test"}}, nil, []string{"a.test"}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantLevels(t, p, map[level][]string{asked: {"GET https://a.test/", "POST https://a.test/"}})
 }

@@ -16,15 +16,18 @@ func Narrow(ceiling, asked []string) (granted []string, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	covered := func(s scope) bool { return slices.ContainsFunc(limit, func(wide scope) bool { return wide.covers(s) }) }
 	for _, text := range asked {
 		s, err := parseScope(text)
 		if err != nil {
 			return nil, err
 		}
 		wanted := s.String()
-		if s.exact = s.exact && covered(s); !covered(s) || !s.exact && plainlyLocal(s.host) {
-			return nil, fmt.Errorf("%s is not among the hosts that the profile allows; the operator can add it to the profile's allow list", wanted)
+		if s.exact = s.exact && s.within(limit); !s.within(limit) || !s.exact && plainlyLocal(s.host) {
+			what := "hosts"
+			if !s.whole() {
+				what = "requests"
+			}
+			return nil, fmt.Errorf("%s is not among the %s that the profile allows; the operator can add it to the profile's allow list", wanted, what)
 		}
 		granted = append(granted, s.String())
 	}

@@ -28,12 +28,16 @@ func parsePattern(text string) (pattern, error) {
 	p, err := splitPath(text)
 	if err != nil {
 		return nil, err
+	} else if len(p) > 0 && strings.HasSuffix(text, "/") {
+		return nil, errLastSlash
 	}
 	for i, written := range strings.Split(text[1:], "/")[:len(p)] {
 		if written == "*" || written == "**" {
 			p[i] = "\x00" + written
 		} else if strings.Contains(written, "*") {
 			return nil, fmt.Errorf("in %.40q, * must stand for a whole segment", written)
+		} else if strings.HasPrefix(written, ":") || strings.ContainsAny(written, "{<") {
+			return nil, fmt.Errorf("%.40q would match only itself; write * for any segment", written)
 		}
 	}
 	return p, nil
@@ -151,8 +155,8 @@ func (p pattern) String() string {
 	for i, segment := range p {
 		if wildcard, is := strings.CutPrefix(segment, "\x00"); is {
 			written[i] = wildcard
-		} else {
-			written[i] = url.PathEscape(segment)
+		} else if written[i] = url.PathEscape(segment); strings.HasPrefix(segment, ":") {
+			written[i] = "%3A" + written[i][1:]
 		}
 	}
 	return "/" + strings.Join(written, "/")

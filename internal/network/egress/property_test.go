@@ -33,7 +33,7 @@ func drawPath(t *rapid.T, segments ...string) string {
 // drawRules draws from so few hosts and segments that rules often overlap.
 func drawRules(t *rapid.T, hosts ...string) []string {
 	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) string {
-		return oneOf(t, "", "", "read ", "write ", "GET ", "POST,DELETE ") + oneOf(t, hosts...) + oneOf(t, "", drawPath(t, "a", "b", "*", "**"))
+		return oneOf(t, "", "", "read ", "write ", "GET ", "POST,DELETE ") + oneOf(t, hosts...) + oneOf(t, "", strings.TrimSuffix(drawPath(t, "a", "b", "*", "**"), "/"))
 	}), 0, 3).Draw(t, "")
 }
 

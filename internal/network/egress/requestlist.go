@@ -60,7 +60,11 @@ func shorten(text string, limit int) string {
 
 // recordRequest lists a request before anything is done about it, since the run may end at any moment.
 func (p *Proxy) recordRequest(req *http.Request, to target) (_ *spec.HTTPRequest, done func(*http.Response, error)) {
-	entry := &spec.HTTPRequest{Method: shorten(req.Method, 20), URL: shorten(p.named(addressOf(req, to)), maxListedURL), Decision: spec.Allowed}
+	address := addressOf(req, to)
+	for _, s := range p.secrets { // a URL never gets the value, and the placeholder is new in each run
+		address = strings.ReplaceAll(address, s.placeholder, "{{placeholder:"+s.Name+"}}")
+	}
+	entry := &spec.HTTPRequest{Method: shorten(req.Method, 20), URL: shorten(address, maxListedURL), Decision: spec.Allowed}
 	var periods []*period
 	_ = p.whileOpen(func() {
 		periods, p.latest = slices.Clone(p.periods()), append(p.latest[max(0, len(p.latest)-maxEarlier):], entry)
@@ -109,8 +113,11 @@ func (p *Proxy) latestRequests(before *spec.HTTPRequest) (earlier []spec.HTTPReq
 
 // recordDistrust warns of a client that left once it had seen the proxy's certificate.
 func (p *Proxy) recordDistrust(to target) {
-	warning := fmt.Sprintf("a client left %s without sending a request, as one does that does not trust Glovebox's certificate; "+
-		"Glovebox must read that host's requests, so have the client trust the file in SSL_CERT_FILE", to)
+	p.warn(fmt.Sprintf("a client left %s without sending a request, as one does that does not trust Glovebox's certificate; "+
+		"Glovebox must read that host's requests, so have the client trust the file in SSL_CERT_FILE", to))
+}
+
+func (p *Proxy) warn(warning string) {
 	_ = p.whileOpen(func() {
 		for _, in := range p.periods() {
 			if list := &in.requests; len(list.warnings) < maxWarnings && !slices.Contains(list.warnings, warning) {

@@ -26,9 +26,13 @@ const ruleForm = "a rule is [METHODS ]HOST[:PORT][/PATH], such as 'api.example.c
 func parseScope(text string) (scope, error) {
 	s, err := readScope(text)
 	if err != nil {
-		return s, fmt.Errorf("rule %.100q: %w; %s", text, err, ruleForm)
+		return s, malformed(text, err)
 	}
 	return s, nil
+}
+
+func malformed(text string, fault error) error {
+	return fmt.Errorf("rule %.100q: %w; %s", text, fault, ruleForm)
 }
 
 func readScope(text string) (s scope, err error) {
@@ -52,7 +56,7 @@ func readScope(text string) (s scope, err error) {
 		return s, errors.New("it has more than one space; put commas between methods, and %20 for a space in a path")
 	}
 	host, path, hasPath := strings.Cut(words[len(words)-1], "/")
-	if _, err := netip.ParsePrefix(host + "/" + path); err == nil && s.methods == nil {
+	if _, err := netip.ParsePrefix(host + "/" + path); err == nil {
 		return s, errors.New("it takes no mask")
 	} else if strings.HasSuffix(host, ":") && strings.HasPrefix(path, "/") {
 		return s, errors.New("it takes no scheme")
@@ -62,8 +66,14 @@ func readScope(text string) (s scope, err error) {
 	if s.Rule, err = parseRule(host); err == nil && hasPath {
 		s.path, err = parsePattern("/" + path)
 	}
+	if err == nil && hasPath && path == "" && s.methods == nil {
+		err = errLastSlash
+	}
 	return s, err
 }
+
+// errLastSlash is for what a pasted base URL looks like, which as a path would hold back next to nothing.
+var errLastSlash = errors.New("it ends in a slash; leave that out for that path alone, or for a whole host, and end in /** for all below")
 
 // knownMethods are those of HTTP and WebDAV. A mistyped one would make a deny rule that denies nothing.
 var knownMethods = strings.Fields(`GET HEAD OPTIONS POST PUT PATCH DELETE TRACE QUERY PURGE LINK UNLINK
@@ -101,15 +111,25 @@ func (s scope) String() string {
 }
 
 // covers says that s matches all that other does.
-func (s scope) covers(other scope) bool {
-	methods, path := other.methods, other.path
+func (s scope) covers(other scope) bool { return other.within([]scope{s}) }
+
+// within says that for each of a rule's methods, one of the wider rules matches all that it does.
+func (s scope) within(wider []scope) bool {
+	methods, path := s.methods, s.path
 	if methods == nil {
 		methods = []string{readMethods, writeMethods}
 	}
 	if path == nil {
 		path = pattern{anySegments}
 	}
-	return s.Rule.covers(other.Rule) && s.path.matches(path) && !slices.ContainsFunc(methods, func(m string) bool { return !s.hasMethod(m) })
+	for _, method := range methods {
+		if !slices.ContainsFunc(wider, func(wide scope) bool {
+			return wide.hasMethod(method) && wide.Rule.covers(s.Rule) && wide.path.matches(path)
+		}) {
+			return false
+		}
+	}
+	return true
 }
 
 // RuleFor returns the rule that names one method, host and path. A pattern, if given, stands in for the path.

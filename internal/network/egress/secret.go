@@ -75,15 +75,19 @@ func (p *Proxy) secretsFor(to target) (secrets []secret) {
 	return secrets
 }
 
+// askForWholeReply is for a secret's host, whose echo could otherwise pass in pieces or in frames.
+func askForWholeReply(header http.Header) {
+	for _, name := range []string{"Range", "If-Range", "Upgrade", "Connection"} {
+		header.Del(name)
+	}
+	header.Set("Accept-Encoding", "gzip")
+}
+
 // fill returns a copy of the request with the real values in its headers, and
 // what to hide in the reply.
 func (p *Proxy) fill(req *http.Request, to target, secrets []secret) (*http.Request, redactor, error) {
 	req = req.Clone(req.Context())
-	// A reply must come whole and readable, or an echo could pass in pieces or in frames.
-	for _, name := range []string{"Range", "If-Range", "Upgrade", "Connection"} {
-		req.Header.Del(name)
-	}
-	req.Header.Set("Accept-Encoding", "gzip")
+	askForWholeReply(req.Header)
 	// net/http logs the bytes that a host sends after its reply on a connection that is kept.
 	req.Close = true
 

@@ -26,14 +26,17 @@ const (
 )
 
 // source is code that may have sent a request.
-type source struct{ run, code string }
+type source struct {
+	run, code string
+	cell      bool
+}
 
 // Running notes a run's code, for the reviewers of its requests, until done is called. The run has ended by then.
 func (s *Service) Running(run *store.Run) (done func()) {
 	if s == nil || len(run.Request.Policy.Ask) == 0 {
 		return func() {}
 	}
-	own, owner := source{run.ID, run.Request.Text()}, OwnerOf(run)
+	own, owner := source{run.ID, run.Request.Text(), len(run.Request.Argv) == 0}, OwnerOf(run)
 	if len(own.code) > maxCode {
 		own.code = own.code[:maxCode] + "\n(cut: the run's record has the rest)"
 	}
@@ -104,11 +107,17 @@ func (g *gate) Ask(ctx context.Context, held spec.HeldRequest, earlier []spec.HT
 		Code    string `json:"the code that is running,omitempty"`
 	}
 	for _, r := range earlier {
-		led.Earlier += fmt.Sprintf("%s %s: %s, %d\n", r.Method, r.URL, r.Decision, r.Status)
+		if r.Decision == spec.Expired && r.Status == 0 { // which is how the record has it until it is decided
+			led.Earlier += fmt.Sprintf("%s %s: waiting\n", r.Method, r.URL)
+		} else {
+			led.Earlier += fmt.Sprintf("%s %s: %s, %d\n", r.Method, r.URL, r.Decision, r.Status)
+		}
 	}
 	g.mu.Lock()
-	for _, from := range slices.Backward(g.running[g.owner.ID]) {
-		if led.Code += strings.TrimSuffix(from.code, "\n") + "\n"; q.Owner.Step == "" && from.run != g.owner.ID {
+	running := g.running[g.owner.ID]
+	for _, from := range slices.Backward(running) {
+		// The proxy cannot tell whose a connection is. A command's end closes its own, so only a cell has to be presumed the sender.
+		if led.Code += strings.TrimSuffix(from.code, "\n") + "\n"; from.run != g.owner.ID && (len(running) == 1 || from.cell) {
 			q.Owner.Step = from.run
 		}
 	}

@@ -44,6 +44,8 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 	// A file with no gate but hitlEnabled may expect to read the status itself.
 	once := h.once(step, r)
 	strict := once && (h.gate || step.Gated || step.Decision != nil)
+	// Where the operator's rule asks, no setting of the file makes a yes send twice.
+	asked := step.Decision != nil && step.policyAsks(ctx, []*curl.Request{r})
 	if step.Decision != nil {
 		req = egress.Approved(req)
 	}
@@ -53,6 +55,20 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 			return nil, err
 		}
 	}
+	report := func(outcome sandbox.Outcome, text string) error {
+		if !asked {
+			return nil
+		} else if h.forEach != nil {
+			text = fmt.Sprintf("request %d of the list, after those before it were sent: %s", len(step.Done)+1, text)
+		}
+		if outcome == sandbox.NotSent && len(step.Done) > 0 { // that would not be true of the list
+			outcome = sandbox.MaybeSent
+		}
+		return step.Report(outcome, text)
+	}
+	if err := report(sandbox.MaybeSent, "may have been sent: no answer has been recorded"); err != nil {
+		return nil, err
+	}
 	began := time.Now()
 	// What was approved is this address, not one that it points to.
 	resp, body, err := step.exchange(req, r, !once && step.ReviewLink == nil) //nolint:bodyclose // exchange has read and closed it
@@ -61,7 +77,10 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 		if once && connected.Load() {
 			return nil, Final(fmt.Errorf("%w; it may have arrived, so it is not sent again", err))
 		}
-		return nil, err
+		return nil, errors.Join(err, report(sandbox.NotSent, fmt.Sprintf("not sent: %.300s", err)))
+	}
+	if err := report(sandbox.Sent, fmt.Sprintf("sent once, and answered with %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))); err != nil {
+		step.Warnings = append(step.Warnings, "the approval could not be told that its request was sent")
 	}
 	if h.forEach == nil {
 		step.Notes = append(step.Notes, Note{Kind: "request", Summary: fmt.Sprintf("%s: %d", describe(r), resp.StatusCode), MS: time.Since(began).Seconds() * 1000})
@@ -72,7 +91,10 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 		reply, resp.Header = "", nil
 	}
 	if strict && resp.StatusCode/100 != 2 || r.Fail && resp.StatusCode >= 400 {
-		return nil, statusError(r, resp.StatusCode, expr.Render(reply), once)
+		if err = statusError(r, resp.StatusCode, expr.Render(reply), once); asked {
+			err = Final(err)
+		}
+		return nil, err
 	}
 	return replyValue(r, resp, reply, redact), nil
 }

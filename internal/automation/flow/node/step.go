@@ -54,6 +54,8 @@ type Step struct {
 	Execute func(ctx context.Context, workflow string, body expr.Value, wait bool) (expr.Value, error)
 	// ReviewLink is set on a hitl branch alone. It makes the reviewer's link.
 	ReviewLink func(context.Context) (placeholder, link string, err error)
+	// Report keeps what has come of a request with the approval of Decision.
+	Report func(outcome sandbox.Outcome, summary string) error
 	// Warnings and Notes are gathered for the trace.
 	Warnings []string
 	Notes    []Note
