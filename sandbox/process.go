@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"reflect"
@@ -36,15 +37,22 @@ type Command struct {
 	Timeout time.Duration
 	// MaxStdout and MaxStderr are how many bytes the Result keeps. They are bound by the policy as Timeout is.
 	MaxStdout, MaxStderr int
+	// Linger keeps the sandbox from being frozen if the program exits and leaves processes running, until
+	// the policy's Timeout has passed since its start. After that they run only while something else is open.
+	Linger bool
+	// Login says that Argv is a login shell of bash, which should keep the sandbox's PATH although /etc/profile replaces it.
+	// The script after a "-c" gains a first command for that.
+	Login bool
 }
 
 // Process is a command that has been started.
 type Process struct {
 	task     *task
 	terminal *guest.Stream
-	done     chan struct{}
-	result   *Result
-	err      error
+	// exited is closed before its output has been delivered, and done after.
+	exited, done chan struct{}
+	result       *Result
+	err          error
 }
 
 // Start starts a command beside whatever else is running. Ending the context,
@@ -65,7 +73,7 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 	decisions := s.watchNetwork()
 	s.commandsStarted.Add(1)
 	t, terminal := s.startCommand(cmd, limits)
-	p := &Process{task: t, terminal: terminal, done: make(chan struct{}), result: s.launch.newResult()}
+	p := &Process{task: t, terminal: terminal, exited: make(chan struct{}), done: make(chan struct{}), result: s.launch.newResult()}
 	go func() {
 		defer close(p.done)
 		t.supervise(ctx)
@@ -73,7 +81,12 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 		t.judge()
 		s.commandsEnded.Add(1)
 		addSeen(p.result, decisions())
+		if cmd.Linger && t.exit.LeftRunning && t.verdict == "" {
+			s.lingerUntil(t.began.Add(s.policy.Limits.Timeout))
+			p.result.Warnings = append(p.result.Warnings, fmt.Sprintf(lingerWarning, s.policy.Limits.Timeout))
+		}
 		release()
+		close(p.exited)
 		delivered()
 		p.err = t.conclude(p.result, cmd.Argv[0])
 		t.explain(p.result, &Request{Argv: cmd.Argv, Policy: s.policy})
@@ -87,6 +100,19 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 func (p *Process) Wait() (*Result, error) {
 	<-p.done
 	return p.result, p.err
+}
+
+// PID waits until the program has been executed, and returns its process ID inside the sandbox, or zero if it could
+// not start. That is only the sandbox's word, and means nothing on the host.
+func (p *Process) PID() int { return p.task.process.PID() }
+
+// EndedBy waits for the process to end, and returns Linux's number of the signal that ended it, or zero.
+// Unlike Wait, it does not wait for a writer that holds up the output.
+func (p *Process) EndedBy() int {
+	if <-p.exited; p.task.exit.Signaled && p.task.exit.Status > 128 {
+		return p.task.exit.Status - 128
+	}
+	return 0
 }
 
 // Signal sends a signal, by Linux's number, to the process's group.
@@ -132,10 +158,18 @@ func (s *Sandbox) startCommand(cmd Command, limits Limits) (t *task, terminal *g
 	maps.Copy(env, s.env)
 	maps.Copy(env, cmd.Env)
 	env = s.environment(env)
+	search := cmp.Or(env["PATH"], s.launch.searchPath())
+	if cmd.Login {
+		cmd.Argv = guest.KeepPath(cmd.Argv, env, search)
+	}
+	descriptors := map[int]*guest.Stream{0: stdin, 1: stdout, 2: stderr}
+	if s.lasting && cmd.Stdin == nil && cmd.Terminal == nil {
+		delete(descriptors, 0) // given a pipe, a program such as ripgrep would search that, and not its folder
+	}
 
 	t.process = s.session.Start(guest.Program{
-		Paths: programPaths(cmd.Argv[0], cmp.Or(env["PATH"], s.launch.searchPath())), Argv: cmd.Argv, Env: pairs(env),
-		Marked: s.lasting, Dir: s.inWorkspace(cmd.Dir), Descriptors: map[int]*guest.Stream{0: stdin, 1: stdout, 2: stderr},
+		Paths: programPaths(cmd.Argv[0], search), Argv: cmd.Argv, Env: pairs(env),
+		Marked: s.lasting, Dir: s.inWorkspace(cmd.Dir), Descriptors: descriptors,
 	})
 	t.stops = []func(){func() { t.process.Signal(guest.SigKill) }}
 	feed(stdin, cmd.Stdin)

@@ -23,7 +23,8 @@ const freezeAfter = 50 * time.Millisecond
 //
 // It runs only while a process, a transfer or a connection of the caller's is
 // open, and is frozen otherwise. So whatever the code leaves behind, or makes the
-// sandbox say, nothing goes on running once its caller has been told that all has ended.
+// sandbox say, nothing goes on running once its caller has been told that all has ended,
+// unless the caller has asked for that with Command.Linger.
 type Sandbox struct {
 	launch  *launchSpec
 	box     engine.Box
@@ -57,6 +58,8 @@ type Sandbox struct {
 	users   int
 	frozen  bool
 	freezer *time.Timer
+	// lingerEnd is zero unless processes that commands left behind count as one user, which they do until then.
+	lingerEnd time.Time
 	// held keeps it frozen while its disk is measured.
 	held bool
 	// paused says that the caller has paused it.

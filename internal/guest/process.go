@@ -37,8 +37,9 @@ type Program struct {
 	Env []string
 	Dir string
 	// Marked has SigKill also find the daemons that have left both its session and its tree.
+	// Only of a marked program does the init tell the process ID, and whether it left any running.
 	Marked bool
-	// Descriptors maps a number to the pipe or terminal that it is. It must have 0, 1 and 2.
+	// Descriptors maps a number to the pipe or terminal that it is. It must have 1 and 2. Without 0, the input is /dev/null.
 	Descriptors map[int]*Stream
 }
 
@@ -63,15 +64,23 @@ type Exit struct {
 	// NoRoute and Refused say that a connection or a lookup has failed in that way since the last Exit.
 	// They are looked for only in a sandbox that has a proxy.
 	NoRoute, Refused bool
+	// Signaled says that a signal ended it, and Status is then 128 plus that signal's number.
+	Signaled bool
+	// LeftRunning says that a process which it started is still there.
+	LeftRunning bool
 	// Failed and Errno are set if the program never started.
 	Failed Step
 	Errno  Errno
 }
 
-// The kinds of message about a process, which an Exit follows.
+// maxPID is Linux's PID_MAX_LIMIT.
+const maxPID = 1 << 22
+
+// The kinds of message about a process. Its ID follows the first, and an Exit the others.
 const (
-	messageIdle   = 'i'
-	messageExited = 'e'
+	messageStarted = 's'
+	messageIdle    = 'i'
+	messageExited  = 'e'
 )
 
 // Process is a child of the init. All that it had written to its outputs is in
@@ -80,6 +89,9 @@ type Process struct {
 	stream *Stream
 	idle   chan Exit
 	exit   *Exit
+	// started is closed once pid is set.
+	started chan struct{}
+	pid     int
 }
 
 // Start starts a process, and does not wait: one that cannot start exits.
@@ -88,18 +100,26 @@ func (s *Session) Start(program Program) *Process {
 	for number, stream := range program.Descriptors {
 		descriptors = fmt.Appendf(descriptors, "%d:%d ", number, stream.number)
 	}
-	p := &Process{idle: make(chan Exit, 1)}
+	p := &Process{idle: make(chan Exit, 1), started: make(chan struct{})}
 	p.stream = s.open(func(c *Stream) { c.onMessage = p.receive }, "process",
 		string(pack(program.Paths...)), string(pack(program.Argv...)), string(pack(program.Env...)), program.Dir, string(descriptors), flag(program.Marked))
 	return p
 }
 
 func (p *Process) receive(message []byte) error {
-	if len(message) != 5 || p.exit != nil || message[0] != messageIdle && message[0] != messageExited {
+	if len(message) == 5 && message[0] == messageStarted && p.pid == 0 && p.exit == nil {
+		pid := binary.BigEndian.Uint32(message[1:])
+		if pid < 2 || pid > maxPID {
+			return protocolError("the process ID %d", pid)
+		}
+		p.pid = int(pid)
+		close(p.started)
+		return nil
+	} else if len(message) != 5 || p.exit != nil || message[0] != messageIdle && message[0] != messageExited {
 		return protocolError("a message that no process has")
 	}
 	exit := Exit{Status: int(message[1]), ScratchFull: message[2]&1 != 0, NoRoute: message[2]&2 != 0, Refused: message[2]&4 != 0,
-		Failed: Step(message[3]), Errno: Errno(message[4])}
+		Signaled: message[2]&8 != 0, LeftRunning: message[2]&16 != 0, Failed: Step(message[3]), Errno: Errno(message[4])}
 	if message[0] == messageExited {
 		p.exit = &exit
 		return nil
@@ -109,6 +129,15 @@ func (p *Process) receive(message []byte) error {
 	default: // nobody has asked for the last one
 	}
 	return nil
+}
+
+// PID waits until a marked program has been executed, and returns its ID. It is zero if that never happened.
+func (p *Process) PID() int {
+	select {
+	case <-p.started:
+	case <-p.Done():
+	}
+	return p.pid
 }
 
 // Idle gets a value when an interpreter is ready for a job.

@@ -24,8 +24,10 @@ PR_SET_DUMPABLE = 4
 # every child inherits it, and no ordinary program changes it.
 RLIMIT_RSS, FIRST_MARK, UNLIMITED = 5, 1 << 62, b"\xff" * 8
 # The kinds of message, and the steps at which a start can fail. process.go has the same.
-IDLE, EXITED = b"ie"
+STARTED, IDLE, EXITED = b"sie"
 STREAMS, FORK, FOLDER, PROGRAM, LOADER = b"sfdpl"
+# Two of the bits in the report of an exit.
+SIGNALED, LEFT_RUNNING = 8, 16
 
 _running: dict[int, Process] = {}
 _functions: dict[str, Any] = {}
@@ -66,7 +68,7 @@ def watch_children() -> None:
                 if status != _signal.SIGKILL:
                     _noted.discard(pid)
                 if pid in _running:
-                    _running.pop(pid).exited(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+                    _running.pop(pid).reaped(status)
         except (ChildProcessError, BlockingIOError):
             pass
 
@@ -86,6 +88,9 @@ class Process(Stream):
         self.mark = FIRST_MARK + (number << 10) if marked else 0
         self.prlimit = libc("prlimit") if marked else None  # looked up once, and not in each child
         super().__init__(number)
+        self.is_command = bool(marked and programs)
+        self.announced = False
+        self.signs = 0
         self.channels: dict[int, Channel] = {}
         try:
             for pair in descriptors.split():
@@ -128,10 +133,12 @@ class Process(Stream):
             _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
             if worker.JOBS in ends:
                 ends[worker.DONE] = notices
+            if 0 not in ends:
+                ends[0] = os.open(os.devnull, os.O_RDONLY)
             for number, fd in ends.items():  # 0 and 1 among them, which were the supervisor's connection
                 os.dup2(fd, number)
-            if isinstance(self.channels[0], Terminal):
-                self.channels[0].take_control()
+            if isinstance(keyboard := self.channels.get(0), Terminal):
+                keyboard.take_control()
             set_dumpable(True)  # or its own /proc/self would be closed to it
             _die_before_the_init()
             worker.set_environment(env)
@@ -164,16 +171,30 @@ class Process(Stream):
             said = os.read(self.notices, CHUNK)
         except BlockingIOError:
             return
-        if not said:
+        if not said:  # the pipe closes when the program is executed
             readers.pop(self.notices, None)
+            self.announce()
         elif said[:-1].endswith(worker.DONE_MARK):
             self.report(IDLE, said[-1])
         elif len(said) == 2:
             self.failure = said
 
+    def announce(self) -> None:
+        if self.is_command and self.open and not self.announced and not self.failure:
+            self.announced = True
+            send(MESSAGE, self.number, bytes([STARTED]) + self.pid.to_bytes(4, "big"))
+
+    def reaped(self, status: int) -> None:
+        if self.is_command and _has_survivors(self.pid, self.mark):
+            self.signs |= LEFT_RUNNING
+        if os.WIFSIGNALED(status):
+            self.signs |= SIGNALED
+        self.exited(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+
     def exited(self, status: int, failure: bytes = b"") -> None:
         if not failure:
             self.hear()
+            self.announce()
             failure = self.failure if status in (126, 127) else b""
         readers.pop(self.notices, None)
         os.close(self.notices)
@@ -184,7 +205,7 @@ class Process(Stream):
         for channel in self.channels.values():
             channel.drain()
         if self.open:
-            signs = files.scratch_is_full() | sockets.new_failures() << 1
+            signs = files.scratch_is_full() | sockets.new_failures() << 1 | self.signs
             send(MESSAGE, self.number, bytes([kind, status, signs]) + (failure or bytes(2)))
 
     def on_message(self, message: bytes) -> None:
@@ -253,6 +274,15 @@ def _mark_reader() -> Callable[[int], int]:
 
     limits = (Limit * 2)()
     return lambda pid: 0 if libc("prlimit")(pid, RLIMIT_RSS, None, limits) else int.from_bytes(bytes(limits)[:8], sys.byteorder)
+
+
+def _has_survivors(session: int, mark: int) -> bool:
+    """Says whether a command that has ended has left a process behind."""
+    others = [pid for pid in pids() if pid not in _running]
+    if not others:
+        return False
+    mark_of = _mark_reader()
+    return any(not _is_dying(fields := _status(pid)) and (int(fields[3]) == session or mark_of(pid) == mark) for pid in others)
 
 
 def _kill_tree(root: int, mark: int) -> None:

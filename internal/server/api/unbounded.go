@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// ServeUnbounded serves a request for a sandbox's port, with no limit on size or pace.
+// ServeUnbounded serves a request for a sandbox's port, or a stream of a process, with no limit on size or pace.
 // Nothing of it is stored, and the number of connections bounds what slow clients can hold.
 func (s *Server) ServeUnbounded(w http.ResponseWriter, r *http.Request, handler http.Handler) {
 	control := http.NewResponseController(w)
@@ -58,3 +58,6 @@ func (w *statusWriter) WriteHeader(status int) {
 }
 
 func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// Flush is for handlers that do not unwrap. Its error comes again from the next Write.
+func (w *statusWriter) Flush() { _ = http.NewResponseController(w.ResponseWriter).Flush() }

@@ -26,16 +26,16 @@ func (c jsonCodec) Unmarshal(text []byte, into any) error {
 }
 
 func rpcOptions() connect.HandlerOption {
-	return connect.WithHandlerOptions(connect.WithReadMaxBytes(maxMessage), connect.WithCompressMinBytes(maxMessage),
+	return connect.WithHandlerOptions(connect.WithReadMaxBytes(maxMessage), connect.WithCompressMinBytes(maxMessage), badMessageOptions(),
 		connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")), connect.WithCodec(jsonCodec("proto")))
 }
 
 // unary adds a procedure, such as "/process.Process/List". Its handler finds the sandbox with target.
 func unary[In, Out any](s *Server, procedure string, handle func(context.Context, *In) (*Out, error)) {
-	s.procedure(procedure, connect.NewUnaryHandlerSimple(procedure, func(ctx context.Context, in *In) (*Out, error) {
+	s.procedure(procedure, s.oneMessage(connect.NewUnaryHandlerSimple(procedure, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		return out, s.rpcError(err)
-	}, rpcOptions()))
+	}, rpcOptions())))
 }
 
 // serverStream adds a procedure that answers with many messages.

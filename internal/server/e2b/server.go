@@ -29,6 +29,10 @@ func New(main *api.Server) *Server {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
+	if isProcessStream(r) {
+		s.ServeUnbounded(w, r, s.mux)
+		return
+	}
 	s.ServeBounded(w, r, s.mux, "Glovebox does not offer this part of E2B", s.fail)
 }
 

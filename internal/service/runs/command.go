@@ -23,6 +23,8 @@ type CommandOptions struct {
 	Stdin *string
 	// Background keeps a server that is shutting down from waiting for the command.
 	Background bool
+	// Linger and Login are as in a sandbox.Command.
+	Linger, Login bool
 	// Started gets the process, and a copy of its running record, once it has been started.
 	Started func(*sandbox.Process, *store.Run)
 	// Warnings gives what the record should say beside the result's own, once the command has ended.
@@ -73,7 +75,7 @@ func (s *Service) RunCommand(ctx context.Context, p *Plan, in *sandbox.Sandbox, 
 
 	defer s.requests.Running(run)()
 	stdin := captureStdin(&req, maxCommandStdin)
-	if o.Stdin != nil {
+	if o.Stdin != nil && *o.Stdin != "" {
 		req.Stdin = strings.NewReader(*o.Stdin)
 	}
 	var printed atomic.Int64
@@ -82,7 +84,7 @@ func (s *Service) RunCommand(ctx context.Context, p *Plan, in *sandbox.Sandbox, 
 	process, failure := in.Start(ctx, sandbox.Command{
 		Argv: req.Argv, Dir: req.Dir, Env: req.Env, Terminal: req.Terminal, Stdin: req.Stdin,
 		Stdout: &countingWriter{req.Stdout, &printed}, Stderr: &countingWriter{req.Stderr, &printed},
-		Timeout: limits.Timeout, MaxStdout: limits.Stdout, MaxStderr: limits.Stderr,
+		Timeout: limits.Timeout, MaxStdout: limits.Stdout, MaxStderr: limits.Stderr, Linger: o.Linger, Login: o.Login,
 	})
 	if failure == nil {
 		running := *run

@@ -41,6 +41,13 @@ type Command struct {
 	Background     bool
 	IdempotencyKey string
 
+	// Linger and Login are as in a sandbox.Command.
+	Linger, Login bool
+	// CapTimeout lowers a time limit that is above the sandbox's, where that would otherwise be refused.
+	CapTimeout bool
+	// Note is the caller's own, and comes back in a Process.
+	Note any
+
 	// These are as in a runs.Request, and for the foreground only.
 	Stdout, Stderr io.Writer
 	OnStart        func(id string)
@@ -63,7 +70,8 @@ func (c Command) check() error {
 func (c Command) request(live *liveCommand) runs.Request {
 	req := runs.Request{
 		Argv: c.Argv, Dir: c.Dir, Env: c.Env, Terminal: c.Terminal, Limits: c.Limits, IdempotencyKey: c.IdempotencyKey,
-		Stdout: live.output.writer(false), Stderr: live.output.writer(true),
+		Stdout: io.MultiWriter(live.output.writer(false), live.attached.writer(false)),
+		Stderr: io.MultiWriter(live.output.writer(true), live.attached.writer(true)),
 	}
 	if c.Script != "" {
 		req.Argv = []string{"bash", "-c", c.Script}
@@ -90,6 +98,10 @@ func (c Command) request(live *liveCommand) runs.Request {
 // a run. In the foreground it returns the ended run, and ending ctx cancels the command.
 // In the background it returns the running one, and ctx bounds the start alone.
 func (s *Service) StartCommand(ctx context.Context, caller store.Caller, id string, cmd Command) (*store.Run, error) {
+	return s.startCommand(ctx, caller, id, cmd, newLiveCommand(id, caller, cmd.Note))
+}
+
+func (s *Service) startCommand(ctx context.Context, caller store.Caller, id string, cmd Command, live *liveCommand) (*store.Run, error) {
 	if err := cmd.check(); err != nil {
 		return nil, err
 	}
@@ -97,7 +109,9 @@ func (s *Service) StartCommand(ctx context.Context, caller store.Caller, id stri
 	if err != nil {
 		return nil, err
 	}
-	live := newLiveCommand(id, caller)
+	if cmd.CapTimeout {
+		cmd.Limits.Timeout = min(cmd.Limits.Timeout, lease.instance.policy.Limits.Timeout)
+	}
 	plan, err := s.runs.PlanCommand(ctx, caller, cmd.request(live), lease.Shared)
 	if err != nil {
 		lease.Release()
@@ -143,13 +157,15 @@ func (s *Service) runCommand(ctx context.Context, lease *Lease, plan *runs.Plan,
 	if err := s.commands.add(live); err != nil {
 		return nil, err
 	}
+	signal := 0
 	run, err := s.runs.RunCommand(ctx, plan, lease.Kept.Sandbox(), runs.CommandOptions{
-		Stdin: cmd.Stdin, Background: cmd.Background,
+		Stdin: cmd.Stdin, Background: cmd.Background, Linger: cmd.Linger, Login: cmd.Login,
 		Started: func(process *sandbox.Process, running *store.Run) {
 			lease.Warnings = lease.instance.takeWarnings() // only now is an answer sure to carry them
 			live.process, running.Warnings = process, lease.Warnings
 			close(live.started)
 			started(running)
+			signal = live.watch(process)
 		},
 		Warnings: func() []string {
 			if lease.Kept.Err() != nil && ctx.Err() == nil {
@@ -159,7 +175,9 @@ func (s *Service) runCommand(ctx context.Context, lease *Lease, plan *runs.Plan,
 		},
 	})
 	s.commands.finish(live, run)
-	return run, lease.Explain(err)
+	err = lease.Explain(err)
+	live.attached.end(endingOf(run, signal, err, lease))
+	return run, err
 }
 
 // Commands lists a sandbox's latest commands and all that still run, newest first.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
@@ -29,11 +30,16 @@ type liveCommand struct {
 	id, sandboxID, callerID string
 	input                   *inputPipe
 	output                  *outputBuffer
+	attached                *attachments
+	note                    any
 	cancel                  context.CancelCauseFunc
 
 	// process is set from when started is closed, which may never happen, until it ends.
 	process *sandbox.Process
 	started chan struct{}
+	// executed is closed, after started, once pid is set or the program has failed to start.
+	executed chan struct{}
+	pid      atomic.Int32
 	// done is closed once its end is in the record.
 	done chan struct{}
 
@@ -42,11 +48,19 @@ type liveCommand struct {
 	size   int
 }
 
-func newLiveCommand(sandboxID string, caller store.Caller) *liveCommand {
+func newLiveCommand(sandboxID string, caller store.Caller, note any) *liveCommand {
 	return &liveCommand{
 		sandboxID: sandboxID, callerID: caller.ID, input: newInputPipe(), output: newOutputBuffer(),
-		started: make(chan struct{}), done: make(chan struct{}),
+		attached: newAttachments(), note: note, started: make(chan struct{}), executed: make(chan struct{}), done: make(chan struct{}),
 	}
+}
+
+// watch returns when the command's process has ended, with the signal that ended it, if one did.
+func (c *liveCommand) watch(process *sandbox.Process) (signal int) {
+	c.pid.Store(int32(process.PID()))
+	close(c.executed)
+	defer c.attached.stopHolding()
+	return process.EndedBy()
 }
 
 // commandSet holds the live commands of each sandbox. Those that have ended are in the order of their ends.
@@ -84,6 +98,13 @@ func (set *commandSet) find(caller store.Caller, sandboxID, id string) *liveComm
 		}
 	}
 	return nil
+}
+
+// of returns a sandbox's live commands.
+func (set *commandSet) of(sandboxID string) []*liveCommand {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	return slices.Clone(set.bySandbox[sandboxID])
 }
 
 // finish tells a command's followers that it has ended. Without a run of its own, they turn to the record.

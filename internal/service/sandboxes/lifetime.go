@@ -145,6 +145,9 @@ func (s *Service) setPaused(ctx context.Context, caller store.Caller, k *instanc
 	k.paused = paused
 	s.touch(k)
 	k.mu.Unlock()
+	if paused {
+		s.detachPaused(k.record.ID)
+	}
 	return s.explain(k, change())
 }
 
