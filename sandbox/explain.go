@@ -27,6 +27,9 @@ func (t *task) explain(r *Result, req *Request) {
 	r.Warnings = append(r.Warnings, slices.DeleteFunc(warnings, func(warning string) bool { return warning == "" })...)
 }
 
+// WarningAnyHost is about the policy and not the code, so every result under such a policy has it.
+const WarningAnyHost = `the rule "*" allows any public host, so the code can send its inputs anywhere; name the hosts that it needs`
+
 const lendAdvice = "--mount FOLDER, or mounts in the profile, lends it a toolchain of the host's"
 
 func tail(text string) string { return text[max(0, len(text)-16<<10):] }
@@ -37,7 +40,7 @@ func containsAny(text string, phrases ...string) bool {
 
 func (t *task) explainNetwork(r *Result, req *Request, printed string) (warnings []string) {
 	if access, err := egress.NewAccess(req.Policy); err == nil && access.AllowsAnyHost() {
-		warnings = append(warnings, `the rule "*" allows any public host, so the code can send its inputs anywhere; name the hosts that it needs`)
+		warnings = append(warnings, WarningAnyHost)
 	}
 	// Code that ends well may only have printed a log. Its words count where the kernel gives no count of refusals.
 	namesLoopback := ownLoopback(req.Policy) != allLoopback

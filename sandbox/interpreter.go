@@ -20,6 +20,9 @@ type interpreters struct {
 	inbox                          *guest.Inbox
 	stdin, stdout, stderr, reports *guest.Stream
 	harnesses                      map[string]*harness
+	// dir is where the processes start, as in a Command. marked is as in a guest.Program.
+	dir    string
+	marked bool
 	// jobs counts the pieces of code so far.
 	jobs int
 	// keep has a harness wait for more code when it has run some.
@@ -38,9 +41,8 @@ type harness struct {
 }
 
 // startInterpreter gives it the shared streams, and any more descriptors.
-func (s *Sandbox) startInterpreter(which guest.Interpreter, env map[string]string, more map[int]*guest.Stream) *guest.Process {
-	in := s.sharedStreams()
-	program := guest.Program{Argv: which.Argv, Env: pairs(env), Dir: s.Workspace(),
+func (s *Sandbox) startInterpreter(in *interpreters, which guest.Interpreter, env map[string]string, more map[int]*guest.Stream) *guest.Process {
+	program := guest.Program{Argv: which.Argv, Env: pairs(env), Dir: s.inWorkspace(in.dir), Marked: in.marked,
 		Descriptors: map[int]*guest.Stream{0: in.stdin, 1: in.stdout, 2: in.stderr}}
 	maps.Copy(program.Descriptors, more)
 	if !which.Forked { // the image's own, whatever PATH the code is given
@@ -52,16 +54,23 @@ func (s *Sandbox) startInterpreter(which guest.Interpreter, env map[string]strin
 func (s *Sandbox) sharedStreams() *interpreters {
 	in := &s.interpreters
 	if in.inbox == nil {
-		in.inbox, in.harnesses = s.session.NewInbox(), map[string]*harness{}
-		in.stdin, in.stdout, in.stderr, in.reports = s.session.Input(), s.session.Output(in.inbox), s.session.Output(in.inbox), s.session.Output(in.inbox)
+		in.open(s.session)
 	}
 	return in
 }
 
+func (in *interpreters) open(session *guest.Session) {
+	in.inbox, in.harnesses = session.NewInbox(), map[string]*harness{}
+	in.stdin, in.stdout, in.stderr, in.reports = session.Input(), session.Output(in.inbox), session.Output(in.inbox), session.Output(in.inbox)
+}
+
 func (s *Sandbox) startHarness(which guest.Interpreter, env map[string]string) *harness {
-	in := s.sharedStreams()
+	return s.startHarnessOn(s.sharedStreams(), which, env)
+}
+
+func (s *Sandbox) startHarnessOn(in *interpreters, which guest.Interpreter, env map[string]string) *harness {
 	h := &harness{jobs: s.session.Input(), starting: which.Forked}
-	h.process = s.startInterpreter(which, env, map[int]*guest.Stream{guest.JobsFD: h.jobs, guest.ReportsFD: in.reports})
+	h.process = s.startInterpreter(in, which, env, map[int]*guest.Stream{guest.JobsFD: h.jobs, guest.ReportsFD: in.reports})
 	in.harnesses[which.Name] = h
 	return h
 }
@@ -110,25 +119,36 @@ func (s *Sandbox) awaitPython(ctx context.Context, allowed time.Duration) error 
 
 // startCode gives a request's code to its interpreter, which it starts if need be.
 func (s *Sandbox) startCode(req *Request, job guest.Job) *task {
-	in, which, limits := s.sharedStreams(), s.interpreterFor(req), req.Policy.Limits
-	env := s.environment(req.Env)
-	t := s.newTask(limits, newCapture(limits.Stdout, req.Stdout), newCapture(limits.Stderr, req.Stderr))
-	t.reports.OnDisplay = req.OnDisplay
-	t.endOutput = t.relay(in.stdout, in.stderr, in.inbox)
-	t.stops = []func(){func() { t.process.Signal(guest.SigKill) }}
+	in, which, env := s.sharedStreams(), s.interpreterFor(req), s.environment(req.Env)
+	t := s.newCodeTask(in, req)
 	if in.jobs == 0 {
 		feed(in.stdin, req.Stdin)
 	}
 	job.Path, job.Params, job.Env, job.Keep = s.codePath(req), req.Params, pairs(env), in.keep
 	in.jobs++
 	if !which.Harnessed {
-		t.process = s.startInterpreter(which, env, nil)
+		t.process = s.startInterpreter(in, which, env, nil)
 		return t
 	}
 	h := in.harnesses[which.Name]
 	if h == nil {
 		h = s.startHarness(which, env)
 	}
+	t.give(h, job.Encode(), in.keep, func() { s.abort(errJobUnread) })
+	return t
+}
+
+func (s *Sandbox) newCodeTask(in *interpreters, req *Request) *task {
+	limits := req.Policy.Limits
+	t := s.newTask(limits, newCapture(limits.Stdout, req.Stdout), newCapture(limits.Stderr, req.Stderr))
+	t.reports.OnDisplay = req.OnDisplay
+	t.endOutput = t.relay(in.stdout, in.stderr, in.inbox)
+	t.stops = []func(){func() { t.process.Signal(guest.SigKill) }}
+	return t
+}
+
+// give makes the task a job of a harness. If that is to be kept, and answers without having read all of it, unread is called.
+func (t *task) give(h *harness, job []byte, keep bool, unread func()) {
 	t.process, t.idle = h.process, h.process.Idle()
 	select {
 	case <-t.idle: // earlier code has said so once too often
@@ -136,20 +156,19 @@ func (s *Sandbox) startCode(req *Request, job guest.Job) *task {
 	}
 	sent := make(chan error, 1)
 	go func() {
-		_, err := h.jobs.Write(job.Encode())
+		_, err := h.jobs.Write(job)
 		sent <- err
 	}()
-	if in.keep { // its variables may yet be saved
+	if keep { // its variables may yet be saved
 		t.stops = slices.Insert(t.stops, 0, func() { t.process.Signal(guest.SigInt) })
 		endRelay := t.endOutput
 		t.endOutput = func() func() {
 			if h.abandonJob(sent) && !h.ended() {
-				s.abort(errJobUnread)
+				unread()
 			}
 			return endRelay()
 		}
 	}
-	return t
 }
 
 func (h *harness) ended() bool {

@@ -25,6 +25,8 @@ type Kept struct {
 	busy    atomic.Bool
 	// turn keeps Check and a call apart, without Check making the sandbox busy.
 	turn sync.Mutex
+	// installing is full while a notebook's cell brings packages, since all arrive in one folder.
+	installing chan struct{}
 }
 
 // Keep is Open for a Kept sandbox. The image must have Python.
@@ -34,7 +36,7 @@ func (r *Runner) Keep(ctx context.Context, req Request) (*Kept, error) {
 		return nil, err
 	}
 	s.interpreters.keep = true
-	return &Kept{runner: r, sandbox: s}, nil
+	return &Kept{runner: r, sandbox: s, installing: make(chan struct{}, 1)}, nil
 }
 
 // Sandbox returns the live sandbox that the calls run in. Its commands,
@@ -86,10 +88,7 @@ func (k *Kept) transferTimeout() time.Duration {
 // only to tighten. Code past its time is interrupted, and if it does not yield
 // the sandbox ends.
 func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
-	asked := req.Policy.Limits
-	asked.Memory, asked.CPUs, asked.Processes, asked.Scratch = 0, 0, 0, 0
-	limits, err := k.sandbox.policy.Limits.Tighten(asked)
-	req.Policy, req.Policy.Limits = k.sandbox.policy, limits
+	err := k.setCellPolicy(&req)
 	switch {
 	case err != nil:
 		return nil, err
@@ -139,6 +138,15 @@ func (k *Kept) Run(ctx context.Context, req Request) (*Result, error) {
 		return nil, err
 	}
 	return settle(ctx, result, err)
+}
+
+// setCellPolicy gives a request the sandbox's policy, under its own limits of time and output.
+func (k *Kept) setCellPolicy(req *Request) error {
+	asked := req.Policy.Limits
+	asked.Memory, asked.CPUs, asked.Processes, asked.Scratch = 0, 0, 0, 0
+	limits, err := k.sandbox.policy.Limits.Tighten(asked)
+	req.Policy, req.Policy.Limits = k.sandbox.policy, limits
+	return err
 }
 
 // Put stores files in the workspace, in place of any with the same paths.

@@ -70,28 +70,40 @@ func (s *Sandbox) Start(ctx context.Context, cmd Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	decisions := s.watchNetwork()
-	s.commandsStarted.Add(1)
+	finish := s.beginBeside()
 	t, terminal := s.startCommand(cmd, limits)
 	p := &Process{task: t, terminal: terminal, exited: make(chan struct{}), done: make(chan struct{}), result: s.launch.newResult()}
 	go func() {
 		defer close(p.done)
+		p.err = finish(ctx, t, &Request{Argv: cmd.Argv, Policy: s.policy}, p.result, func() {
+			if cmd.Linger && t.exit.LeftRunning && t.verdict == "" {
+				s.lingerUntil(t.began.Add(s.policy.Limits.Timeout))
+				p.result.Warnings = append(p.result.Warnings, fmt.Sprintf(lingerWarning, s.policy.Limits.Timeout))
+			}
+			release()
+			close(p.exited)
+		})
+	}()
+	return p, nil
+}
+
+// beginBeside comes before a task that runs beside others. finish waits for that task and fills
+// the result. It calls release as soon as it has no more to ask of the sandbox.
+func (s *Sandbox) beginBeside() (finish func(_ context.Context, _ *task, _ *Request, _ *Result, release func()) error) {
+	decisions := s.watchNetwork()
+	s.commandsStarted.Add(1)
+	return func(ctx context.Context, t *task, req *Request, result *Result, release func()) error {
 		t.supervise(ctx)
 		delivered := t.endOutput()
 		t.judge()
 		s.commandsEnded.Add(1)
-		addSeen(p.result, decisions())
-		if cmd.Linger && t.exit.LeftRunning && t.verdict == "" {
-			s.lingerUntil(t.began.Add(s.policy.Limits.Timeout))
-			p.result.Warnings = append(p.result.Warnings, fmt.Sprintf(lingerWarning, s.policy.Limits.Timeout))
-		}
+		addSeen(result, decisions())
 		release()
-		close(p.exited)
 		delivered()
-		p.err = t.conclude(p.result, cmd.Argv[0])
-		t.explain(p.result, &Request{Argv: cmd.Argv, Policy: s.policy})
-	}()
-	return p, nil
+		err := t.conclude(result, req.program())
+		t.explain(result, req)
+		return err
+	}
 }
 
 // Wait returns once the process has ended and its output has been written.

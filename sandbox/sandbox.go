@@ -24,7 +24,7 @@ const freezeAfter = 50 * time.Millisecond
 // It runs only while a process, a transfer or a connection of the caller's is
 // open, and is frozen otherwise. So whatever the code leaves behind, or makes the
 // sandbox say, nothing goes on running once its caller has been told that all has ended,
-// unless the caller has asked for that with Command.Linger.
+// unless the caller has asked for that with Command.Linger or a Notebook.
 type Sandbox struct {
 	launch  *launchSpec
 	box     engine.Box

@@ -68,6 +68,8 @@ type Job struct {
 	Env    []string
 	// Keep has the interpreter wait for another job afterwards.
 	Keep bool
+	// Notebook does too. It also limits Env to this job, and adds a notebook's habits.
+	Notebook bool
 }
 
 // Syntax is empty for code in the harness's own language.
@@ -82,5 +84,9 @@ const (
 
 // Encode returns what to write to JobsFD.
 func (j Job) Encode() []byte {
-	return appendField(nil, pack(append([]string{j.Path, flag(j.Keep), string(j.Syntax), string(j.Params), j.Code}, j.Env...)...))
+	keep := flag(j.Keep)
+	if j.Notebook {
+		keep = "notebook"
+	}
+	return appendField(nil, pack(append([]string{j.Path, keep, string(j.Syntax), string(j.Params), j.Code}, j.Env...)...))
 }

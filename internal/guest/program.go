@@ -3,7 +3,7 @@
 // Nothing that arrives from a sandbox is trusted: each size and count is
 // bounded here, whatever the init was asked to keep to.
 //
-// The Go files run outside the sandbox. Those in python/ and node/ run inside.
+// The Go files run outside the sandbox. Those in python/, node/ and bash/ run inside.
 package guest
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-//go:embed python/*.py node/*.js
+//go:embed python/*.py node/*.js bash/*.sh
 var programs embed.FS
 
 // inHome holds the harnesses when they must be files. Tracebacks drop the frames that name it.

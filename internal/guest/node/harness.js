@@ -22,6 +22,7 @@ const sourceMaps = new Map();
 // The globals that a cell has declared, and has yet to give a value.
 const unset = new Set();
 let keep = false;
+let notebook = false;
 let status = 0;
 
 function readExactly(size) {
@@ -30,8 +31,7 @@ function readExactly(size) {
   return data;
 }
 
-function readJob() {
-  const data = readExactly(readExactly(4).readUInt32BE());
+function unpack(data) {
   const fields = [];
   for (let at = 0; at < data.length; ) {
     const end = at + 4 + data.readUInt32BE(at);
@@ -47,11 +47,13 @@ function report(kind, json) {
 
 function show(value) {
   if (value !== undefined && typeof value?.unref !== 'function') { // timers and servers are no answer
-    report('display', JSON.stringify({ 'text/plain': util.inspect(value) }));
+    report('display', JSON.stringify({ 'text/plain': util.inspect(value), ...(notebook && { 'application/vnd.glovebox.value': 'true' }) }));
   }
 }
 
-const shortName = (file) => file.replace(/^(\/workspace|\/home\/sandbox)\//, '');
+// This file is in a folder of the home.
+const OWN_FOLDERS = new RegExp(`(file://)?(/workspace|${path.dirname(__dirname)})/`, 'g');
+const shortName = (text) => text.replace(OWN_FOLDERS, '');
 
 function originalPlace(place, name, line, column) {
   const entry = sourceMaps.has(name) && new Module.SourceMap(JSON.parse(sourceMaps.get(name))).findEntry(line - 1, column - 1);
@@ -111,11 +113,11 @@ function fail(error) {
   const known = util.types.isNativeError(error);
   const traceback = util.inspect(error).split('\n')
     .filter((line) => !/\/\.glovebox\/|^\s+at .*\bnode:/.test(line))
-    .join('\n').replace(/(file:\/\/)?(\/workspace|\/home\/sandbox)\//g, '').split(COPY).join('')
+    .join('\n').replace(OWN_FOLDERS, '').split(COPY).join('')
     .replace(/(?<![^\s(])([^\s(]+):(\d+):(\d+)/g, originalPlace) + '\n'; // from a word's start, or a long one takes for ever
   const message = String(known ? error.message : util.inspect(error)).slice(0, 16384);
   report('error', JSON.stringify({ type: known ? String(error.name) : 'Error', message, traceback: traceback.slice(0, 16384) }));
-  process.stderr.write(traceback);
+  if (!notebook) process.stderr.write(traceback);
   status = 1;
   if (!keep) process.exit(1);
 }
@@ -123,7 +125,7 @@ function fail(error) {
 // evaluate returns the value of the last expression, and what the code exports.
 async function evaluate(file, syntax, source, asMain) {
   const code = javaScript(file, syntax, source);
-  const base = file.startsWith('/workspace/') ? file : '/workspace/' + path.basename(file);
+  const base = file.startsWith('/workspace/') ? file : path.join(notebook ? process.cwd() : '/workspace', path.basename(file));
   const script = new Module(file);
   const requireHere = Module.createRequire(base);
   if (asMain) requireHere.main = script;
@@ -183,16 +185,21 @@ async function run(file, syntax, params, code) {
 }
 
 function next() {
-  const [file, kept, syntax, params, code, ...env] = readJob();
+  const job = unpack(readExactly(readExactly(4).readUInt32BE()));
+  const [file, kept, syntax, params, code, ...env] = job;
+  [keep, notebook] = [Boolean(kept), kept === 'notebook'];
+  if (notebook) return require('./notebook.js').serve(job, JOBS, { unpack, evaluate, show, fail, sayDone });
   for (const pair of env) process.env[pair.slice(0, pair.indexOf('='))] = pair.slice(pair.indexOf('=') + 1);
-  keep = Boolean(kept);
-  status = 0;
   setImmediate(() => run(file, syntax, params, code).catch(fail));
 }
 
-function finish() {
+function sayDone() {
   fs.writeSync(DONE, Buffer.of(...DONE_MARK, status || process.exitCode || 0));
-  process.exitCode = undefined;
+  [status, process.exitCode] = [0, undefined];
+}
+
+function finish() {
+  sayDone();
   next();
 }
 
@@ -206,7 +213,7 @@ process.emitWarning = (warning, ...rest) => {
 process.on('uncaughtException', (error) => process.listenerCount('uncaughtException') === 1 && fail(error));
 next();
 if (keep) {
-  process.on('beforeExit', finish).on('SIGINT', finish);
+  if (!notebook) process.on('beforeExit', finish).on('SIGINT', finish);
   // Node remembers for good that a package.json was missing, and would not find the package
   // once it is installed. So it looks only in the folders that have something of that name.
   const findPath = Module._findPath;

@@ -27,6 +27,15 @@ METHODS = {
     "application/javascript": "_repr_javascript_",
 }
 
+# The parts that mark the display of a final expression. glovebox_notebook.py sets this.
+value_marks: dict[str, str] = {}
+_marks: dict[str, str] = {}
+
+
+def data_parts(value: object) -> dict[str, str]:
+    """glovebox_notebook.py replaces this."""
+    return {}
+
 
 class Handle:
     """What display(display_id=True) returns. A result cannot change, so an update is one more display."""
@@ -63,17 +72,21 @@ def show_value(value: object) -> None:
     """Shows the value of a final expression."""
     first = value[0] if isinstance(value, list) and value else value
     artist = sys.modules.get("matplotlib.artist")
-    if artist and isinstance(first, artist.Artist) and first.figure:
-        show_figure(first.figure)
-    elif not isinstance(value, Handle):
-        try:
-            display(value)
-        except Exception:
-            pass  # a script that never asked for a display must not fail over one
+    _marks.update(value_marks)
+    try:
+        if artist and isinstance(first, artist.Artist) and first.figure:
+            show_figure(first.figure)
+        elif not isinstance(value, Handle):
+            try:
+                display(value)
+            except Exception:
+                pass  # a script that never asked for a display must not fail over one
+    finally:
+        _marks.clear()
 
 
 def show_figure(figure: Any) -> None:
-    publish({"text/plain": repr(figure), "image/png": _render(figure)})
+    publish({"text/plain": repr(figure), "image/png": _render(figure), **data_parts(figure)})
     if "matplotlib.pyplot" in sys.modules:
         sys.modules["matplotlib.pyplot"].close(figure)
 
@@ -89,7 +102,7 @@ def publish(data: dict[str, Any], *_: object, **__: object) -> None:
         elif value is not None and mime.endswith("json"):
             bundle[mime] = worker.standard("glovebox_params").to_json(value)
     if bundle:
-        worker.report("display", json.dumps(bundle, ensure_ascii=False))
+        worker.report("display", json.dumps({**bundle, **_marks}, ensure_ascii=False))
 
 
 def _bundle(value: Any, include: Collection[str] | None, exclude: Collection[str] | None) -> dict[str, Any]:
@@ -102,6 +115,7 @@ def _bundle(value: Any, include: Collection[str] | None, exclude: Collection[str
             bundle[mime] = _ask(value, name)
     if isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
         bundle["image/png"] = _render(value)
+    bundle.update({mime: data for mime, data in data_parts(value).items() if bundle.get(mime) is None})
     return {mime: data for mime, data in bundle.items() if (not include or mime in include) and mime not in (exclude or ())}
 
 

@@ -42,6 +42,8 @@ def show_figures(*_: object, **__: object) -> None:
 def _pyplot(pyplot: Any) -> None:
     pyplot.show = show_figures
     pyplot.Figure.show = lambda figure, warn=True: _displays().show_figure(figure)
+    if worker.notebook:
+        worker.standard("glovebox_charts").remember_boxes(pyplot.Axes)
 
 
 def _quiet_font_cache() -> None:
@@ -69,6 +71,8 @@ def _pillow(module: Any) -> None:
         _displays().publish({"text/plain": repr(image), "image/png": picture._repr_png_()})
 
     module.Image.show = show
+    if worker.notebook:
+        worker.standard("glovebox_notebook").show_saved_images(module.Image)
 
 
 def _plotly(module: Any) -> None:

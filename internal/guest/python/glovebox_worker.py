@@ -47,6 +47,8 @@ lazy_modules: dict[str, bytes] = {}
 after_code: list[Callable[[], object]] = []
 # Whether this interpreter runs many pieces of code, as the cells of a notebook.
 kept = False
+# Whether glovebox_notebook.py runs them.
+notebook = False
 
 _system_path = sys.path[:]
 _reporting = _thread.allocate_lock()
@@ -151,10 +153,13 @@ def serve() -> NoReturn:
     sys.path.insert(0, "/workspace")
     while size := int.from_bytes(jobs.read(4), "big"):
         path, keep, _, params, code, *env = unpack(jobs.read(size))
-        set_environment(env)
         if not (kept := bool(keep)):
             jobs.close()
-        status = _run(module, os.fsdecode(path), code, params)
+        if keep == b"notebook":
+            status = standard("glovebox_notebook").run(module, os.fsdecode(path), code, env)
+        else:
+            set_environment(env)
+            status = run_code(module, os.fsdecode(path), code, params)
         if not kept or os.getpid() != pid:  # a forked child that ran off the end
             if not glovebox_exit.finish_quickly((0, 1, 2, REPORTS, DONE), last_known):
                 gc.unfreeze()
@@ -170,7 +175,7 @@ def serve() -> NoReturn:
     os._exit(0)
 
 
-def _run(module: ModuleType, path: str, code: bytes, params: bytes) -> int:
+def run_code(module: ModuleType, path: str, code: bytes, params: bytes) -> int:
     pid = os.getpid()
     # A child that multiprocessing spawns loads the code under this name, and so finds its functions.
     module.__name__ = "__mp_main__" if params else "__main__"
@@ -249,6 +254,8 @@ def _fail(error: BaseException, reported: bool) -> None:
             message = ""
         fields = {"type": type(error).__name__, "message": message[:16384], "traceback": text[-16384:]}
         report("error", standard("json").dumps(fields))
+        if notebook:
+            return
     if sys.excepthook is sys.__excepthook__ or sys.excepthook.__module__ == "apport_python_hook":
         print(text, end="", file=sys.stderr)
     else:

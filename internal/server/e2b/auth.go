@@ -63,12 +63,18 @@ func (all *grants) add(r *http.Request, sandbox string) (accessToken string) {
 	return g.accessToken
 }
 
-// grantFor returns the grant that a request has shown.
-func (s *Server) grantFor(r *http.Request) (grant, error) {
+// trafficToken opens a sandbox's ports and the routes of its contexts. Every sandbox is given
+// one, public or not, since the code interpreter's SDK sends no other token to those routes.
+func (g grant) trafficToken() string { return store.Digest([]byte("ports of " + g.accessToken)) }
+
+// grantFor returns the grant whose access token a request has shown or, if that is enough, whose traffic token.
+func (s *Server) grantFor(r *http.Request, orTraffic bool) (grant, error) {
 	found, known := s.grants.Load(r.Header.Get("E2b-Sandbox-Id"))
 	if !known {
 		return grant{}, notRunning("it has ended or, if the server has restarted, needs Sandbox.connect")
 	} else if g := found.(grant); hmac.Equal([]byte(g.accessToken), []byte(r.Header.Get("X-Access-Token"))) {
+		return g, nil
+	} else if orTraffic && hmac.Equal([]byte(g.trafficToken()), []byte(r.Header.Get("E2B-Traffic-Access-Token"))) {
 		return g, nil
 	}
 	return grant{}, refuse(http.StatusUnauthorized, "X-Access-Token is not this sandbox's access token")
@@ -76,7 +82,7 @@ func (s *Server) grantFor(r *http.Request) (grant, error) {
 
 // inSandbox authenticates a call into a sandbox, and passes it on with a context that ends if its token is revoked.
 func (s *Server) inSandbox(w http.ResponseWriter, r *http.Request, handle handler) error {
-	g, err := s.grantFor(r)
+	g, err := s.grantFor(r, false)
 	if err != nil {
 		return err
 	}

@@ -38,5 +38,6 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return reply(w, http.StatusCreated, map[string]string{"sandboxID": b.ID, "envdVersion": envdVersion, "envdAccessToken": s.grants.add(r, b.ID)})
+	access := s.grants.add(r, b.ID)
+	return reply(w, http.StatusCreated, map[string]string{"sandboxID": b.ID, "envdVersion": envdVersion, "envdAccessToken": access, "trafficAccessToken": grant{accessToken: access}.trafficToken()})
 }

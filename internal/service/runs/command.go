@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"strings"
 	"sync/atomic"
 
@@ -33,15 +32,7 @@ type CommandOptions struct {
 
 // PlanCommand is Plan for a command in a kept sandbox, whose policy is the ceiling.
 func (s *Service) PlanCommand(ctx context.Context, caller Caller, req Request, in KeptSandbox) (*Plan, error) {
-	p, err := s.planIn(ctx, caller, req, in)
-	if err != nil {
-		return nil, err
-	}
-	env := map[string]string{}
-	maps.Copy(env, in.env)
-	maps.Copy(env, req.Env)
-	p.run.Request.Env = env
-	return p, nil
+	return s.planIn(ctx, caller, req, in)
 }
 
 // RunCommand runs the plan of PlanCommand beside whatever else is in the sandbox,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 )
@@ -61,8 +62,12 @@ func (s *Service) planIn(ctx context.Context, caller Caller, req Request, in Kep
 	}
 	req.Parent, req.Profile, req.Override = in.id, in.profile, in.policy
 	p, err := s.Plan(ctx, caller, req)
-	if err == nil {
-		p.run.Request.Requirements, p.run.Request.Env, p.run.Request.Project = in.requirements, in.env, in.project
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	env := map[string]string{}
+	maps.Copy(env, in.env)
+	maps.Copy(env, req.Env)
+	p.run.Request.Requirements, p.run.Request.Env, p.run.Request.Project = in.requirements, env, in.project
+	return p, nil
 }

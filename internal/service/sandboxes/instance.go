@@ -42,6 +42,8 @@ type instance struct {
 	clock            *time.Timer
 	// warnings wait for the first answer that can carry them.
 	warnings []string
+	// notebooks are in the order in which they were added.
+	notebooks []*notebook
 
 	// saved is the disk's usage as the store has it, and balanced when its limits were last set. Service.balancing guards both.
 	saved    sandbox.DiskUsage
