@@ -30,13 +30,25 @@ func (s *Sandbox) WriteFile(ctx context.Context, name string, mode fs.FileMode, 
 	})
 }
 
-// upload commits what send adds. Send runs in a goroutine of its own, since it reads what a caller may never deliver.
-func (s *Sandbox) upload(ctx context.Context, root string, send func(*guest.Upload) error) (err error) {
+// upload stores what send adds below root.
+func (s *Sandbox) upload(ctx context.Context, root string, send func(*guest.Upload) error) error {
+	err := s.commit(ctx, func() *guest.Upload { return s.session.Upload(root) }, send)
+	switch {
+	case errors.Is(err, guest.ErrNoSpace):
+		return spec.Invalid("limits.scratch_bytes", "the code and the input files do not fit in the scratch space")
+	case errors.As(err, new(*guest.Failure)), errors.Is(err, guest.ErrWrongSize):
+		return spec.Invalid("files", "cannot store %v", err)
+	}
+	return err
+}
+
+// commit stores what send adds. Send runs in a goroutine of its own, since it reads what a caller may never deliver.
+func (s *Sandbox) commit(ctx context.Context, start func() *guest.Upload, send func(*guest.Upload) error) error {
 	if err := s.disk.admit(0); err != nil {
 		return err
 	}
 	full := s.disk.untilFull()
-	up := s.session.Upload(root)
+	up := start()
 	defer up.Close()
 	sent := make(chan error, 1)
 	go func() {
@@ -47,7 +59,11 @@ func (s *Sandbox) upload(ctx context.Context, root string, send func(*guest.Uplo
 		sent <- up.Commit()
 	}()
 	select {
-	case err = <-sent:
+	case err := <-sent:
+		if errors.As(err, new(*guest.Failure)) {
+			return err
+		}
+		return s.explain(err)
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-full.Done():
@@ -55,13 +71,6 @@ func (s *Sandbox) upload(ctx context.Context, root string, send func(*guest.Uplo
 	case <-s.life.Done():
 		return s.Err()
 	}
-	switch {
-	case errors.Is(err, guest.ErrNoSpace):
-		return spec.Invalid("limits.scratch_bytes", "the code and the input files do not fit in the scratch space")
-	case errors.As(err, new(*guest.Failure)), errors.Is(err, guest.ErrWrongSize):
-		return spec.Invalid("files", "cannot store %v", err)
-	}
-	return s.explain(err)
 }
 
 // putFiles stores a request's files, and ends the sandbox if that takes longer than is allowed.

@@ -163,6 +163,21 @@ func fileError(name string, err error) error {
 	case failure.Errno == guest.ErrNoEntry:
 		return fmt.Errorf("%q: %w", name, fs.ErrNotExist)
 	default:
-		return spec.Invalid("path", "%.200q: %v", name, failure.Errno)
+		return kernelRefusal{spec.Invalid("path", "%.200q: %v", name, failure.Errno), failure.Errno}
 	}
 }
+
+// The *RequestError of a file operation may also match one of these, or fs.ErrPermission.
+var (
+	ErrNoSpace     error = guest.ErrNoSpace
+	ErrReadOnly    error = guest.ErrReadOnly
+	ErrNotFolder   error = guest.ErrNotFolder
+	ErrUnsupported error = guest.ErrUnsupported
+)
+
+type kernelRefusal struct {
+	error
+	errno guest.Errno
+}
+
+func (e kernelRefusal) Unwrap() []error { return []error{e.error, e.errno} }

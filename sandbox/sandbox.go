@@ -44,6 +44,9 @@ type Sandbox struct {
 	// commandsStarted and commandsEnded count the calls of Start that gave a process.
 	commandsStarted, commandsEnded atomic.Int64
 
+	// watchers counts those that are open.
+	watchers atomic.Int32
+
 	// life ends with the reason why the sandbox does, which is context.Canceled if it was closed.
 	life       context.Context
 	end        context.CancelCauseFunc

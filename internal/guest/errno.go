@@ -15,18 +15,23 @@ const (
 	ErrFormat      Errno = 8
 	ErrAgain       Errno = 11
 	ErrDenied      Errno = 13
+	ErrNotFolder   Errno = 20
 	ErrNoSpace     Errno = 28
+	ErrReadOnly    Errno = 30
 	ErrNameTooLong Errno = 36
+	ErrOverflow    Errno = 75
+	ErrUnsupported Errno = 95
 )
 
 var errnoText = map[Errno]string{
 	1: "operation not permitted", ErrNoEntry: "no such file or directory", ErrNoProcess: "no such process", 5: "input/output error",
 	7: "argument list too long", ErrFormat: "exec format error", 9: "bad file descriptor", ErrAgain: "resource temporarily unavailable",
 	12: "cannot allocate memory", ErrDenied: "permission denied", 16: "device or resource busy",
-	17: "file exists", 18: "the two paths are on different filesystems", 20: "not a directory", 21: "is a directory",
+	17: "file exists", 18: "the two paths are on different filesystems", ErrNotFolder: "not a directory", 21: "is a directory",
 	22: "invalid argument", 24: "too many open files", 26: "text file busy", ErrNoSpace: "no space left on device",
-	30: "read-only file system", 32: "broken pipe", ErrNameTooLong: "file name too long", 39: "directory not empty",
-	40: "too many levels of symbolic links", 98: "address already in use", 104: "connection reset by peer", 111: "connection refused",
+	ErrReadOnly: "read-only file system", 32: "broken pipe", ErrNameTooLong: "file name too long", 39: "directory not empty",
+	40: "too many levels of symbolic links", ErrUnsupported: "operation not supported",
+	98: "address already in use", 104: "connection reset by peer", 111: "connection refused",
 }
 
 func (e Errno) Error() string {

@@ -69,6 +69,28 @@ func (s *Session) Mkdir(path string, mode fs.FileMode) Change {
 // Move renames, and makes the folders above the new name.
 func (s *Session) Move(from, to string) Change { return Change{s.manage("move", from, 0, to)} }
 
+// Carry is Move, but copies and removes where the two paths are on different filesystems.
+func (s *Session) Carry(from, to string) Change {
+	s.loadOverwrite()
+	return Change{s.manage("carry", from, 0, to)}
+}
+
+// Overwrite is an Upload of files alone, by their absolute paths, each into the one that is there.
+// Their extended attributes that begin with prefix become these.
+func (s *Session) Overwrite(prefix string, attributes map[string]string) *Upload {
+	s.loadOverwrite()
+	fields := []string{"overwrite", prefix}
+	for name, value := range attributes {
+		fields = append(fields, name, value)
+	}
+	return s.upload(fields...)
+}
+
+func (s *Session) loadOverwrite() {
+	s.loadInspect()
+	s.load("glovebox_overwrite.py")
+}
+
 // Remove removes a file, a link or a folder, which must be empty unless recursive is set.
 func (s *Session) Remove(path string, recursive bool) Change {
 	return Change{s.manage("remove", path, 0, flag(recursive))}

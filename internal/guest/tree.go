@@ -65,8 +65,10 @@ type Upload struct {
 }
 
 // Upload starts one. Names are relative to root, or absolute.
-func (s *Session) Upload(root string) *Upload {
-	stream := s.open(nil, "upload", root)
+func (s *Session) Upload(root string) *Upload { return s.upload("upload", root) }
+
+func (s *Session) upload(fields ...string) *Upload {
+	stream := s.open(nil, fields...)
 	return &Upload{stream: stream, out: bufio.NewWriterSize(stream, chunkSize)}
 }
 

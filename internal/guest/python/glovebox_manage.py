@@ -82,7 +82,7 @@ def move(_: files.Download, path: bytes, to: bytes) -> Pieces:
     yield b""
 
 
-def remove(_: files.Download, path: bytes, recursive: bytes) -> Pieces:
+def remove(_: object, path: bytes, recursive: bytes) -> Pieces:
     with Parent(path) as (folder, name):
         if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
             os.unlink(name, dir_fd=folder)

@@ -40,7 +40,7 @@ def libc(name: str) -> Any:
         import _ctypes  # the ctypes package takes milliseconds to import
 
         class Function(_ctypes.CFuncPtr):
-            _flags_ = _ctypes.FUNCFLAG_CDECL
+            _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
 
         _functions[name] = Function(_ctypes.dlsym(_ctypes.dlopen(None), name))  # type: ignore[arg-type]
     return _functions[name]

@@ -205,7 +205,7 @@ func (s *Server) sendInput(w http.ResponseWriter, r *http.Request) error {
 	defer uploads.Close()
 	input, err := uploads.Add("stdin", r.Body)
 	if err != nil {
-		return unreadable(err)
+		return Unreadable(err)
 	}
 	data, err := input.Reader()
 	if err != nil {

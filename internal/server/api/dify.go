@@ -104,7 +104,7 @@ func (n *byteCount) Write(p []byte) (int, error) {
 func readDifyRequest(r *http.Request) (req runs.Request, err error) {
 	in, err := decodeDify(r)
 	if err != nil {
-		return req, unreadable(err)
+		return req, Unreadable(err)
 	}
 	switch {
 	case in.Code == "":

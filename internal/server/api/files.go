@@ -146,17 +146,13 @@ func (s *Server) getSandboxFile(w http.ResponseWriter, r *http.Request) error {
 	download := s.Runs.NewSpool()
 	defer download.Close()
 	var file sandbox.File
-	var part *byteRange
+	answer := w
 	err = s.withFiles(w, r, func(ctx context.Context, files *sandboxes.Files, name string) (err error) {
 		if form == "tar" {
 			file, err = sandboxes.Receive(path.Base(cmp.Or(name, "files"))+".tar", download.Save, func(to io.Writer) error { return files.ReadTree(ctx, name, to) })
 			return err
 		}
-		if part, err = requestedRange(r, func() (sandbox.FileInfo, error) { return files.Stat(ctx, name) }); err != nil {
-			return err
-		}
-		span := cmp.Or(part, &byteRange{length: -1})
-		file, err = sandboxes.Receive(name, download.Save, func(to io.Writer) error { return files.ReadRange(ctx, name, span.offset, span.length, to) })
+		file, answer, err = ReceiveFile(w, r, files, name, download.Save)
 		return err
 	})
 	if err != nil {
@@ -165,12 +161,23 @@ func (s *Server) getSandboxFile(w http.ResponseWriter, r *http.Request) error {
 	if form == "" {
 		w.Header().Set("Accept-Ranges", "bytes")
 	}
-	if part == nil {
-		return s.sendFile(w, r, file)
-	} else if file.Size != part.length {
-		return fmt.Errorf("%w: the file became shorter while it was read; try again", runs.ErrConflict)
+	return s.sendFile(answer, r, file)
+}
+
+// ReceiveFile reads a file, or the range of it that a request asks for, and returns the writer to answer with.
+func ReceiveFile(w http.ResponseWriter, r *http.Request, files *sandboxes.Files, name string, save sandbox.SaveFunc) (sandbox.File, http.ResponseWriter, error) {
+	part, err := requestedRange(r, func() (sandbox.FileInfo, error) { return files.Stat(r.Context(), name) })
+	if err != nil {
+		return sandbox.File{}, w, err
 	}
-	return s.sendFile(&partWriter{ResponseWriter: w, part: *part}, r, file)
+	span := cmp.Or(part, &byteRange{length: -1})
+	file, err := sandboxes.Receive(name, save, func(to io.Writer) error { return files.ReadRange(r.Context(), name, span.offset, span.length, to) })
+	if err != nil || part == nil {
+		return file, w, err
+	} else if file.Size != part.length {
+		return file, w, fmt.Errorf("%w: the file became shorter while it was read; try again", runs.ErrConflict)
+	}
+	return file, &partWriter{ResponseWriter: w, part: *part}, nil
 }
 
 func (s *Server) describeSandboxFile(w http.ResponseWriter, r *http.Request, list bool) error {
@@ -210,7 +217,7 @@ func (s *Server) putSandboxFile(w http.ResponseWriter, r *http.Request) error {
 	defer uploads.Close()
 	file, err := uploads.Add(r.PathValue("path"), r.Body)
 	if err != nil {
-		return unreadable(err)
+		return Unreadable(err)
 	} else if form == "folder" && file.Size > 0 {
 		return &sandbox.RequestError{Field: "body", Reason: "must be empty for a folder"}
 	}

@@ -73,7 +73,7 @@ func queryChoice(r *http.Request, names ...string) (chosen string, err error) {
 func readJSON(r *http.Request, into any) error {
 	text, err := io.ReadAll(r.Body)
 	if err != nil {
-		return unreadable(err)
+		return Unreadable(err)
 	}
 	return decodeJSON("body", text, into)
 }

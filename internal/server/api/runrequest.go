@@ -110,7 +110,7 @@ func (in *runRequest) read(r *http.Request, uploads *spool.Spool) error {
 	}
 	text, err := io.ReadAll(r.Body)
 	if err != nil {
-		return unreadable(err)
+		return Unreadable(err)
 	}
 	return decodeJSON("body", text, cmp.Or[any](in.outer, in))
 }
@@ -136,9 +136,9 @@ func (in *runRequest) readForm(body io.Reader, boundary string, uploads *spool.S
 		part, err := form.NextPart()
 		if err == io.EOF { //nolint:errorlint // a wrapped one is a form that was cut short
 			_, err = io.Copy(io.Discard, body) // the server notices a client leaving only after the end
-			return unreadable(err)
+			return Unreadable(err)
 		} else if err != nil {
-			return unreadable(err)
+			return Unreadable(err)
 		}
 		if err := in.readPart(part, uploads); err != nil {
 			return err
@@ -157,11 +157,11 @@ func (in *runRequest) readPart(part *multipart.Part, uploads *spool.Spool) error
 		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
 		file, err := uploads.Add(params["filename"], part)
 		in.Files = append(in.Files, inputFile{uploaded: &file})
-		return unreadable(err)
+		return Unreadable(err)
 	}
 	value, err := io.ReadAll(part)
 	if err != nil {
-		return unreadable(err)
+		return Unreadable(err)
 	}
 	switch name {
 	case "request":
@@ -212,8 +212,8 @@ func lines(value []byte) (all []string) {
 	return all
 }
 
-// unreadable passes on the problems of limitedBody and the failures of a spool, and makes one of any other failure to read.
-func unreadable(err error) error {
+// Unreadable passes on the problems of limitedBody and the failures of a spool, and makes one of any other failure to read.
+func Unreadable(err error) error {
 	if known := huma.StatusError(nil); err == nil || errors.As(err, &known) || errors.Is(err, store.ErrUnavailable) {
 		return err
 	}

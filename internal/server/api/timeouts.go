@@ -65,6 +65,12 @@ func (b *limitedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// BoundUnpacked gives what a compressed body unpacks to the bounds of a body. Release returns its share of the upload budget.
+func (s *Server) BoundUnpacked(w http.ResponseWriter, unpacked io.ReadCloser) (_ io.Reader, release func()) {
+	body := &limitedBody{ReadCloser: http.MaxBytesReader(w, unpacked, s.MaxBody), control: http.NewResponseController(w), budget: s.uploads}
+	return body, func() { s.uploads.Release(body.reserved) }
+}
+
 // deadlineWriter gives each write a deadline, and none to the silence between them.
 type deadlineWriter struct {
 	http.ResponseWriter

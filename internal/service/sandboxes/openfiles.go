@@ -75,7 +75,7 @@ func (f *Files) Close() {
 
 // resolve returns a path as the sandbox knows it. Links are left to the sandbox's own kernel, in which none leads out.
 func (f *Files) resolve(name string) (string, error) {
-	if path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") {
+	if f.root != "/" && (path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..")) {
 		return "", &sandbox.RequestError{Field: "path", Reason: fmt.Sprintf("%.100q must be relative to %s, and have no '..'", name, f.root)}
 	}
 	return path.Join(f.root, name), nil
@@ -257,12 +257,16 @@ func (f *Files) Chmod(ctx context.Context, name string, mode fs.FileMode) error 
 
 // Move renames, in place of any file with the new name.
 func (f *Files) Move(ctx context.Context, from, to string) error {
+	return f.move(ctx, from, to, f.box.Move)
+}
+
+func (f *Files) move(ctx context.Context, from, to string, move func(ctx context.Context, from, to string) error) error {
 	to, err := f.resolve(to)
 	if err != nil {
 		return err
 	}
 	return f.change(ctx, "file_moved", from, map[string]string{"to_sha256": store.Digest([]byte(to))}, func(ctx context.Context, at string) error {
-		return f.box.Move(ctx, at, to)
+		return move(ctx, at, to)
 	})
 }
 
