@@ -63,6 +63,17 @@ func (s *Sandbox) closeProxy() {
 // afresh, and also works after Close.
 func (s *Sandbox) Network() []Connection { return s.drain().Connections }
 
+// CheckRestriction returns a *RequestError if a restriction is malformed, or would leave a host that the policy does not allow.
+func CheckRestriction(policy Policy, r *Restriction) error { return egress.CheckRestriction(policy, r) }
+
+// Restrict replaces the sandbox's restriction, of which nil is none. It also cuts the open connections that it forbids.
+func (s *Sandbox) Restrict(r *Restriction) error {
+	if proxy := s.proxy.Load(); proxy != nil {
+		return proxy.Restrict(r)
+	}
+	return nil
+}
+
 func (s *Sandbox) drain() egress.Seen {
 	if proxy := s.proxy.Load(); proxy != nil && !proxy.install {
 		return proxy.DrainAll()

@@ -48,6 +48,8 @@ type (
 	Package = spec.Package
 	// PackageChange is a package whose version differs from the last install's.
 	PackageChange = spec.PackageChange
+	// Restriction takes away from the network of a sandbox that is up.
+	Restriction = spec.Restriction
 	// Connection is a decision of the run's proxy.
 	Connection = spec.Connection
 	// HTTPRequest is a request that the proxy has read, and what became of it.

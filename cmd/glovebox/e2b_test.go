@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"maps"
 	"os/exec"
 	"path/filepath"
@@ -23,10 +24,14 @@ type e2bSite struct {
 }
 
 func newE2BSite(t *testing.T, configuration string) *e2bSite {
-	s := &e2bSite{site: newSite(t, store.Options{Home: t.TempDir()}, configuration)}
+	return serveE2B(newSite(t, store.Options{Home: t.TempDir()}, configuration))
+}
+
+func serveE2B(at *site) *e2bSite {
+	s := &e2bSite{site: at}
 	s.server = s.serve("--e2b-listen", "127.0.0.1:0", "--pool", "0")
 	s.url = firstMatch(`http[^"]+`, firstMatch(`SDKs","url":".*`, s.log()))
-	s.key = e2b.Key(s.run("token", "create", "sdk", "--role", "run"))
+	s.key = e2b.Key(s.run("token", "create", fmt.Sprint("sdk", s.cmd.Process.Pid), "--role", "run"))
 	return s
 }
 

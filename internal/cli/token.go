@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -13,12 +16,13 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
 	"github.com/glovebox/glovebox/internal/server"
+	"github.com/glovebox/glovebox/internal/server/e2b"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 func tokenCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "token", Short: "Create, list and revoke the server's tokens"}
-	cmd.AddCommand(tokenCreateCommand(a), tokenLinkCommand(a), tokenListCommand(a), &cobra.Command{
+	cmd.AddCommand(tokenCreateCommand(a), tokenLinkCommand(a), tokenListCommand(a), tokenE2BCommand(), &cobra.Command{
 		Use: "revoke NAME", Short: "End a token, at once and on every server", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
 			return token.Revoke(ctx, s.Store, runs.Local("cli"), args[0])
@@ -30,6 +34,7 @@ func tokenCommand(a *app) *cobra.Command {
 func tokenCreateCommand(a *app) *cobra.Command {
 	var role string
 	var profiles []string
+	var forE2B bool
 	cmd := &cobra.Command{
 		Use:   "create NAME --role run|review|admin",
 		Short: "Make a token and print it; it cannot be shown again",
@@ -49,6 +54,9 @@ func tokenCreateCommand(a *app) *cobra.Command {
 				}
 			}
 			secret, err := token.Create(ctx, s.Store, runs.Local("cli"), args[0], store.Role(role), profiles)
+			if forE2B {
+				secret = e2b.Key(secret)
+			}
 			if err == nil {
 				_, err = fmt.Println(secret)
 			}
@@ -57,7 +65,26 @@ func tokenCreateCommand(a *app) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&role, "role", "", "what it may do: run, review or admin")
 	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "let it use only these `profiles` (default: all)")
+	cmd.Flags().BoolVar(&forE2B, "e2b", false, "print it in the spelling that E2B's SDKs insist on")
 	return cmd
+}
+
+func tokenE2BCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "e2b", Short: "Read a token from standard input, and print it as an E2B_API_KEY", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			line, err := bufio.NewReader(io.LimitReader(os.Stdin, 1024)).ReadString('\n')
+			if err != nil && !errors.Is(err, io.EOF) {
+				return fmt.Errorf("read the token: %w", err)
+			}
+			secret := strings.TrimSpace(line)
+			if !strings.HasPrefix(secret, token.Prefix) {
+				return fmt.Errorf("standard input must have a token, which begins with %s; `glovebox token create NAME --role run --e2b` makes a new one", token.Prefix)
+			}
+			_, err = fmt.Println(e2b.Key(secret))
+			return err
+		},
+	}
 }
 
 func tokenListCommand(a *app) *cobra.Command {

@@ -16,6 +16,8 @@ type Server struct {
 	Listen string `toml:"listen"`
 	// E2BListen, if set, is a second address, for E2B's SDKs.
 	E2BListen string `toml:"e2b_listen"`
+	// E2BPortsURL is a wildcard that leads to E2BListen, for the sandboxes' ports. Empty means *.localhost.
+	E2BPortsURL string `toml:"e2b_ports_url"`
 	// PublicURL is where people reach the server, for links.
 	PublicURL string `toml:"public_url"`
 	// PeerURL is where the other servers of the store reach this one.
@@ -66,18 +68,28 @@ func (s Server) Check() error {
 	case (s.TLSCert == "") != (s.TLSKey == ""):
 		return errors.New("TLS needs both a certificate and its key: server.tls_cert and server.tls_key")
 	}
-	_, err := s.Previews()
-	return err
+	_, previews := s.Previews()
+	_, ports := s.E2BPorts()
+	return cmp.Or(previews, ports)
 }
 
 // Previews returns PreviewURL parsed, or the zero value if it is not set.
 func (s Server) Previews() (ingress.Wildcard, error) {
-	if s.PreviewURL == "" {
+	return s.wildcard("preview_url", s.PreviewURL)
+}
+
+// E2BPorts returns E2BPortsURL parsed, or the zero value if it is not set.
+func (s Server) E2BPorts() (ingress.Wildcard, error) {
+	return s.wildcard("e2b_ports_url", s.E2BPortsURL)
+}
+
+func (s Server) wildcard(key, text string) (ingress.Wildcard, error) {
+	if text == "" {
 		return ingress.Wildcard{}, nil
 	}
-	wildcard, err := ingress.ParseWildcard(s.PreviewURL, s.PublicURL)
+	wildcard, err := ingress.ParseWildcard(text, s.PublicURL)
 	if err != nil {
-		return wildcard, fmt.Errorf("server.preview_url %w", err)
+		return wildcard, fmt.Errorf("server.%s %w", key, err)
 	}
 	return wildcard, nil
 }

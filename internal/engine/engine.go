@@ -50,6 +50,22 @@ type Lagging interface {
 	CatchUp(known int64)
 }
 
+// MemoryMeter is a Box that can say what its memory holds now. That costs more than Usage.
+type MemoryMeter interface {
+	Memory() (Memory, error)
+}
+
+// Memory is in bytes. Cache is what the kernel can take back, and is no part of Used.
+// Files is the part of Used that is in folders without a disk, or shared between processes.
+type Memory struct{ Used, Cache, Files int64 }
+
+// MemoryFrom reads a cgroup's total, and the lines of its memory.stat in either version.
+func MemoryFrom(total int64, stat map[string]uint64) Memory {
+	files := int64(max(stat["shmem"], stat["total_shmem"]))
+	cache := max(0, int64(max(stat["file"], stat["total_cache"]))-files)
+	return Memory{Used: max(0, total-cache), Cache: cache, Files: files}
+}
+
 // Spec describes one sandbox.
 type Spec struct {
 	Image spec.Image

@@ -43,7 +43,8 @@ func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(s
 	routes := s.handler()
 	servers := map[*Listener]*http.Server{listener: api.HTTPServer(routes)}
 	if listener.e2b != nil {
-		servers[listener.e2b] = api.HTTPServer(e2b.New(routes))
+		ports, _ := settings.E2BPorts() // Listen has checked it
+		servers[listener.e2b] = api.HTTPServer(e2b.New(routes, ports))
 		s.Log.Info("listening for E2B's SDKs", "url", listener.e2b.url)
 	}
 

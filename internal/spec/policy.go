@@ -166,3 +166,11 @@ func (p Policy) checkEngine() error {
 	}
 	return nil
 }
+
+// Restriction takes away from the network of a sandbox that is up. It can allow nothing that its policy does not.
+type Restriction struct {
+	// Only, unless it is nil, names the hosts that are left. Each is HOST or *.DOMAIN, with an optional :PORT.
+	Only []string `json:"only,omitzero"`
+	// Deny names hosts in the same way, or addresses and CIDR ranges, which also hold for the names that resolve to them.
+	Deny []string `json:"deny,omitempty"`
+}

@@ -145,6 +145,25 @@ func (g *Group) Usage() (engine.Usage, error) {
 	return usage, failure
 }
 
+// Memory implements engine.MemoryMeter.
+func (g *Group) Memory() (engine.Memory, error) {
+	file := "memory.usage_in_bytes"
+	if g.home.unified {
+		file = "memory.current"
+	}
+	total, err := g.number(file, "")
+	if err != nil {
+		return engine.Memory{}, err
+	}
+	text, err := read(g.path("memory.stat"))
+	stat := map[string]uint64{}
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		stat[key], _ = strconv.ParseUint(value, 10, 63)
+	}
+	return engine.MemoryFrom(total, stat), err
+}
+
 // Freeze stops every process in the group.
 func (g *Group) Freeze() error {
 	if g.home.unified {

@@ -106,6 +106,20 @@ func (m *meter) followUsage(ctx context.Context, api *client.Client, state conta
 	}()
 }
 
+// Memory implements engine.MemoryMeter.
+func (b *box) Memory() (engine.Memory, error) {
+	ctx, cancel := context.WithTimeout(b.life, requestTimeout)
+	defer cancel()
+	stats, err := b.daemon.api.ContainerStats(ctx, b.id, client.ContainerStatsOptions{})
+	if err != nil {
+		return engine.Memory{}, b.daemon.explain("measure a container", err)
+	}
+	defer stats.Body.Close()
+	var sample container.StatsResponse
+	err = json.NewDecoder(stats.Body).Decode(&sample)
+	return engine.MemoryFrom(int64(sample.MemoryStats.Usage), sample.MemoryStats.Stats), err
+}
+
 func (m *meter) raise(to engine.Usage) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -62,7 +62,7 @@ func (p *Proxy) dial(ctx context.Context, rule Rule, to target) (net.Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return p.meter(conn, &route{to, rule}), nil
+	return p.meter(conn, &route{to, rule, addresses}), nil
 }
 
 // resolve counts a connection and returns the target's checked addresses. They
@@ -80,7 +80,7 @@ func (p *Proxy) resolve(ctx context.Context, rule Rule, to target) ([]netip.Addr
 	} else if len(addresses) == 0 && !rule.relaysName() {
 		return nil, fmt.Errorf("the name %s does not resolve here, which a wildcard needs; a rule with that exact name leaves it to the upstream proxy", to.host)
 	}
-	return addresses, checkAddresses(rule, to, addresses)
+	return addresses, cmp.Or(checkAddresses(rule, to, addresses), p.restriction.Load().checkAddresses(to, addresses))
 }
 
 // addresses drops the resolver's error, which would tell the code this machine's name server.

@@ -1,12 +1,14 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 )
@@ -23,6 +25,8 @@ func (p *Proxy) spend(to target, n int) error {
 type route struct {
 	to   target
 	rule Rule
+	// addresses are those that the host had when it was dialed. They are nil if it was not, since each request checks them.
+	addresses []netip.Addr
 }
 
 // metered is a connection to the outside, whose bytes are counted and
@@ -56,7 +60,7 @@ func onBehalfOf(req *http.Request, to target, rule Rule) *http.Request {
 		if secure, ok := got.Conn.(*tls.Conn); ok {
 			got.Conn = secure.NetConn()
 		}
-		got.Conn.(*metered).route.Store(&route{to, rule})
+		got.Conn.(*metered).route.Store(&route{to: to, rule: rule})
 	}}))
 }
 
@@ -66,7 +70,7 @@ func (m *metered) count(n int) error {
 	if serves == nil {
 		return nil // the TLS handshake with the upstream proxy
 	}
-	if err := m.proxy.spend(serves.to, n); err != nil {
+	if err := cmp.Or(m.proxy.spend(serves.to, n), m.proxy.restriction.Load().checkRoute(serves)); err != nil {
 		m.capped.Do(func() { m.proxy.recordDenial(decide(serves.to, Rule{}, err)) })
 		return err
 	}

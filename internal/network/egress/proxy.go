@@ -53,18 +53,19 @@ type Config struct {
 // Proxy serves one run. It is also an http.RoundTripper under the same rules,
 // for requests that the host makes on a run's behalf.
 type Proxy struct {
-	config    Config
-	access    *Access
-	holder    atomic.Pointer[Holder]
-	secrets   []secret
-	upstream  *url.URL
-	direct    Rules
-	plain     Rules
-	roots     []byte // the operator's extra ones, in PEM
-	authority *authority
-	transport *http.Transport
-	relay     *http.Transport // plain HTTP by way of the upstream proxy
-	lookup    func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	config      Config
+	access      *Access
+	holder      atomic.Pointer[Holder]
+	restriction atomic.Pointer[restriction]
+	secrets     []secret
+	upstream    *url.URL
+	direct      Rules
+	plain       Rules
+	roots       []byte // the operator's extra ones, in PEM
+	authority   *authority
+	transport   *http.Transport
+	relay       *http.Transport // plain HTTP by way of the upstream proxy
+	lookup      func(ctx context.Context, network, host string) ([]netip.Addr, error)
 
 	life context.Context
 	end  context.CancelFunc
@@ -206,6 +207,9 @@ func (p *Proxy) Permit(rule Rule) {
 func (p *Proxy) admit(to target) (Rule, error) {
 	if address, err := netip.ParseAddr(to.host); err == nil && classify(address) == forbidden {
 		return Rule{}, deny(to, neverAllowed, "")
+	}
+	if err := p.restriction.Load().checkHost(to); err != nil {
+		return Rule{}, err
 	}
 	about := p.access.about(to)
 	if err := about.denyHost(); err != nil {

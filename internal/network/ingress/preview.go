@@ -46,7 +46,11 @@ func (p Preview) Request(r *httputil.ProxyRequest) {
 
 // Answer keeps an answer's effects to its own host, and other pages away from it.
 func (Preview) Answer(answer *http.Response) {
-	h := answer.Header
+	keepToHost(answer.Header)
+	Isolate(answer.Header)
+}
+
+func keepToHost(h http.Header) {
 	// Each use of a cached copy is asked about first, so it ends with the link.
 	confine(h, "private, no-cache")
 	protectOurCookies(h)
@@ -58,7 +62,6 @@ func (Preview) Answer(answer *http.Response) {
 		})
 		h["Set-Cookie"][i] = strings.Join(parts[:1+len(attributes)], ";")
 	}
-	Isolate(h)
 }
 
 // Isolate keeps other origins from framing or embedding an answer, and from scripting its window.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/spec"
@@ -26,6 +27,12 @@ type Sandbox struct {
 	ExpiresAt time.Time `json:"expires_at"`
 	IdleMS    int64     `json:"idle_ms"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// Timeout, when set, takes the place of idleness.
+	Timeout *Timeout `json:"timeout,omitempty"`
+	// Restriction takes away from the network that Policy allows.
+	Restriction *spec.Restriction `json:"restriction,omitempty"`
+	// Settings are what the entrance that created it needs to remember. Nothing else reads them.
+	Settings json.RawMessage `json:"settings,omitempty"`
 	// Reason says why it ended or stopped.
 	Reason string `json:"reason,omitempty"`
 	// Network holds the decisions that no call's run has, as about a process that the last one left running.
@@ -48,6 +55,34 @@ const (
 	SandboxPaused  = "paused"
 	SandboxStopped = "stopped"
 )
+
+// Timeout is the time that a sandbox's caller has given it, and what happens then.
+type Timeout struct {
+	At time.Time `json:"at"`
+	// LengthMS is how far ahead At was when it was last set.
+	LengthMS int64  `json:"length_ms"`
+	Action   string `json:"action" enum:"delete,pause,stop"`
+	// Lifted says that the sandbox has been paused, so that At does not count until it is resumed.
+	Lifted bool `json:"lifted,omitempty"`
+	// WakeOnUse lets a call resume the sandbox.
+	WakeOnUse bool `json:"wake_on_use,omitempty"`
+}
+
+// The actions of a Timeout. Only a persistent sandbox can be stopped.
+const (
+	TimeoutDelete = "delete"
+	TimeoutPause  = "pause"
+	TimeoutStop   = "stop"
+)
+
+// Due says that there is a timeout, and that its time has come.
+func (t *Timeout) Due() bool { return t != nil && !t.Lifted && !time.Now().Before(t.At) }
+
+// Suspended says that a sandbox waits to be resumed: it was paused, or its timeout has stopped it.
+// One that stopped for another reason, such as a restart of the server, only waits for the next call.
+func (b *Sandbox) Suspended() bool {
+	return b.State == SandboxPaused || b.Timeout != nil && b.Timeout.Lifted || b.State == SandboxStopped && b.Timeout.Due()
+}
 
 // SaveSandbox writes a sandbox and its disk. One that has ended stays as it is.
 func (t *Tx) SaveSandbox(ctx context.Context, b *Sandbox) error {

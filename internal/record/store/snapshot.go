@@ -20,6 +20,15 @@ type Snapshot struct {
 	Files     int64     `json:"files"`
 	SHA256    string    `json:"sha256"`
 	CreatedAt time.Time `json:"created_at"`
+	// Template is set if the snapshot was made to be started with its sandbox's settings.
+	Template *Template `json:"template,omitempty"`
+}
+
+// Template is what a snapshot remembers of its sandbox, beside the files.
+type Template struct {
+	Name    string            `json:"name,omitempty"`
+	Profile string            `json:"profile"`
+	Env     map[string]string `json:"env,omitempty"`
 }
 
 // AddSnapshot writes a snapshot whose blob is stored, and its entry in the audit chain.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -54,7 +55,7 @@ func (s *Server) portHandler(r *http.Request) http.Handler {
 			defer stop()
 			port, err := parsePort(parts[2])
 			if err == nil {
-				err = s.proxyPort(w, r, id, port, path, ingress.API{Prefix: fmt.Sprintf("/v1/sandboxes/%s/ports/%d", id, port), Port: port})
+				err = s.ProxyPort(w, r, Port{Sandbox: id, Number: port}, path, ingress.API{Prefix: fmt.Sprintf("/v1/sandboxes/%s/ports/%d", id, port), Port: port})
 			}
 			if err != nil {
 				s.Fail(w, err)
@@ -71,18 +72,31 @@ func parsePort(text string) (int, error) {
 	return int(port), nil
 }
 
-// proxyPort passes an authenticated request to a port. It returns an error only before it has written.
-func (s *Server) proxyPort(w http.ResponseWriter, r *http.Request, id string, port int, path string, rules ingress.Rules) error {
-	conn, err := s.dialPort(w, r, id, port)
+// Port is a port of a sandbox. With TLS, the server there speaks HTTPS.
+type Port struct {
+	Sandbox string
+	Number  int
+	TLS     bool
+}
+
+// ProxyPort passes an authenticated request to a port. It returns an error only before it has written.
+func (s *Server) ProxyPort(w http.ResponseWriter, r *http.Request, to Port, path string, rules ingress.Rules) error {
+	conn, err := s.dialPort(w, r, to.Sandbox, to.Number)
 	if err != nil {
 		return err
 	}
 	defer conn.release()
 	w.Header().Del("Cache-Control") // the rules decide these two
 	w.Header().Del("X-Content-Type-Options")
-	transport := ingress.Transport(func(context.Context) (net.Conn, error) { return conn.Conn, nil })
+	transport := ingress.Transport(func(context.Context) (net.Conn, error) {
+		if to.TLS {
+			// The connection cannot lead anywhere but into the sandbox, so a certificate would prove nothing.
+			return tls.Client(conn.Conn, &tls.Config{InsecureSkipVerify: true}), nil
+		}
+		return conn.Conn, nil
+	})
 	if err := ingress.Proxy(w, r, path, transport, rules); err != nil {
-		return portError(r.Context(), id, port, "gave no HTTP answer", err)
+		return portError(r.Context(), to.Sandbox, to.Number, "gave no HTTP answer", err)
 	}
 	return nil
 }

@@ -59,13 +59,18 @@ func (s *Server) previewRoutes() {
 		DefaultStatus: http.StatusCreated, Summary: "Make a link that opens a port in a browser"}, s.createPreview)
 }
 
-// wildcard is the operator's, or else *.localhost with the scheme and the port that a request came by.
+// wildcard is the operator's, or else the local one.
 func (s *Server) wildcard(r *http.Request) ingress.Wildcard {
+	return cmp.Or(s.Previews, LocalWildcard(r))
+}
+
+// LocalWildcard is *.localhost, with the scheme and the port that a request came by.
+func LocalWildcard(r *http.Request) ingress.Wildcard {
 	local := ingress.Wildcard{Scheme: "http", Domain: ingress.Localhost, Port: (&url.URL{Host: r.Host}).Port()}
 	if r.TLS != nil {
 		local.Scheme = "https"
 	}
-	return cmp.Or(s.Previews, local)
+	return local
 }
 
 func (s *Server) createPreview(ctx context.Context, in *previewInput) (*previewOutput, error) {
@@ -166,7 +171,7 @@ func (s *Server) servePreview(w http.ResponseWriter, r *http.Request, preview to
 	if b, err := s.Sandboxes.Get(ctx, runs.CallerOf(ctx), preview.Sandbox); err == nil && b.Status == store.SandboxOpen && b.State == store.SandboxStopped {
 		return huma.Error502BadGateway(fmt.Sprintf("port %d of sandbox %s is closed, since the sandbox has stopped; start its server again", preview.Port, b.ID))
 	}
-	return s.proxyPort(w, r, preview.Sandbox, preview.Port, ingress.RawPath(r.URL), ingress.Preview{Scheme: s.wildcard(r).Scheme, TokenPrefix: token.Prefix})
+	return s.ProxyPort(w, r, Port{Sandbox: preview.Sandbox, Number: preview.Port}, ingress.RawPath(r.URL), ingress.Preview{Scheme: s.wildcard(r).Scheme, TokenPrefix: token.Prefix})
 }
 
 // authenticatePreview returns a context that has the link's maker as its caller, and that ends when the link does.

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
@@ -47,20 +49,49 @@ type grant struct {
 	sandbox, accessToken string
 	// tokenDigest finds the creator's token again, so that revoking it ends the grant.
 	tokenDigest string
+	ports       *portOptions
 }
 
 // grants are by sandbox. They are only in memory, since checking a signed URL takes
 // the access token itself, and the store holds nothing that would let its reader in.
-type grants struct{ sync.Map }
+type grants struct {
+	sync.Map
+	// pruned is when those of ended sandboxes were last dropped, in seconds of Unix time.
+	pruned atomic.Int64
+}
 
 // add is for the request that creates a sandbox or connects to it. Each gives the same access token, also after a restart.
-func (all *grants) add(r *http.Request, sandbox string) (accessToken string) {
+func (all *grants) add(r *http.Request, sandbox string, ports portOptions) grant {
 	secret := []byte(secretOf(r))
 	mac := hmac.New(sha256.New, secret)
 	mac.Write([]byte("E2B access to " + sandbox))
-	g := grant{sandbox, hex.EncodeToString(mac.Sum(nil)), store.Digest(secret)}
+	g := grant{sandbox, hex.EncodeToString(mac.Sum(nil)), store.Digest(secret), &ports}
 	all.Store(sandbox, g)
-	return g.accessToken
+	return g
+}
+
+const pruneInterval = 10 * time.Second
+
+// pruneGrants now and then drops the grants of the sandboxes that have ended with no call here, as by their timeout.
+func (s *Server) pruneGrants(ctx context.Context) {
+	last := s.grants.pruned.Load()
+	if time.Since(time.Unix(last, 0)) < pruneInterval || !s.grants.pruned.CompareAndSwap(last, time.Now().Unix()) {
+		return
+	}
+	ended := map[any]bool{} // listed first, so that a sandbox which is created meanwhile is not among them
+	for id := range s.grants.Range {
+		ended[id] = true
+	}
+	open, err := s.Store.OpenSandboxes(ctx)
+	if err != nil {
+		return // the next time will do
+	}
+	for _, b := range open {
+		delete(ended, b.ID)
+	}
+	for id := range ended {
+		s.grants.Delete(id)
+	}
 }
 
 // trafficToken opens a sandbox's ports and the routes of its contexts. Every sandbox is given
@@ -69,7 +100,7 @@ func (g grant) trafficToken() string { return store.Digest([]byte("ports of " + 
 
 // grantFor returns the grant whose access token a request has shown or, if that is enough, whose traffic token.
 func (s *Server) grantFor(r *http.Request, orTraffic bool) (grant, error) {
-	found, known := s.grants.Load(r.Header.Get("E2b-Sandbox-Id"))
+	found, known := s.grants.Load(recordID(r.Header.Get("E2b-Sandbox-Id")))
 	if !known {
 		return grant{}, notRunning("it has ended or, if the server has restarted, needs Sandbox.connect")
 	} else if g := found.(grant); hmac.Equal([]byte(g.accessToken), []byte(r.Header.Get("X-Access-Token"))) {
@@ -90,14 +121,22 @@ func (s *Server) inSandbox(w http.ResponseWriter, r *http.Request, handle handle
 }
 
 func (s *Server) under(g grant, w http.ResponseWriter, r *http.Request, handle handler) error {
+	if name, _, named := r.BasicAuth(); named {
+		if err := checkUser(name); err != nil {
+			return err
+		}
+	}
+	return s.asCreator(g, w, r, handle)
+}
+
+// asCreator passes a request on as the token that created the sandbox, if that still works and the sandbox can take a call.
+func (s *Server) asCreator(g grant, w http.ResponseWriter, r *http.Request, handle handler) error {
 	ctx := r.Context()
 	t, err := token.CheckDigest(ctx, s.Store, g.tokenDigest)
 	if err != nil {
 		return err
-	} else if name, _, named := r.BasicAuth(); named {
-		if err := checkUser(name); err != nil {
-			return err
-		}
+	} else if err := s.Sandboxes.Ready(ctx, t.Caller("e2b"), g.sandbox); err != nil {
+		return err
 	}
 	r = r.WithContext(context.WithValue(runs.WithCaller(ctx, t.Caller("e2b")), sandboxKey{}, g.sandbox))
 	r, stop := api.UntilRevoked(r, func() error {

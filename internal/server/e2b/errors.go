@@ -7,6 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -27,7 +28,7 @@ func notRunning(why any) error {
 
 // unavailable is for calls into a sandbox, where 404 means a file, a process or a context.
 func unavailable(err error) error {
-	if errors.Is(err, sandbox.ErrGone) || errors.Is(err, sandbox.ErrPaused) {
+	if errors.Is(err, sandbox.ErrGone) || errors.Is(err, sandbox.ErrPaused) || errors.Is(err, sandboxes.ErrNotRunning) {
 		return notRunning(err)
 	}
 	return err

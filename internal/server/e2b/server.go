@@ -6,6 +6,9 @@ import (
 	"encoding/json"
 	"net/http"
 
+	"golang.org/x/sync/singleflight"
+
+	"github.com/glovebox/glovebox/internal/network/ingress"
 	"github.com/glovebox/glovebox/internal/server/api"
 )
 
@@ -14,11 +17,15 @@ type Server struct {
 	*api.Server
 	mux    *http.ServeMux
 	grants grants
+	// ports is where the sandboxes' ports are. Its zero value means *.localhost.
+	ports ingress.Wildcard
+	// creating has the creations with an idempotency key that are under way.
+	creating singleflight.Group
 }
 
 // New returns a server with all the routes.
-func New(main *api.Server) *Server {
-	s := &Server{Server: main, mux: http.NewServeMux()}
+func New(main *api.Server, ports ingress.Wildcard) *Server {
+	s := &Server{Server: main, mux: http.NewServeMux(), ports: ports}
 	s.lifecycleRoutes()
 	s.processRoutes()
 	s.fileRoutes()
@@ -29,6 +36,10 @@ func New(main *api.Server) *Server {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
+	if port := s.portHandler(r); port != nil {
+		s.ServeUnbounded(w, r, port)
+		return
+	}
 	if isProcessStream(r) {
 		s.ServeUnbounded(w, r, s.mux)
 		return

@@ -23,6 +23,9 @@ type KeptSandbox struct {
 // OnProject says whether the sandbox's workspace is a folder of the host.
 func (k KeptSandbox) OnProject() bool { return k.project != "" }
 
+// Env returns the variables that the sandbox was created with.
+func (k KeptSandbox) Env() map[string]string { return k.env }
+
 // Refusal says why the sandbox may run no code, if it has been started only for its files.
 func (k KeptSandbox) Refusal() error { return k.refusal }
 

@@ -3,6 +3,7 @@ package sandboxes
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -17,12 +18,19 @@ import (
 type Setup struct {
 	// Persistent keeps the workspace and the home on disk, where they outlast the sandbox's processes.
 	Persistent bool
+	// PreferPersistent is Persistent, unless the engine or the bounds allow no disk at all.
+	PreferPersistent bool
 	// From is the ID of one of the caller's snapshots, whose files the sandbox starts with.
 	From string
 	// User is as in a sandbox.Request.
 	User string
 	// Metadata is the caller's own, for finding the sandbox again.
 	Metadata map[string]string
+	// Timeout, when set, takes the place of idleness. Its At is filled in.
+	Timeout *store.Timeout
+	// Restriction and Settings are those of store.Sandbox.
+	Restriction *sandbox.Restriction
+	Settings    json.RawMessage
 }
 
 const maxMetadata, maxMetadataValue = 32, 1024
@@ -57,6 +65,23 @@ func (s *Service) Create(ctx context.Context, caller store.Caller, req runs.Requ
 	if plan.NeedsApproval() {
 		return nil, fmt.Errorf("%w: profile %s needs approval, and a reviewer cannot see what earlier calls left in a kept sandbox; use a throwaway run", runs.ErrForbidden, plan.Profile())
 	}
+	_, diskless := s.diskless.Load(plan.Profile())
+	if !setup.PreferPersistent || setup.Persistent || diskless || s.bounds.DisksPerToken == 0 || plan.Request().Policy.EngineName() == sandbox.Docker {
+		return s.create(ctx, caller, plan, setup)
+	}
+	// Whether the other engines can give a disk depends on the user, the kernel and the filesystem, so it takes a trial.
+	onDisk := setup
+	onDisk.Persistent = true
+	b, err := s.create(ctx, caller, plan, onDisk)
+	if errors.As(err, new(*sandbox.RefusedError)) {
+		if b, err = s.create(ctx, caller, plan, setup); err == nil {
+			s.diskless.Store(plan.Profile(), true)
+		}
+	}
+	return b, err
+}
+
+func (s *Service) create(ctx context.Context, caller store.Caller, plan *runs.Plan, setup Setup) (*store.Sandbox, error) {
 	record, err := s.newRecord(ctx, caller, plan, setup)
 	if err != nil {
 		return nil, err
@@ -69,8 +94,11 @@ func (s *Service) Create(ctx context.Context, caller store.Caller, req runs.Requ
 		return nil, err
 	}
 	go s.live(k, plan.Request(), func(ctx context.Context) error { return s.recordCreation(ctx, record) })
-	if err = k.awaitStart(ctx); err == nil && len(req.Files) > 0 {
-		err = s.PutFiles(ctx, caller, record.ID, req.Files)
+	if err = k.awaitStart(ctx); err == nil && len(plan.Request().Files) > 0 {
+		err = s.PutFiles(ctx, caller, record.ID, plan.Request().Files)
+	}
+	if err == nil {
+		err = s.beginTimeout(ctx, k)
 	}
 	if err == nil {
 		return s.Get(context.WithoutCancel(ctx), caller, record.ID)
@@ -104,11 +132,14 @@ func (s *Service) newRecord(ctx context.Context, caller store.Caller, plan *runs
 		Persistent: setup.Persistent, From: setup.From, User: setup.User, Metadata: setup.Metadata,
 		CreatedAt: store.Now(), ExpiresAt: store.Now().Add(s.bounds.MaxAge.Duration), IdleMS: s.bounds.Idle.Milliseconds(),
 	}
-	if !setup.Persistent {
-		return b, nil
+	b.Restriction, b.Settings = setup.Restriction, setup.Settings
+	if err := cmp.Or(s.giveTimeout(b, setup.Timeout), sandbox.CheckRestriction(req.Policy, b.Restriction)); err != nil || !setup.Persistent {
+		return b, err
 	}
 	home, err := s.HomeID()
-	b.ExpiresAt = b.CreatedAt.Add(s.bounds.Retention.Duration)
+	if b.ExpiresAt = b.CreatedAt.Add(s.bounds.Retention.Duration); b.Timeout != nil {
+		s.renew(b)
+	}
 	b.Stored = &store.Disk{Home: home, Seed: from.SHA256, Language: req.Language, Env: req.Env}
 	s.balance(ctx, caller.ID)
 	return b, cmp.Or(err, s.checkReserve(from.Size))

@@ -115,6 +115,9 @@ func (s *Service) claim(ctx context.Context, caller store.Caller, k *instance) e
 				return err
 			}
 		}
+		if k.noteTimeout(); b.Suspended() {
+			s.resumeTimeout(b)
+		}
 		b.Owner, b.State, b.Reason, b.Stored.Home, b.IdleMS = s.store.Owner(), store.SandboxRunning, "", home, s.bounds.Idle.Milliseconds()
 		s.renew(b)
 		*k.record.Stored = *b.Stored
@@ -125,8 +128,12 @@ func (s *Service) claim(ctx context.Context, caller store.Caller, k *instance) e
 	})
 }
 
-// renew starts a persistent sandbox's retention again.
+// renew starts a persistent sandbox's retention again, unless its timeout is to delete it.
 func (s *Service) renew(b *store.Sandbox) {
+	if t := b.Timeout; t != nil && t.Action == store.TimeoutDelete && !t.Lifted {
+		b.ExpiresAt = t.At
+		return
+	}
 	b.ExpiresAt = later(b.ExpiresAt, store.Now().Add(s.bounds.Retention.Duration))
 }
 

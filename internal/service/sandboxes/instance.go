@@ -32,7 +32,7 @@ type instance struct {
 	startErr error
 
 	turn    sync.Mutex // held by the cell that runs
-	pausing sync.Mutex // held while it is paused or resumed, so that the record has those in order
+	pausing sync.Mutex // held while it is paused, resumed or restricted, so that the record has those in order
 
 	mu     sync.Mutex
 	leases int
@@ -40,6 +40,11 @@ type instance struct {
 	// It ends at deadline, or at idleAt if it is then neither leased nor paused.
 	deadline, idleAt time.Time
 	clock            *time.Timer
+	// timeoutChanged has watch read the record's timeout again.
+	timeoutChanged chan struct{}
+	// samples are the latest measurements, oldest first. The first one is counted from began.
+	samples []Sample
+	began   time.Time
 	// warnings wait for the first answer that can carry them.
 	warnings []string
 	// notebooks are in the order in which they were added.
@@ -52,6 +57,7 @@ type instance struct {
 
 func newInstance(record store.Sandbox, policy sandbox.Policy, shared runs.KeptSandbox) *instance {
 	k := &instance{record: record, policy: policy, shared: shared, done: make(chan struct{}), started: make(chan struct{})}
+	k.began, k.timeoutChanged = time.Now(), make(chan struct{}, 1)
 	k.life, k.end = context.WithCancelCause(context.Background())
 	return k
 }
@@ -60,6 +66,7 @@ func newInstance(record store.Sandbox, policy sandbox.Policy, shared runs.KeptSa
 // ended. It belongs to no call, so that one who gives up does not fail the others that wait for the same start.
 // Nothing runs before begin has put the start in the record, since an install runs other people's code.
 func (s *Service) live(k *instance, req sandbox.Request, begin func(context.Context) error) {
+	defer s.deleteIfTimedOut(k)
 	defer s.forget(k)
 	recorded := false
 	release, err := s.admission.Enter(k.life, k.record.Caller.ID, admission.Demand{Memory: req.Policy.Limits.Memory}, false)
@@ -70,7 +77,9 @@ func (s *Service) live(k *instance, req sandbox.Request, begin func(context.Cont
 				return err
 			}
 			recorded = true
-			k.box, err = s.boot(k, req)
+			if k.box, err = s.boot(k, req); err == nil {
+				err = s.applyRestriction(k)
+			}
 			return err
 		})
 	}
@@ -140,7 +149,10 @@ func (s *Service) bootFrom(ctx context.Context, req sandbox.Request, digest stri
 
 // watch returns once a sandbox has ended and been destroyed.
 func (s *Service) watch(k *instance) {
-	var ticks <-chan time.Time
+	var ticks, timeout <-chan time.Time
+	if k.record.Timeout != nil { // only their entrance asks for a history
+		go s.keepSamples(k)
+	}
 	if k.record.Persistent {
 		ticks = time.Tick(balanceInterval)
 	}
@@ -152,6 +164,10 @@ func (s *Service) watch(k *instance) {
 			over = true
 		case <-ticks:
 			s.balanceIfDue(k.life, k)
+		case <-k.timeoutChanged:
+			timeout = s.followTimeout(k)
+		case <-timeout:
+			timeout = s.followTimeout(k)
 		}
 	}
 	if err := k.box.Close(); err != nil {
@@ -187,6 +203,7 @@ const maxKeptDecisions = 1000
 var (
 	errDied       = errors.New("its interpreter died")
 	errNotStarted = errors.New("it could not be started")
+	errTimedOut   = errors.New("its timeout passed")
 	errShutdown   = errors.New("Glovebox shut down") //nolint:staticcheck // a name
 )
 
@@ -208,8 +225,8 @@ func (k *instance) ended() error {
 	case why == nil:
 		return nil
 	case k.record.Persistent:
-		return fmt.Errorf("%w: sandbox %s stopped during the call: %s; unless it was deleted, its files are kept and the next call starts it",
-			runs.ErrConflict, k.record.ID, why.Error())
+		return notRunningError{fmt.Errorf("%w: sandbox %s stopped during the call: %s; unless it was deleted, its files are kept and the next call starts it",
+			runs.ErrConflict, k.record.ID, why.Error())}
 	default:
 		return gone(k.record.ID, why.Error())
 	}

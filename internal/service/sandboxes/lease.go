@@ -78,8 +78,15 @@ func (s *Service) explain(k *instance, err error) error {
 	return s.explainQuota(k, err)
 }
 
+// ErrNotRunning marks those conflicts that come of a sandbox being paused, or stopping during a call.
+var ErrNotRunning = errors.New("the sandbox is not running")
+
+type notRunningError struct{ error }
+
+func (e notRunningError) Unwrap() []error { return []error{e.error, ErrNotRunning} }
+
 func pausedError(id string) error {
-	return fmt.Errorf("%w: sandbox %s is paused; resume it first", runs.ErrConflict, id)
+	return notRunningError{fmt.Errorf("%w: sandbox %s is paused; resume it first", runs.ErrConflict, id)}
 }
 
 func (k *instance) takeWarnings() (warnings []string) {

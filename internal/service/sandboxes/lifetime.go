@@ -31,7 +31,7 @@ func (s *Service) startClock(k *instance) {
 		switch now := time.Now(); {
 		case !now.Before(k.deadline):
 			k.end(fmt.Errorf("it reached its maximum age of %s, and any extension", s.bounds.MaxAge))
-		case k.leases == 0 && !k.paused && !now.Before(k.idleAt):
+		case k.isIdle() && !now.Before(k.idleAt):
 			k.end(fmt.Errorf("it had no call for %s", s.bounds.Idle))
 		default:
 			k.setClock()
@@ -39,6 +39,9 @@ func (s *Service) startClock(k *instance) {
 	})
 	s.touch(k)
 }
+
+// isIdle says that the time without a call counts. The caller holds k.mu.
+func (k *instance) isIdle() bool { return k.leases == 0 && !k.paused && k.record.Timeout == nil }
 
 // touch starts the time of idleness again. The caller holds k.mu.
 func (s *Service) touch(k *instance) {
@@ -49,12 +52,17 @@ func (s *Service) touch(k *instance) {
 // setClock has the timer fire when the instance could next end. The caller holds k.mu.
 func (k *instance) setClock() {
 	next := k.deadline
-	if k.leases == 0 && !k.paused && k.idleAt.Before(next) {
+	if k.isIdle() && k.idleAt.Before(next) {
 		next = k.idleAt
 	}
 	if k.clock != nil && k.life.Err() == nil {
 		k.clock.Reset(time.Until(next))
 	}
+}
+
+// lifeLeft is how far a sandbox that is not persistent can still be extended.
+func (s *Service) lifeLeft(b *store.Sandbox) time.Duration {
+	return time.Until(b.CreatedAt.Add(max(s.bounds.MaxLife.Duration, s.bounds.MaxAge.Duration)))
 }
 
 // Extend keeps a sandbox from being idle or too old for ttl from now. It never shortens a life, and does not start
@@ -64,7 +72,7 @@ func (s *Service) Extend(ctx context.Context, caller store.Caller, id string, tt
 	if err != nil {
 		return nil, err
 	}
-	most, setting := time.Until(b.CreatedAt.Add(max(s.bounds.MaxLife.Duration, s.bounds.MaxAge.Duration))), "kept.max_life"
+	most, setting := s.lifeLeft(b), "kept.max_life"
 	runFor, keepFor := ttl, ttl
 	if b.Persistent {
 		most, setting = s.bounds.Retention.Duration, "kept.retention"
@@ -76,6 +84,9 @@ func (s *Service) Extend(ctx context.Context, caller store.Caller, id string, tt
 	now := store.Now()
 	err = s.update(ctx, id, func(tx *store.Tx, b *store.Sandbox) error {
 		b.ExpiresAt = later(b.ExpiresAt, now.Add(keepFor))
+		if b.Timeout != nil && !b.Suspended() {
+			s.moveTimeout(b, later(b.Timeout.At, now.Add(runFor)))
+		}
 		return audit(ctx, tx, "sandbox.extended", caller, id, "expires_at", b.ExpiresAt.Format(time.RFC3339))
 	})
 	if err != nil {
@@ -104,15 +115,20 @@ func (s *Service) Pause(ctx context.Context, caller store.Caller, id string) (*s
 
 // Resume lets a paused sandbox go on, and starts a stopped one. The warnings are those of a Lease.
 func (s *Service) Resume(ctx context.Context, caller store.Caller, id string) (b *store.Sandbox, warnings []string, err error) {
-	k, err := s.wake(ctx, caller, id)
-	if err == nil {
-		err = s.setPaused(ctx, caller, k, false)
-	}
+	k, err := s.resume(ctx, caller, id)
 	if err != nil {
 		return nil, nil, err
 	}
 	b, err = s.Get(ctx, caller, id)
 	return b, k.takeWarnings(), err
+}
+
+func (s *Service) resume(ctx context.Context, caller store.Caller, id string) (*instance, error) {
+	k, err := s.wake(ctx, caller, id)
+	if err != nil {
+		return nil, err
+	}
+	return k, s.setPaused(ctx, caller, k, false)
 }
 
 func (s *Service) setPaused(ctx context.Context, caller store.Caller, k *instance, paused bool) error {
@@ -135,7 +151,11 @@ func (s *Service) setPaused(ctx context.Context, caller store.Caller, k *instanc
 		if err := k.ended(); err != nil { // its stop may be in the record already
 			return err
 		}
-		b.State = state
+		if b.State = state; paused {
+			s.liftTimeout(b)
+		} else {
+			s.resumeTimeout(b)
+		}
 		return audit(ctx, tx, kind, caller, b.ID)
 	})
 	if err != nil {
@@ -148,6 +168,7 @@ func (s *Service) setPaused(ctx context.Context, caller store.Caller, k *instanc
 	if paused {
 		s.detachPaused(k.record.ID)
 	}
+	k.noteTimeout()
 	return s.explain(k, change())
 }
 

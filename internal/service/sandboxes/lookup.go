@@ -88,8 +88,20 @@ func (s *Service) List(ctx context.Context, caller store.Caller, filter Filter) 
 	return open, err
 }
 
-// reconcile corrects the row of a sandbox that no process runs any longer: it has ended or, if persistent, stopped.
+// reconcile brings a row up to date with what has happened while no process ran the sandbox.
 func (s *Service) reconcile(ctx context.Context, seen *store.Sandbox) (*store.Sandbox, error) {
+	b, err := s.reconcileOwner(ctx, seen)
+	if err != nil || !awaitsDeletion(b) {
+		return b, err
+	}
+	if err := s.discard(ctx, b.ID, errTimedOut.Error(), awaitsDeletion); err != nil {
+		return nil, err
+	}
+	return s.store.Sandbox(ctx, b.ID)
+}
+
+// reconcileOwner corrects the row of a sandbox that no process runs any longer: it has ended or, if persistent, stopped.
+func (s *Service) reconcileOwner(ctx context.Context, seen *store.Sandbox) (*store.Sandbox, error) {
 	if seen.State == store.SandboxStopped || s.local(seen.ID) != nil {
 		return seen, nil
 	}

@@ -72,6 +72,8 @@ type Service struct {
 	overrides map[string]runs.Override
 	// balancing guards the sharing of tokens' quotas, and storing the copying of an archive into the store.
 	balancing, storing sync.Mutex
+	// diskless has the names of the profiles whose engine has refused a disk.
+	diskless sync.Map
 
 	mu     sync.Mutex
 	homeID string

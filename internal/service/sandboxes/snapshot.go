@@ -17,6 +17,25 @@ import (
 
 // Snapshot keeps a sandbox's workspace and home in the store. A persistent one that is paused or stopped stays so.
 func (s *Service) Snapshot(ctx context.Context, caller store.Caller, id string) (*store.Snapshot, error) {
+	return s.makeSnapshot(ctx, caller, id, nil)
+}
+
+// SnapshotAsTemplate is Snapshot, and also remembers the sandbox's profile and variables, under a name that may be empty.
+func (s *Service) SnapshotAsTemplate(ctx context.Context, caller store.Caller, id, name string) (*store.Snapshot, error) {
+	k, b, err := s.find(ctx, caller, id, false)
+	if err != nil {
+		return nil, err
+	}
+	template := &store.Template{Name: name, Profile: b.Profile}
+	if k != nil {
+		template.Env = k.shared.Env()
+	} else {
+		template.Env = b.Stored.Env
+	}
+	return s.makeSnapshot(ctx, caller, id, template)
+}
+
+func (s *Service) makeSnapshot(ctx context.Context, caller store.Caller, id string, template *store.Template) (*store.Snapshot, error) {
 	write, release, err := s.archiver(ctx, caller, id)
 	if err != nil {
 		return nil, err
@@ -43,7 +62,7 @@ func (s *Service) Snapshot(ctx context.Context, caller store.Caller, id string) 
 	if err != nil {
 		return nil, err
 	}
-	made := &store.Snapshot{ID: store.NewID("snap"), Sandbox: id, Caller: caller, Size: archive.Size, SHA256: archive.SHA256, CreatedAt: store.Now()}
+	made := &store.Snapshot{ID: store.NewID("snap"), Sandbox: id, Caller: caller, Size: archive.Size, SHA256: archive.SHA256, CreatedAt: store.Now(), Template: template}
 	if made.Files, err = countEntries(archive); err != nil {
 		return nil, fmt.Errorf("read the archive of sandbox %s: %w", id, err)
 	}

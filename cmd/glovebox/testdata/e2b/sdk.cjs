@@ -20,4 +20,11 @@ async function until(what, check) {
   }
 }
 
-module.exports = { assert, test, e2b, sandboxFor, until, current: process.env.SDK === "e2b" };
+const output = async (sandbox, command) => (await sandbox.commands.run(command)).stdout.trim();
+
+// refuses wants one of the SDK's own errors, with these words.
+function refuses(call, words, kind = e2b.SandboxError) {
+  return assert.rejects(call, (error) => (assert.match(error.message, words), error instanceof kind));
+}
+
+module.exports = { assert, test, e2b, sandboxFor, until, output, refuses, current: process.env.SDK === "e2b" };
