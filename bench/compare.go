@@ -3,7 +3,9 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -87,4 +89,26 @@ func installed(program string) bool {
 		fmt.Printf("%s is not installed, and is left out\n", program)
 	}
 	return err == nil
+}
+
+// startWorker starts a program that does its job once for each line of input, and then prints a line.
+func startWorker(cmd *exec.Cmd) (send func() error, stop func(), _ error) {
+	cmd.Stderr = os.Stderr
+	in, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	lines := bufio.NewReader(out)
+	send = func() error {
+		_, err := io.WriteString(in, "\n")
+		if err == nil {
+			_, err = lines.ReadString('\n')
+		}
+		return err
+	}
+	return send, func() { in.Close(); _ = cmd.Wait() }, cmd.Start()
 }

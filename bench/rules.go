@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	_ "embed"
 	"encoding/pem"
 	"fmt"
@@ -84,22 +83,6 @@ func requestRules(b *bench) error {
 func (b *bench) startClient(host string, flags []string) (send func() error, stop func(), _ error) {
 	cmd := b.command(b.binary, slices.Concat([]string{"exec", "--timeout", "1h"}, flags,
 		[]string{"--", "python3", "-c", rulesClient, host, strconv.Itoa(requestBatch)})...)
-	cmd.Env, cmd.Stderr = append(cmd.Env, "KEY=a-key-for-the-benchmark"), os.Stderr
-	in, err := cmd.StdinPipe()
-	if err != nil {
-		return nil, nil, err
-	}
-	out, err := cmd.StdoutPipe()
-	if err != nil {
-		return nil, nil, err
-	}
-	lines := bufio.NewReader(out)
-	send = func() error {
-		_, err := io.WriteString(in, "\n")
-		if err == nil {
-			_, err = lines.ReadString('\n')
-		}
-		return err
-	}
-	return send, func() { in.Close(); _ = cmd.Wait() }, cmd.Start()
+	cmd.Env = append(cmd.Env, "KEY=a-key-for-the-benchmark")
+	return startWorker(cmd)
 }

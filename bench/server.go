@@ -33,8 +33,10 @@ func init() {
 // server is a `glovebox serve` with the record on, and an admin's token for it.
 type server struct {
 	url, token string
-	cmd        *exec.Cmd
-	client     *http.Client
+	// e2bURL is set after --e2b-listen.
+	e2bURL string
+	cmd    *exec.Cmd
+	client *http.Client
 }
 
 // serve starts a server on b's home, and returns once it listens.
@@ -58,7 +60,9 @@ func (b *bench) serve(args ...string) (*server, error) {
 	var last string
 	for lines := bufio.NewScanner(log); lines.Scan(); last = lines.Text() {
 		var entry struct{ Msg, URL string }
-		if json.Unmarshal(lines.Bytes(), &entry) == nil && entry.Msg == "listening" {
+		if json.Unmarshal(lines.Bytes(), &entry) == nil && strings.Contains(entry.Msg, "E2B") {
+			s.e2bURL = entry.URL
+		} else if entry.Msg == "listening" {
 			s.url = entry.URL
 			go io.Copy(io.Discard, log) //nolint:errcheck // ends with the server
 			return s, nil
