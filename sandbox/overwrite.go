@@ -41,8 +41,11 @@ func (s *Sandbox) Overwrite(ctx context.Context, name string, size int64, conten
 	if err := cmp.Or(checkPath("path", name), checkInputSize(size, s.policy.Limits.Input), attributes.check()); err != nil {
 		return err
 	}
-	if err := s.disk.admit(size); err != nil {
-		return err
+	// A link from /tmp to the disk is caught as the code's own writes are.
+	if !strings.HasPrefix(name, spec.Tmp+"/") {
+		if err := s.disk.admit(size); err != nil {
+			return err
+		}
 	}
 	return s.use(func() error {
 		start := func() *guest.Upload { return s.session.Overwrite(attributes.Prefix, attributes.Values) }

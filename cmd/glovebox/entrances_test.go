@@ -4,9 +4,11 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -39,6 +41,7 @@ type way struct {
 	apitest.Client
 	model    *modeltest.Server
 	reviewer string
+	e2b      apitest.Client
 }
 
 // entrances lists every way in which someone else's code reaches a sandbox. Each
@@ -69,6 +72,13 @@ var entrances = map[string]func(w way, code string) store.Run{
 		w.Call(200, "POST /v1/sandbox/run", encode("language", "python3", "code", code), "X-Api-Key", w.Token)
 		return w.Wait(w.List("entrance=dify")[0].ID)
 	},
+	"an E2B cell": func(w way, code string) store.Run {
+		return w.inE2BSandbox("POST /execute", encode("code", code), "application/json")
+	},
+	"an E2B command": func(w way, code string) store.Run {
+		start, _ := json.Marshal(map[string]any{"process": map[string]any{"cmd": "/bin/bash", "args": []string{"-l", "-c", `exec python3 -c "$0"`, code}}})
+		return w.inE2BSandbox("POST /process.Process/Start", string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(start))))+string(start), "application/connect+json")
+	},
 	"MCP over HTTP": func(w way, code string) store.Run {
 		return w.Wait(findID("run", connect(w.t, overHTTP(w.Client, "")).call("run_code", "code", code)))
 	},
@@ -95,7 +105,7 @@ const asScript = "exec(%s, {'__name__': '__main__'})"
 
 func TestTheProbePassesThroughEveryEntrance(t *testing.T) {
 	top := newSite(t, store.Options{Home: t.TempDir()}, probedProfiles)
-	srv := top.serve("--pool", "4")
+	srv := top.serve("--pool", "4", "--e2b-listen", "127.0.0.1:0")
 	reviewer := top.run("token", "create", "reviewer", "--role", "review")
 	cfg, err := config.Load(top.home + "/glovebox.toml")
 	top.must(err)
@@ -107,9 +117,9 @@ func TestTheProbePassesThroughEveryEntrance(t *testing.T) {
 	for name, enter := range entrances {
 		all.Go(func() error {
 			t.Run(name, func(t *testing.T) {
-				w := way{newSite(t, store.Options{Home: t.TempDir()}, probedProfiles), apitest.Client{T: t, URL: srv.URL, Token: srv.Token}, modeltest.New(t), reviewer}
+				w := way{newSite(t, store.Options{Home: t.TempDir()}, probedProfiles), apitest.Client{T: t, URL: srv.URL, Token: srv.Token}, modeltest.New(t), reviewer, apitest.Client{T: t, URL: srv.e2bURL()}}
 				w.env = append(w.env, "GLOVEBOX_MODEL=m", "GLOVEBOX_MODEL_URL="+w.model.URL, "GLOVEBOX_MODEL_KEY="+modeltest.Key)
-				probetest.Pass(t, probe.Target{Policy: profile.Policy, CodeOnly: true, Run: func(_ context.Context, req sandbox.Request) (*sandbox.Result, error) {
+				probetest.Pass(t, probe.Target{Policy: profile.Policy, CodeOnly: true, Persistent: strings.Contains(name, "E2B"), Run: func(_ context.Context, req sandbox.Request) (*sandbox.Result, error) {
 					return new(enter(w, req.Code).Result), nil
 				}})
 			})
@@ -134,6 +144,13 @@ func (w way) last(args ...string) (run store.Run) {
 	_ = w.command(args...).Run()
 	w.must(json.Unmarshal([]byte(w.run("runs", "show", findID("run", w.run("runs", "list", "--json")), "--json")), &run))
 	return run
+}
+
+func (w way) inE2BSandbox(route, body, contentType string) store.Run {
+	access := apitest.JSON[e2bAccess](w.e2b, 201, "POST /sandboxes", "", "X-API-Key", w.Token)
+	defer w.e2b.Call(204, "DELETE /sandboxes/"+access.SandboxID, "", "X-API-Key", w.Token)
+	w.e2b.Call(200, route, body, access.headers("Content-Type", contentType)...)
+	return w.Wait(w.List("parent=" + access.SandboxID)[0].ID)
 }
 
 func (w way) node(kind, data string) store.Run {

@@ -2,7 +2,6 @@ package e2b
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"path"
 	"strings"
@@ -110,8 +109,9 @@ func languageOf(name string) (string, error) {
 	case "bash":
 		return sandbox.Bash, nil
 	}
-	return "", notOffered(fmt.Sprintf("cells in the language %.40q", name),
-		"use python, javascript, typescript or bash, or put that language in the profile's image and start it with commands.run")
+	// Older SDKs show the text of a 404, and not that of a 400.
+	return "", refuse(http.StatusNotFound, "Glovebox does not offer cells in the language %.40q; "+
+		"use python, javascript, typescript or bash, or put that language in the profile's image and start it with commands.run", name)
 }
 
 func languageName(language string) string {

@@ -1,24 +1,15 @@
 const { createHash } = require("node:crypto");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { assert, test, e2b, sandboxFor, until, current } = require("./sdk.cjs");
+const { assert, test, e2b, NotRunning, sandboxFor, until, rejects, asAdmin, current } = require("./sdk.cjs");
 
 const background = { background: true, timeoutMs: 0 };
 const printed = async (sandbox, ...command) => (await sandbox.commands.run(...command)).stdout;
-const failure = (promise) => promise.then(() => assert.fail("it succeeded"), (error) => error);
 const isAlive = async (sandbox, pid) => (await printed(sandbox, `test -e /proc/${pid}; echo $?`)) === "0\n";
 const digest = (data) => createHash("sha256").update(data).digest("hex");
 
-async function rejects(promise, kind, message = /./) {
-  const error = await failure(promise);
-  assert.ok(error instanceof kind, `${error.name}: ${error.message}`);
-  assert.match(error.message, message);
-  return error;
-}
-
 async function recordOf(sandbox) {
-  const get = async (path) => (await fetch(process.env.GLOVEBOX_URL + path, { headers: { Authorization: `Bearer ${process.env.GLOVEBOX_TOKEN}` } })).json();
-  const { runs } = await get(`/v1/runs?parent=${sandbox.sandboxId}`);
-  return get(`/v1/runs/${runs[0].id}`);
+  const { runs } = await asAdmin(`/v1/runs?parent=${sandbox.sandboxId}`);
+  return asAdmin(`/v1/runs/${runs[0].id}`);
 }
 
 test("output, exit codes and the record", async (t) => {
@@ -159,7 +150,7 @@ test("a command in flight when its sandbox is killed", async (t) => {
   await sandbox.kill();
   const gone = e2b.SandboxNotRunningError ?? e2b.TimeoutError;
   await rejects(command.wait(), gone, /sandbox was killed or reached its end of life/);
-  await rejects(sandbox.commands.run("true"), gone);
+  await rejects(sandbox.commands.run("true"), NotRunning);
   await rejects(sandbox.commands.list(), gone);
 });
 
@@ -169,7 +160,7 @@ test("a command in flight when its sandbox is paused", async (t) => {
   await sandbox.pause();
   const gone = e2b.SandboxNotRunningError ?? e2b.TimeoutError;
   await rejects(command.wait(), gone, /paused/);
-  await rejects(sandbox.commands.run("true"), gone);
+  await rejects(sandbox.commands.run("true"), NotRunning);
   await rejects(sandbox.commands.kill(command.pid), gone);
   await sandbox.connect();
   const again = await sandbox.commands.connect(command.pid);

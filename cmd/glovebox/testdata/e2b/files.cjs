@@ -1,10 +1,9 @@
 const { randomBytes } = require("node:crypto");
 const { gzipSync } = require("node:zlib");
-const { assert, test, e2b, sandboxFor, current } = require("./sdk.cjs");
+const { assert, test, e2b, sandboxFor, rejects, current } = require("./sdk.cjs");
 
 const shell = async (sandbox, command) => (await sandbox.commands.run(command)).stdout;
 const bytes = async (sandbox, path, options) => Buffer.from(await sandbox.files.read(path, { format: "bytes", ...options }));
-const fails = (promise, kind, words = /./) => assert.rejects(promise, (error) => error instanceof kind && words.test(error.message));
 
 function form(...files) {
   const body = new FormData();
@@ -62,8 +61,8 @@ test("a write goes into the file that is there, through any link", async (t) => 
   assert.deepEqual((await sandbox.files.list("folder")).map((file) => file.path), ["/home/user/folder/soft"]);
   assert.equal(await sandbox.files.makeDir("folder"), false);
   assert.equal((await sandbox.files.getInfo("dangling")).type, "symlink");
-  await fails(sandbox.files.read("dangling"), e2b.FileNotFoundError);
-  await fails(sandbox.files.write("loop", "x"), e2b.InvalidArgumentError, /symbolic links/);
+  await rejects(sandbox.files.read("dangling"), e2b.FileNotFoundError);
+  await rejects(sandbox.files.write("loop", "x"), e2b.InvalidArgumentError, /symbolic links/);
   await sandbox.files.remove("folder");
   assert.ok(await sandbox.files.exists("d/soft"));
 });
@@ -103,8 +102,8 @@ test("each failure has the SDK's class", async (t) => {
   const { files, ...sandbox } = await sandboxFor(t);
   await files.write("file", "kept");
   await shell(sandbox, "mkfifo pipe; ln -s /proc/1/environ init");
-  for (const call of ["read", "list", "getInfo"]) await fails(files[call]("missing"), e2b.FileNotFoundError);
-  await fails(files.rename("missing", "other"), e2b.FileNotFoundError);
+  for (const call of ["read", "list", "getInfo"]) await rejects(files[call]("missing"), e2b.FileNotFoundError);
+  await rejects(files.rename("missing", "other"), e2b.FileNotFoundError);
   for (const [call, words] of [
     [() => files.read("/tmp"), /is a directory/],
     [() => files.write("/tmp", "x"), /is a directory/],
@@ -128,9 +127,11 @@ test("each failure has the SDK's class", async (t) => {
     [() => files.write("file", "x", { user: "root" }), /does not offer the user "root"/],
     [() => files.list("/", { user: "root" }), /does not offer the user "root"/],
   ]) {
-    await fails(call(), e2b.InvalidArgumentError, words).catch((error) => assert.fail(`${call}: ${error.actual ?? error}`));
+    await rejects(call(), e2b.InvalidArgumentError, words).catch((error) => assert.fail(`${call}: ${error}`));
   }
-  for (const path of ["file", "new"]) await fails(files.write(path, new Blob([Buffer.alloc(40 << 20)])), e2b.NotEnoughSpaceError, /scratch/);
+  for (const [path, setting] of [["file", /kept.disk_size/], ["new", /kept.disk_size/], ["/tmp/new", /scratch/]]) {
+    await rejects(files.write(path, new Blob([Buffer.alloc(40 << 20)])), e2b.NotEnoughSpaceError, setting);
+  }
   assert.equal(await files.read("file"), "kept");
   assert.deepEqual((await files.list("")).map((file) => file.name), ["file", "init"]); // the SDK leaves out a pipe
   await e2b.Sandbox.kill(sandbox.sandboxId);

@@ -1,5 +1,5 @@
 // The code interpreter: cells, contexts, and what happens when either goes wrong.
-const { assert, test, sandboxFor, until } = require("./sdk.cjs");
+const { assert, test, sandboxFor, until, asAdmin, current } = require("./sdk.cjs");
 const { Sandbox, NotFoundError, SandboxError, TimeoutError } = require(process.env.INTERPRETER_SDK);
 
 // The SDK leaves the timer of a refused cell running, which would keep Node from ending.
@@ -18,15 +18,14 @@ test("Python keeps its variables, and gives values, output and counts", async (t
   const messages = [];
   const second = await sandbox.runCode("import sys; print('é', x); print('oh', file=sys.stderr); print(end='\\x85'); 'text'", { onStdout: (m) => messages.push(m) });
   assert.deepEqual([second.logs.stdout.join(""), second.logs.stderr, second.text, second.executionCount], ["é 1\n\x85", ["oh\n"], "text", 2]);
-  assert.ok(Math.abs(messages[0].timestamp / 1e6 - Date.now()) < 60_000);
+  if (current) assert.ok(Math.abs(messages[0].timestamp / 1e6 - Date.now()) < 60_000);
   assert.deepEqual((await sandbox.runCode("print('a', 'b')")).logs.stdout, ["a b\n"]);
   assert.equal(printed(await sandbox.runCode("!pwd")), "/home/user\n");
   assert.equal((await sandbox.runCode("\n    import asyncio\n    if x:\n        x = await asyncio.sleep(0, 5)\n    x\n    ")).text, "5");
   assert.equal((await sandbox.runCode("open('mine.py', 'w').write('y = 7')\nimport mine; mine.y")).text, "7");
   assert.equal(printed(await sandbox.runCode("print('z' * 3_000_000)")).length, 3_000_001);
 
-  const answer = await fetch(`${process.env.GLOVEBOX_URL}/v1/runs?parent=${sandbox.sandboxId}`, { headers: { Authorization: `Bearer ${process.env.GLOVEBOX_TOKEN}` } });
-  assert.equal((await answer.json()).runs.length, 7);
+  assert.equal((await asAdmin(`/v1/runs?parent=${sandbox.sandboxId}`)).runs.length, 7);
 });
 
 test("errors have a name, a value and a traceback", async (t) => {
@@ -104,7 +103,7 @@ test("contexts are created, listed, restarted and removed", async (t) => {
     const nowhere = await sandbox.createCodeContext({ language, cwd: "missing" });
     assert.match((await sandbox.runCode("1", { context: nowhere })).error.value, /working folder/);
   }
-  await assert.rejects(async () => { for (let i = 0; i < 32; i++) await sandbox.createCodeContext(); }, /32 interpreters/);
+  await assert.rejects(async () => { for (let i = 0; i < 32; i++) await sandbox.createCodeContext(); }, current ? /32 interpreters/ : /409/);
 });
 
 test("cells of one context wait their turn, and those of another do not", async (t) => {
@@ -173,9 +172,10 @@ test("a sandbox that is killed under a cell says so", async (t) => {
 
 test("bad input is refused", async (t) => {
   const sandbox = await start(t);
-  const refused = (pattern) => (error) => error instanceof SandboxError && pattern.test(error.message);
-  await assert.rejects(sandbox.runCode("1", { language: "r" }), refused(/does not offer .*\\"r\\".*commands.run/));
-  await assert.rejects(sandbox.createCodeContext({ language: "java" }), refused(/does not offer/));
+  // Version 2.7 drops the text of a 400.
+  const refused = (pattern) => (error) => error instanceof SandboxError && (pattern.test(error.message) || !current && error.message === "400 Bad Request");
+  await assert.rejects(sandbox.runCode("1", { language: "r" }), /does not offer .*\\"r\\".*commands.run/);
+  await assert.rejects(sandbox.createCodeContext({ language: "java" }), NotFoundError);
   await assert.rejects(sandbox.runCode("\0"), refused(/^400.*NUL/));
   await assert.rejects(sandbox.runCode("1", { envs: { "A=B": "" } }), refused(/^400.*cannot be set/));
   await assert.rejects(sandbox.runCode(":", { language: "bash", envs: { "a b": "" } }), refused(/^400.*bash cannot set/));

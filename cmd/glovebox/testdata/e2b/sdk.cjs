@@ -22,9 +22,23 @@ async function until(what, check) {
 
 const output = async (sandbox, command) => (await sandbox.commands.run(command)).stdout.trim();
 
-// refuses wants one of the SDK's own errors, with these words.
-function refuses(call, words, kind = e2b.SandboxError) {
-  return assert.rejects(call, (error) => (assert.match(error.message, words), error instanceof kind));
+// rejects wants one of the SDK's own errors, with these words, and returns it.
+async function rejects(promise, kind, words = /./) {
+  const error = await promise.then(() => assert.fail("it succeeded"), (error) => error);
+  assert.ok(error instanceof kind, `${error.name}: ${error.message}`);
+  assert.match(error.message, words);
+  return error;
 }
 
-module.exports = { assert, test, e2b, sandboxFor, until, output, refuses, current: process.env.SDK === "e2b" };
+// asAdmin calls Glovebox's own API, with POST if there is a body.
+async function asAdmin(path, body) {
+  const headers = { Authorization: `Bearer ${process.env.GLOVEBOX_TOKEN}`, "Content-Type": "application/json" };
+  const answer = await fetch(process.env.GLOVEBOX_URL + path, { headers, method: body ? "POST" : "GET", body: JSON.stringify(body) });
+  assert.ok(answer.ok, `${path}: ${answer.status}`);
+  return answer.json();
+}
+
+// What a command raises that cannot start, since its sandbox has ended or is paused.
+const NotRunning = e2b.SandboxNotRunningError ?? e2b.SandboxNotFoundError;
+
+module.exports = { assert, test, e2b, NotRunning, sandboxFor, until, output, rejects, asAdmin, current: process.env.SDK === "e2b" };
