@@ -57,8 +57,9 @@ func (t *sharedTerminal) take(ctx context.Context, ask func()) bool {
 		return false
 	}
 	defer t.asking.Release(1)
-	resume, ok := func() {}, true
+	resume := func() {}
 	if t.suspend != nil {
+		var ok bool
 		if resume, ok = t.suspend(); !ok {
 			return false
 		}

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 # Where uv and pip install, in the order of the search. Another Python version's packages are not found.
 _FOLDERS = [
-    f"{top}/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
-    for top in ("/workspace/.venv", HOME + "/.local")
+    f"{top}/lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages" for top in ("/workspace/.venv", HOME + "/.local")
 ]
 USER_SITE = _FOLDERS[-1]
 # The time at which each .pth file that has been read was written.

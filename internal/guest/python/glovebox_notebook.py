@@ -45,14 +45,19 @@ def _prepare() -> None:
     displays.update(data_parts=_data_parts, value_marks={VALUE: "true"})
 
 
+def _is_a(value: object, module: str, name: str) -> bool:
+    """Imports nothing, since no value can be of a class whose module is not loaded."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
 def _data_parts(value: Any) -> dict[str, str]:
     """Gives a figure, a DataFrame, a list or a dict as data too. The display is shown even if that fails."""
     to_json = worker.standard("glovebox_params").to_json
     try:
-        if isinstance(value, getattr(sys.modules.get("matplotlib.figure"), "Figure", ())):
+        if _is_a(value, "matplotlib.figure", "Figure"):
             chart = worker.standard("glovebox_charts").describe(value, MOST_VALUES)
             return {CHART: _bounded(to_json(chart))} if chart else {}
-        if isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        if _is_a(value, "pandas", "DataFrame"):
             if value.size > MOST_VALUES:
                 raise OverflowError(f"it has over {MOST_VALUES} values")
             columns = (f"{to_json(str(name))}:{_column(column.tolist(), to_json)}" for name, column in value.items())

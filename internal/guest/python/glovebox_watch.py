@@ -44,7 +44,7 @@ EVENT_HEADER = 16
 def _call(name: str, *arguments: int | bytes) -> int:
     result: int = libc(name)(*arguments)
     if result < 0:
-        raise OSError(_ctypes.get_errno(), "")  # type: ignore[attr-defined]
+        raise OSError(_ctypes.get_errno(), "")
     return result
 
 

@@ -128,12 +128,12 @@ func (g *gated) awaitClients(want int) {
 	}
 }
 
-func (g *gated) next() *openQuestion { return <-g.reviewer.questions }
+func (g *gated) next() *openQuestion { return <-g.questions }
 
 func (g *gated) wantSent(count int64) {
 	g.t.Helper()
-	if g.Close(); g.hits.Load() != count || len(g.reviewer.questions) > 0 {
-		g.t.Errorf("the host got %d requests, want %d; %d more questions were asked", g.hits.Load(), count, len(g.reviewer.questions))
+	if g.Close(); g.hits.Load() != count || len(g.questions) > 0 {
+		g.t.Errorf("the host got %d requests, want %d; %d more questions were asked", g.hits.Load(), count, len(g.questions))
 	}
 }
 
