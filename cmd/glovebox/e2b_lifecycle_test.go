@@ -4,14 +4,17 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/store/storetest"
+	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/internal/server/e2b"
+	"github.com/glovebox/glovebox/sandbox"
 )
 
 const gatedProfile = "[profiles.gated]\nextends = \"standard\"\nrequire_approval = true\n"
@@ -42,6 +45,16 @@ func TestE2BNetworkOnlyTightens(t *testing.T) {
 		if paid, refused, stray := servers[0].count("/pay"), servers[0].count("/refused"), servers[2].count("/"); paid != 1 || refused+stray != 0 {
 			t.Errorf("the approved request arrived %d times, the refused one %d, and the host outside the profile got %d", paid, refused, stray)
 		}
+	})
+}
+
+func TestE2BOnEachEngineUnderADomain(t *testing.T) {
+	t.Parallel()
+	sandboxtest.Each(t, func(t *testing.T, _ *sandbox.Runner, policy sandbox.Policy) {
+		at := newSite(t, store.Options{Home: t.TempDir()}, fmt.Sprintf("[server]\nmemory_budget = \"2g\"\ne2b_ports_url = \"https://*.ports.example\"\n%s"+
+			"[profiles.base]\nengine = %q\nimage = %q\n", quickProbe, policy.Engine, policy.Image))
+		at.env = append(at.env, "DOCKER_HOST="+os.Getenv("DOCKER_HOST"))
+		serveE2B(at).node(t, "engines.cjs", append([]string{"ENGINE=" + policy.Engine}, e2bSDKs["current"]...)...)
 	})
 }
 

@@ -25,7 +25,7 @@ func (p *Proxy) spend(to target, n int) error {
 type route struct {
 	to   target
 	rule Rule
-	// addresses are those that the host had when it was dialed. They are nil if it was not, since each request checks them.
+	// addresses are those that the host had when it was last resolved.
 	addresses []netip.Addr
 }
 
@@ -55,12 +55,12 @@ func (p *Proxy) meter(conn net.Conn, serves *route) net.Conn {
 
 // onBehalfOf has a request's bytes recorded under its own host, on whichever
 // connection to the upstream proxy it gets. Those serve many hosts in turn.
-func onBehalfOf(req *http.Request, to target, rule Rule) *http.Request {
+func onBehalfOf(req *http.Request, serves *route) *http.Request {
 	return req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) {
 		if secure, ok := got.Conn.(*tls.Conn); ok {
 			got.Conn = secure.NetConn()
 		}
-		got.Conn.(*metered).route.Store(&route{to: to, rule: rule})
+		got.Conn.(*metered).route.Store(serves)
 	}}))
 }
 

@@ -111,10 +111,11 @@ func (p *Proxy) send(req *http.Request, rule Rule, to target) (*http.Response, e
 	transport := p.transport
 	// Company proxies tend to refuse a tunnel to port 80.
 	if req.URL.Scheme == "http" && rule.relaysName() && p.relayed(to) {
-		if _, err := p.resolve(req.Context(), rule, to); err != nil {
+		addresses, err := p.resolve(req.Context(), rule, to)
+		if err != nil {
 			return nil, err
 		}
-		transport, req = p.relay, onBehalfOf(req, to, rule)
+		transport, req = p.relay, onBehalfOf(req, &route{to, rule, addresses})
 	}
 	if isApproved(req) { // net/http repeats some requests by itself, but only on a connection that it has used before
 		transport = transport.Clone()

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -101,8 +102,5 @@ func (r *restriction) checkAddresses(to target, addresses []netip.Addr) error {
 }
 
 func (r *restriction) checkRoute(open *route) error {
-	if err := r.checkHost(open.to); err != nil || open.addresses == nil {
-		return err
-	}
-	return r.checkAddresses(open.to, open.addresses)
+	return cmp.Or(r.checkHost(open.to), r.checkAddresses(open.to, open.addresses))
 }

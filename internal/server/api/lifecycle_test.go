@@ -56,12 +56,6 @@ func (b box) restart(t *testing.T, old served, o options) (served, box) {
 	return next, b.as(next.Client)
 }
 
-func diskOptions(t *testing.T) options {
-	kept := keeping()
-	kept.PerToken = 8
-	return options{Kept: kept, Home: t.TempDir(), Store: storetest.Open(t, store.Options{Home: t.TempDir(), Server: true})}
-}
-
 func TestAPersistentSandboxOutlastsItsInterpreter(t *testing.T) {
 	t.Parallel()
 	b := keep(serve(t, diskOptions(t)).Client, `{"persistent": true, "profile": "small", "env": {"N": "2"}}`)

@@ -282,3 +282,9 @@ func TestFilesTooLargeForMemoryArriveWhole(t *testing.T) {
 		}
 	}
 }
+
+func diskOptions(t *testing.T) options {
+	kept := keeping()
+	kept.PerToken = 8
+	return options{Kept: kept, Home: t.TempDir(), Store: storetest.Open(t, store.Options{Home: t.TempDir(), Server: true})}
+}

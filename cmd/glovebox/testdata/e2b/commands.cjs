@@ -112,6 +112,18 @@ test("list, disconnect, connect and kill", async (t) => {
   await rejects(inside.wait(), e2b.CommandExitError, /terminated/);
 });
 
+test("a client that vanishes frees its place at a command", async (t) => {
+  const sandbox = await sandboxFor(t);
+  const command = await sandbox.commands.run("sleep 60", background);
+  await command.disconnect();
+  for (let round = 0; round < 2; round++) {
+    const handles = [];
+    await until("all the places", () => sandbox.commands.connect(command.pid).then((handle) => handles.push(handle) === 16, () => false));
+    await rejects(sandbox.commands.connect(command.pid), e2b.SandboxError, /16 clients/);
+    await Promise.all(handles.map((handle) => handle.disconnect()));
+  }
+});
+
 test("a timeout kills the command that it starts, and not one that it connects to", async (t) => {
   const sandbox = await sandboxFor(t);
   const lasting = await sandbox.commands.run("sleep 60", background);

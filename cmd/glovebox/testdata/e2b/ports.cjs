@@ -1,13 +1,4 @@
-const http = require("node:http");
-const { text } = require("node:stream/consumers");
-const { assert, test, sandboxFor, until, output, current } = require("./sdk.cjs");
-
-// Node does not resolve names under localhost by itself, as curl and browsers do.
-async function get(host, headers) {
-  const { port } = new URL(`http://${host}`);
-  const answer = await new Promise((resolve, reject) => http.get({ host: "127.0.0.1", port, path: "/a%2Fb?c", headers: { host, ...headers } }, resolve).on("error", reject));
-  return { status: answer.statusCode, ...JSON.parse(await text(answer)) };
-}
+const { assert, test, sandboxFor, until, output, getPort, current } = require("./sdk.cjs");
 
 // serve starts a server that answers with the request that it got.
 async function serve(sandbox, port, wrap = "") {
@@ -29,10 +20,10 @@ test("getHost reaches a port for as long as the sandbox runs", async (t) => {
   const sandbox = await sandboxFor(t);
   const host = sandbox.getHost(8000);
   assert.equal(host, `8000-${sandbox.sandboxId}.localhost:${new URL(process.env.E2B_API_URL).port}`);
-  const outcome = async () => Object.values(await get(host)).filter((value) => value === 502 || /^The sandbox/.test(value));
+  const outcome = async () => Object.values(await getPort(host)).filter((value) => value === 502 || /^The sandbox/.test(value));
   assert.deepEqual(await outcome(), [502, 502, "The sandbox is running but port is not open"]);
   await serve(sandbox, 8000);
-  const seen = await get(host, { "X-Mine": "passes", "X-Access-Token": sandbox.envdAccessToken, "X-API-Key": process.env.E2B_API_KEY });
+  const seen = await getPort(host, "/a%2Fb?c", { "X-Mine": "passes", "X-Access-Token": sandbox.envdAccessToken, "X-API-Key": process.env.E2B_API_KEY });
   assert.deepEqual([seen.status, seen.path, seen.headers.Host, seen.headers["X-Mine"]], [200, "/a%2Fb?c", host, "passes"]);
   assert.doesNotMatch(Object.keys(seen.headers).join(), /token|key/i);
   for (const end of ["pause", "kill"]) {
@@ -47,7 +38,7 @@ test("a port can need a token, mask its host and speak HTTPS", async (t) => {
   await output(sandbox, "openssl req -config /dev/null -x509 -newkey ed25519 -nodes -subj /CN=inside -keyout both.pem -out - >> cert.pem; cat cert.pem >> both.pem");
   await serve(sandbox, 8443, !current ? "" : `tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER); tls.load_cert_chain("both.pem")
 server.socket = tls.wrap_socket(server.socket, server_side=True)`);
-  const withToken = (token) => get(sandbox.getHost(8443), { "E2b-Traffic-Access-Token": token });
+  const withToken = (token) => getPort(sandbox.getHost(8443), "/", { "E2b-Traffic-Access-Token": token });
   assert.deepEqual([(await withToken("")).status, (await withToken((await sandboxFor(t)).trafficAccessToken)).status], [403, 403]);
   assert.equal((await withToken(sandbox.trafficAccessToken)).headers.Host, "app.example:8443");
 });

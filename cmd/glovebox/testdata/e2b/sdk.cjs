@@ -1,5 +1,7 @@
 // What every file here shares: the version of the SDK under test, and a sandbox that ends with its test.
 const assert = require("node:assert/strict");
+const http = require("node:http");
+const { text } = require("node:stream/consumers");
 const { test } = require("node:test");
 
 for (const name of ["E2B_API_URL", "E2B_SANDBOX_URL"]) {
@@ -38,7 +40,13 @@ async function asAdmin(path, body) {
   return answer.json();
 }
 
+// getPort asks the entrance for JSON under a name of getHost's, which Node does not resolve as curl and browsers do.
+async function getPort(host, path = "/", headers = {}) {
+  const answer = await new Promise((resolve, reject) => http.get(process.env.E2B_SANDBOX_URL + path, { headers: { host, ...headers } }, resolve).on("error", reject));
+  return { status: answer.statusCode, ...JSON.parse(await text(answer)) };
+}
+
 // What a command raises that cannot start, since its sandbox has ended or is paused.
 const NotRunning = e2b.SandboxNotRunningError ?? e2b.SandboxNotFoundError;
 
-module.exports = { assert, test, e2b, NotRunning, sandboxFor, until, output, rejects, asAdmin, current: process.env.SDK === "e2b" };
+module.exports = { assert, test, e2b, NotRunning, sandboxFor, until, output, rejects, asAdmin, getPort, current: process.env.SDK === "e2b" };
