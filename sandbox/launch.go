@@ -9,6 +9,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/rootfs/image"
 	"github.com/glovebox/glovebox/internal/rootfs/volume"
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -50,6 +51,9 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 	if packages.failed {
 		result.Status = StatusInstallFailed
 		return nil, result, ctx.Err()
+	}
+	if req.User != "" { // its programs were written for another kind of sandbox
+		img = image.AliasPython(img)
 	}
 	limits := policy.Limits
 	launch := &launchSpec{

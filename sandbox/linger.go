@@ -5,6 +5,9 @@ import "time"
 const lingerWarning = "it left processes running, whose output is no longer read; %s after its start, which is the profile's timeout, " +
 	"they begin to be frozen whenever no call is open"
 
+// lateOutput is how long a command's survivors may still print, as the tee of `exec > >(tee log)` does.
+const lateOutput = time.Second
+
 // lingerUntil keeps the sandbox thawed until a time on its own clock. Only the init says that there is a reason to,
 // but a lie gains the code no more time than a command has that never exits. The caller has acquired the sandbox.
 func (s *Sandbox) lingerUntil(end time.Time) {

@@ -51,7 +51,7 @@ func (k *Kept) NewNotebook(language, dir string) (*Notebook, error) {
 }
 
 // Run runs a cell, or returns ErrBusy during another. Of the request it takes Code, the callbacks and writers,
-// limits as Kept.Run does, and Env, which lasts for this cell. A cell past its time, or whose context ends, is
+// limits as Kept.Run does, Policy.Install, and Env, which lasts for this cell. A cell past its time, or whose context ends, is
 // interrupted, and if it does not yield its interpreter is killed.
 func (n *Notebook) Run(ctx context.Context, asked Request) (*Result, error) {
 	k := n.kept
@@ -62,7 +62,9 @@ func (n *Notebook) Run(ctx context.Context, asked Request) (*Result, error) {
 	}
 	if err := k.setCellPolicy(&req); err != nil {
 		return nil, err
-	} else if err := cmp.Or(req.Validate(), n.CheckEnv(req.Env)); err != nil {
+	}
+	req.Policy.Install = req.Policy.Install && asked.Policy.Install
+	if err := cmp.Or(req.Validate(), n.CheckEnv(req.Env)); err != nil {
 		return nil, err
 	} else if !n.turn.TryLock() {
 		return nil, ErrBusy

@@ -39,6 +39,7 @@ type Command struct {
 	MaxStdout, MaxStderr int
 	// Linger keeps the sandbox from being frozen if the program exits and leaves processes running, until
 	// the policy's Timeout has passed since its start. After that they run only while something else is open.
+	// What they print in their first second still counts as the program's output.
 	Linger bool
 	// Login says that Argv is a login shell of bash, which should keep the sandbox's PATH although /etc/profile replaces it.
 	// The script after a "-c" gains a first command for that.
@@ -190,6 +191,11 @@ func (s *Sandbox) startCommand(cmd Command, limits Limits) (t *task, terminal *g
 		defer stdin.Close()
 		defer stdout.Close()
 		defer stderr.Close()
+		if cmd.Linger && terminal == nil && t.exit.LeftRunning && t.verdict == "" {
+			end := time.Now().Add(lateOutput)
+			stdout.AwaitFinish(end)
+			stderr.AwaitFinish(end)
+		}
 		return endRelays()
 	}
 	return t, terminal

@@ -4,6 +4,8 @@ package main
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/glovebox/glovebox/internal/sandboxtest"
@@ -14,7 +16,9 @@ func interpreterProfiles(t *testing.T, engine string) string {
 	policy := sandbox.Standard()
 	policy.Engine = engine
 	sandboxtest.NeedNode(t, policy)
-	return fmt.Sprintf("[profiles.standard]\nengine = %q\n[profiles.brief]\nengine = %[1]q\ntimeout = \"2s\"\n", engine)
+	index := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the index was asked for %s", r.URL) }))
+	t.Cleanup(index.Close)
+	return fmt.Sprintf("[index]\nurl = %[2]q\n[profiles.standard]\nengine = %[1]q\n[profiles.brief]\nengine = %[1]q\ntimeout = \"2s\"\n", engine, index.URL)
 }
 
 func TestE2BInterpreter(t *testing.T) {

@@ -106,6 +106,16 @@ func (c *Stream) Read(p []byte) (int, error) {
 	}
 }
 
+// AwaitFinish returns once the init has said that it will send no more, or at the deadline.
+func (c *Stream) AwaitFinish(deadline time.Time) {
+	_ = c.SetReadDeadline(deadline) // never fails
+	c.session.mu.Lock()
+	defer c.session.mu.Unlock()
+	for !c.finishReceived && c.err == nil && !c.readDeadline.passed() {
+		c.inbox.changed.Wait()
+	}
+}
+
 func (c *Stream) Write(p []byte) (n int, err error) {
 	s := c.session
 	s.mu.Lock()

@@ -10,7 +10,7 @@ import sys
 import glovebox_files as files
 import glovebox_sockets as sockets
 import glovebox_worker as worker
-from glovebox_channel import Channel
+from glovebox_channel import Channel, Output
 from glovebox_stream import CHUNK, MESSAGE, Stream, readers, send, streams
 from glovebox_terminal import Terminal
 
@@ -187,6 +187,9 @@ class Process(Stream):
     def reaped(self, status: int) -> None:
         if self.is_command and _has_survivors(self.pid, self.mark):
             self.signs |= LEFT_RUNNING
+            for channel in self.channels.values():
+                if isinstance(channel, Output):  # which then ends when the survivors have closed it
+                    channel.release_child_end()
         if os.WIFSIGNALED(status):
             self.signs |= SIGNALED
         self.exited(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))

@@ -4,6 +4,7 @@ package image
 
 import (
 	"fmt"
+	"maps"
 	"os"
 
 	"github.com/glovebox/glovebox/internal/spec"
@@ -24,7 +25,9 @@ var shown = []string{
 	"/etc/ca-certificates/extracted", "/etc/ssl/ca-bundle.pem", "/var/lib/ca-certificates",
 }
 
-const localTime = "/etc/localtime"
+const localTime, searchPath = "/etc/localtime", "PATH=/usr/local/bin:/usr/bin:/bin"
+
+var pythons = []string{"/usr/local/bin/python3", "/usr/bin/python3"}
 
 // merged are links into /usr on most hosts, and folders on the rest.
 var merged = []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64"}
@@ -32,11 +35,24 @@ var merged = []string{"/bin", "/sbin", "/lib", "/lib32", "/lib64"}
 // System returns a read-only view of this host's programs and libraries, with a made-up /etc.
 func System() spec.Image { return systemAt("") }
 
+// AliasPython ends the system image's PATH with a `python`, for a host that, like Debian, has only `python3`.
+func AliasPython(img spec.Image) spec.Image {
+	const folder = "/usr/local/aliases"
+	for _, target := range pythons {
+		if _, err := os.Stat(target); err == nil && img.Name == spec.SystemImage {
+			img.Links = maps.Clone(img.Links)
+			img.Links[folder+"/python"], img.Env = target, []string{searchPath + ":" + folder}
+			break
+		}
+	}
+	return img
+}
+
 // systemAt takes the host's files from below a root.
 func systemAt(root string) spec.Image {
 	img := spec.Image{
 		Name: spec.SystemImage, ID: spec.SystemImage,
-		Env:   []string{"PATH=/usr/local/bin:/usr/bin:/bin"},
+		Env:   []string{searchPath},
 		Binds: map[string]string{},
 		Links: map[string]string{localTime: "/usr/share/zoneinfo/UTC"},
 		Files: etcFiles(),
@@ -53,7 +69,7 @@ func systemAt(root string) spec.Image {
 			img.Binds[path] = root + path
 		}
 	}
-	for _, path := range []string{"/usr/local/bin/python3", "/usr/bin/python3"} {
+	for _, path := range pythons {
 		if info, err := os.Stat(root + path); err == nil {
 			img.ID += fmt.Sprintf("-%x-%x", info.Size(), info.ModTime().Unix())
 		}

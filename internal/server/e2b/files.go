@@ -19,6 +19,7 @@ const metadataPrefix = "user.e2b."
 func (s *Server) fileRoutes() {
 	s.transferRoute("GET /files", "read", s.downloadFile)
 	s.transferRoute("POST /files", "write", s.uploadFiles)
+	s.mux.HandleFunc("OPTIONS /files", allowPages)
 	unary(s, "/filesystem.Filesystem/Stat", s.statFile)
 	unary(s, "/filesystem.Filesystem/ListDir", s.listDir)
 	unary(s, "/filesystem.Filesystem/MakeDir", s.makeDir)

@@ -42,6 +42,13 @@ func (s *Server) transfer(w http.ResponseWriter, r *http.Request, operation stri
 	return s.under(g, w, r, handle)
 }
 
+// allowPages answers a browser that asks whether a page may send a signed URL something other than a form.
+func allowPages(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	w.Header().Set("Access-Control-Allow-Headers", "Content-Type, Content-Encoding")
+	w.WriteHeader(http.StatusNoContent)
+}
+
 // signer returns the grant whose access token has signed a URL. Nothing else in it names the sandbox.
 func (s *Server) signer(query url.Values, operation string) (signer grant, _ error) {
 	given, signed := strings.CutPrefix(query.Get("signature"), "v1_")

@@ -37,17 +37,30 @@ func (s *Server) execute(w http.ResponseWriter, r *http.Request, lease *sandboxe
 		}
 	}
 
+	// The installer has a network of its own, which the caller's options do not bind.
+	caller, id := target(r.Context())
+	record, err := s.Sandboxes.Get(r.Context(), caller, id)
+	if err != nil {
+		return err
+	}
+	own, _ := asOwn(caller, record)
+	noInstall := own.settings.tightened()
+
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	out := &cellStream{w: w, lost: cancel}
 	defer out.close()
 	run, err := lease.RunCell(ctx, in.Context, sandboxes.Cell{
-		Request: runs.Request{Code: in.Code, Env: in.Env, Stdout: out.text("stdout"), Stderr: out.text("stderr"),
+		Request: runs.Request{Code: in.Code, Env: in.Env, NoInstall: noInstall, Stdout: out.text("stdout"), Stderr: out.text("stderr"),
 			OnDisplay: func(d sandbox.Display) { out.send(resultEvent(d)) }},
 		Accepted: out.begin,
 		Begun:    func(number int) { out.send(cellEvent{"type": "number_of_executions", "execution_count": number}) },
 	})
 	var failure *sandbox.Exception
+	invalid, _ := errors.AsType[*sandbox.RequestError](err)
+	if noInstall && invalid != nil && invalid.Field == "requirements" {
+		err = notOffered("%pip in a sandbox whose network is tightened", "allow the index's hosts, and use the command pip")
+	}
 	switch {
 	case !out.begun:
 		return err

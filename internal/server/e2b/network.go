@@ -24,8 +24,12 @@ type egressOptions struct {
 	EgressProxy map[string]any `json:"egressProxy,omitempty"`
 }
 
+const maxEntries, maxEntry = 1000, 1024
+
 func (o networkOptions) check() error {
 	switch {
+	case len(o.AllowOut)+len(o.DenyOut) > maxEntries || slices.ContainsFunc(slices.Concat(o.AllowOut, o.DenyOut), func(entry string) bool { return len(entry) > maxEntry }):
+		return refuse(http.StatusBadRequest, "allowOut and denyOut together take up to %d entries, each of up to %d bytes", maxEntries, maxEntry)
 	case len(o.Rules) > 0:
 		return notOffered("rules that transform requests", useSecrets)
 	case o.EgressProxy != nil:
@@ -75,6 +79,12 @@ func (o egressOptions) rules(internet *bool) (r egressRules, _ error) {
 		}
 	}
 	return r, nil
+}
+
+// tightened says that a sandbox's options take any of the network away.
+func (settings sandboxSettings) tightened() bool {
+	r, err := settings.Network.rules(settings.Internet)
+	return err != nil || r.Allow != nil || len(r.Deny)+len(r.Ranges) > 0
 }
 
 // restriction returns what a sandbox's present options take away beyond its policy, which has the

@@ -18,6 +18,8 @@ import (
 
 const processService = "/process.Process/"
 
+const maxTag = 256
+
 func (s *Server) processRoutes() {
 	unary(s, processService+"List", s.listProcesses)
 	unary(s, processService+"Update", s.resizeTerminal)
@@ -68,6 +70,8 @@ func (t *terminalConfig) size() sandbox.WindowSize {
 func (s *Server) startProcess(ctx context.Context, in *startRequest, out *connect.ServerStream[processResponse]) error {
 	if in.Process.Cmd == "" {
 		return refuse(http.StatusBadRequest, "process.cmd must name a program")
+	} else if len(in.Tag) > maxTag {
+		return refuse(http.StatusBadRequest, "a tag has at most %d bytes", maxTag)
 	}
 	caller, id := target(ctx)
 	in.timeout = streamOf(ctx).timeout()

@@ -19,6 +19,8 @@ type Lease struct {
 	// Warnings are for the answer to the call that took the lease.
 	Warnings []string
 
+	// caller has its token's present role and profiles, which the record does not keep.
+	caller   store.Caller
 	service  *Service
 	instance *instance
 	released sync.Once
@@ -51,7 +53,7 @@ func (s *Service) acquire(ctx context.Context, caller store.Caller, id string) (
 		return nil, pausedError(id)
 	}
 	k.leases++
-	return &Lease{Kept: k.box, Shared: k.shared, service: s, instance: k}, nil
+	return &Lease{Kept: k.box, Shared: k.shared, caller: caller, service: s, instance: k}, nil
 }
 
 // Release ends the lease. Calling it again does nothing.

@@ -131,7 +131,7 @@ func (l *Lease) RunCell(ctx context.Context, name string, cell Cell) (*store.Run
 
 	k := l.instance
 	cell.Language = n.Language
-	run, err := l.service.runs.RunIn(ctx, k.record.Caller, cell.Request, k.shared, func(ctx context.Context, execute func(runs.RunFunc) (*store.Run, error)) (*store.Run, error) {
+	run, err := l.service.runs.RunIn(ctx, l.caller, cell.Request, k.shared, func(ctx context.Context, execute func(runs.RunFunc) (*store.Run, error)) (*store.Run, error) {
 		cell.Accepted()
 		select {
 		case n.turn <- struct{}{}:

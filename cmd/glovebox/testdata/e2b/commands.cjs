@@ -137,13 +137,14 @@ test("a timeout kills the command that it starts, and not one that it connects t
 
 test("what a command leaves behind goes on between calls", async (t) => {
   const sandbox = await sandboxFor(t);
-  await sandbox.commands.run("(for i in 1 2 3 4 5; do sleep 0.1; echo $i; done; date +%s%3N > ended) &", { timeoutMs: 10_000 });
+  assert.equal(await printed(sandbox, "exec > >(sleep 0.1; tee log) 2>&1; echo one; echo two >&2"), "one\ntwo\n");
+  await sandbox.commands.run("(for i in 1 2 3 4 5; do sleep 0.3; echo $i; done; date +%s%3N > ended) &", { timeoutMs: 10_000 });
   assert.match((await recordOf(sandbox)).warnings.join(), /left processes running/);
   await sleep(3000);
   const asked = Date.now();
   assert.ok(Number(await printed(sandbox, "cat ended")) < asked);
 
-  await sandbox.commands.run("nohup python3 -m http.server 8000 --bind 127.0.0.1 &");
+  await sandbox.commands.run("nohup python -m http.server 8000 --bind 127.0.0.1 &");
   await sandbox.commands.run("until (: > /dev/tcp/127.0.0.1/8000); do sleep 0.05; done");
 });
 

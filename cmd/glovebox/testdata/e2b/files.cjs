@@ -147,6 +147,8 @@ test("a signed URL does the one thing that it was signed for", async (t) => {
   assert.equal((await fetch(await sandbox.uploadUrl(), form(["d/1", "1"], ["/tmp/2", "2"]))).status, 200);
   assert.equal(await shell(sandbox, "cat d/1 /tmp/2"), "12");
 
+  assert.match((await fetch(await sandbox.uploadUrl(), { method: "OPTIONS" })).headers.get("access-control-allow-headers"), /Content-Type/);
+
   const url = await sandbox.downloadUrl("a page.html", { user: "user" });
   const whole = await fetch(url);
   assert.equal(await whole.text(), page);

@@ -19,7 +19,7 @@ test("a malformed or oversized message is an invalid argument", async (t) => {
   for (const [procedure, headers, bodies] of [
     ["filesystem.Filesystem/Stat", single, bad],
     ["filesystem.Filesystem/Stat", { ...single, "Content-Encoding": "gzip" }, [gzipSync(huge), "not gzip"]],
-    ["process.Process/Start", stream, frames],
+    ["process.Process/Start", stream, [...frames, frame(JSON.stringify({ process: { cmd: "true" }, tag: "x".repeat(257) }))]],
     ["process.Process/Start", { ...stream, "Connect-Content-Encoding": "gzip" }, [frame(gzipSync(huge), { flags: 1 })]],
     ["process.Process/StreamInput", stream, frames],
     ["filesystem.Filesystem/WatchDir", stream, frames],

@@ -163,6 +163,17 @@ test("a limit that cuts a cell is named", async (t) => {
   assert.equal((await brief.runCode("x")).text, "1");
 });
 
+test("cells run after a stop, and install nothing once the network is tightened", async (t) => {
+  const sandbox = await start(t);
+  await sandbox.runCode("x = 1");
+  await sandbox.pause({ keepMemory: false });
+  await sandbox.connect();
+  assert.equal((await sandbox.runCode("x")).error.name, "NameError");
+  await sandbox.updateNetwork({ allowInternetAccess: false });
+  const outcome = await sandbox.runCode("%pip install made-up-name").then(({ error }) => error.value, (error) => error.message);
+  assert.match(outcome, /network is tightened; /);
+});
+
 test("a sandbox that is killed under a cell says so", async (t) => {
   const sandbox = await start(t);
   const { ended } = await begun(sandbox, "import time; print(); time.sleep(60)");

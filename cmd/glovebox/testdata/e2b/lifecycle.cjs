@@ -106,10 +106,13 @@ test("a pause keeps processes or, if asked, only files", async (t) => {
   await sandbox.connect();
   assert.equal((await sandbox.commands.list()).length, 1);
 
+  const bootID = () => output(sandbox, "cat /proc/sys/kernel/random/boot_id");
+  const before = await bootID();
   await sandbox.pause({ keepMemory: false });
   assert.deepEqual([await sandbox.isRunning(), (await sandbox.getInfo()).state], [false, "paused"]);
   await sandbox.connect();
   assert.deepEqual([await sandbox.commands.list(), await output(sandbox, "echo $WORD $(cat note)")], [[], "kept text"]);
+  assert.match(await bootID(), new RegExp(`^(?!${before})[-0-9a-f]{36}$`));
 });
 
 test("a repeated creation gives one sandbox", { skip: !current }, async (t) => {
@@ -129,6 +132,7 @@ test("metrics follow what the code uses", async (t) => {
 
 test("what is not offered names the alternative", async () => {
   for (const [options, words] of [
+    [{ network: { denyOut: Array(1001).fill("0.0.0.0/0") } }, /up to 1000 entries/],
     [{ mcp: {} }, /MCP gateway; .*glovebox mcp/],
     [{ volumeMounts: { "/data": "name" } }, /volumes; .*snapshot/],
     [{ network: { rules: { "example.com": [{ transform: { headers: { A: "b" } } }] } } }, /transform requests; .*secrets/],

@@ -34,6 +34,7 @@ func (s *script) confine(plan *Plan, descriptors []uintptr) {
 	// A nested user namespace would give the code capabilities again (CVE-2022-0492, and most kernel exploits).
 	s.writeFile("proc/sys/user/max_user_namespaces", "0", 0)
 	s.guardProc()
+	s.replaceBootID()
 	s.enterRoot()
 	s.lend(lent)
 	s.mountOverlays(plan, opened)

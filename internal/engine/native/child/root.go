@@ -3,6 +3,7 @@
 package child
 
 import (
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"os"
@@ -111,6 +112,17 @@ func (s *script) guardProc() {
 	}
 	s.mount("bind /proc/sys", "proc/sys", "proc/sys", "", unix.MS_BIND, "")
 	s.remountReadOnly("proc/sys", unix.MS_NOEXEC)
+}
+
+// replaceBootID gives the sandbox its own, by which programs tell that their processes did not outlast a restart.
+func (s *script) replaceBootID() {
+	const made, place = "boot_id", "proc/sys/kernel/random/boot_id"
+	var id [16]byte
+	rand.Read(id[:])
+	s.writeFile(made, fmt.Sprintf("%x-%x-%x-%x-%x\n", id[:4], id[4:6], id[6:8], id[8:10], id[10:]), unix.O_CREAT|unix.O_EXCL)
+	s.mount("replace the boot id", made, place, "", unix.MS_BIND, "")
+	s.remountReadOnly(place, unix.MS_NOEXEC)
+	s.call("remove "+made, unix.SYS_UNLINKAT, unix.AT_FDCWD, made)
 }
 
 // enterRoot pivots rather than chroots, so that the host's tree is not merely out of sight but gone.
