@@ -170,8 +170,7 @@ test("cells run after a stop, and install nothing once the network is tightened"
   await sandbox.connect();
   assert.equal((await sandbox.runCode("x")).error.name, "NameError");
   await sandbox.updateNetwork({ allowInternetAccess: false });
-  const outcome = await sandbox.runCode("%pip install made-up-name").then(({ error }) => error.value, (error) => error.message);
-  assert.match(outcome, /network is tightened; /);
+  await assert.rejects(sandbox.runCode("%pip install made-up-name"), current ? /network is tightened; / : /400/);
 });
 
 test("a sandbox that is killed under a cell says so", async (t) => {
