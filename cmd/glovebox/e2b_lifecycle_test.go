@@ -84,7 +84,7 @@ func TestE2BSandboxOutlastsItsServerAndNotItsKey(t *testing.T) {
 
 		second := serveE2B(first.site)
 		spell := second.command("token", "e2b")
-		spell.Stdin = strings.NewReader(secret + "\r\n")
+		spell.Stdin = strings.NewReader("\ufeff\r\n" + secret + "\r\n")
 		spelled, err := spell.Output()
 		second.must(err)
 		key, sdk := strings.TrimSpace(string(spelled)), second.client(t)

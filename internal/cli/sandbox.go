@@ -52,7 +52,7 @@ func (g *sandboxGroup) connect(*cobra.Command, []string) (err error) {
 			return fmt.Errorf("--token-file: %w", err)
 		}
 	}
-	g.client, err = remote.New(cmp.Or(g.url, os.Getenv("GLOVEBOX_URL"), remote.DefaultURL), string(token), func(warning string) { note("%s", warning) })
+	g.client, err = remote.New(cmp.Or(g.url, os.Getenv("GLOVEBOX_URL"), remote.DefaultURL), tokenIn(token), func(warning string) { note("%s", warning) })
 	return err
 }
 

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -12,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
@@ -73,11 +74,11 @@ func tokenE2BCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "e2b", Short: "Read a token from standard input, and print it as an E2B_API_KEY", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			line, err := bufio.NewReader(io.LimitReader(os.Stdin, 1024)).ReadString('\n')
-			if err != nil && !errors.Is(err, io.EOF) {
+			text, err := io.ReadAll(io.LimitReader(os.Stdin, 1024))
+			if err != nil {
 				return fmt.Errorf("read the token: %w", err)
 			}
-			secret := strings.TrimSpace(line)
+			secret := tokenIn(text)
 			if !strings.HasPrefix(secret, token.Prefix) {
 				return fmt.Errorf("standard input must have a token, which begins with %s; `glovebox token create NAME --role run --e2b` makes a new one", token.Prefix)
 			}
@@ -85,6 +86,12 @@ func tokenE2BCommand() *cobra.Command {
 			return err
 		},
 	}
+}
+
+// tokenIn takes a token from a file as an editor or a shell has saved it.
+func tokenIn(file []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), file) // what cannot be decoded is no token
+	return strings.TrimSpace(string(text))
 }
 
 func tokenListCommand(a *app) *cobra.Command {
