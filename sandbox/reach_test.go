@@ -68,10 +68,13 @@ func TestACellInstallsThroughTheInstallerAndTheProfile(t *testing.T) {
 	wantFailedInstall(t, cell(kept, "%pip install absent"), "absent")
 	wantPrinted(t, cell(kept, "%pip install -U greeting\n!python3 -c '"+greet+"'\nprint(x)"), "hello 2.0\n1")
 	notebook, _ := kept.NewNotebook(sandbox.Python, "")
-	if r, err = notebook.Run(t.Context(), sandbox.Request{Code: "  %pip install greeting==1.0\n  " + greet}); err != nil {
+	if r, err = notebook.Run(t.Context(), sandbox.Request{Policy: sandbox.Standard(), Code: "  %pip install greeting==1.0\n  " + greet}); err != nil {
 		t.Fatal(err)
 	}
 	wantPrinted(t, r, "hello 1.0")
+	if _, err := notebook.Run(t.Context(), sandbox.Request{Code: "%pip install greeting"}); err == nil {
+		t.Error("a cell whose request allows no installs made one")
+	}
 
 	policy := sandbox.Standard()
 	policy.Install = false
