@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/moby/moby/api/types/container"
@@ -23,6 +24,9 @@ type meter struct {
 	usage  engine.Usage
 	lost   error
 	kernel func() (engine.Usage, error)
+	// memoryEvents stand in for the kernel's count of kills only where that cannot be read.
+	// On cgroup v1 such an event comes before its kill, and one kill can have several.
+	memoryEvents atomic.Int64
 	// ended is closed once the daemon has told of the container's death, or has gone.
 	ended chan struct{}
 }
@@ -34,13 +38,12 @@ func (m *meter) followEvents(ctx context.Context, api *client.Client, id string)
 	go func() {
 		defer close(m.ended)
 		defer cancel()
-		for kills, signalled := int64(0), false; ; {
+		for signalled := false; ; {
 			select {
 			case event := <-stream.Messages:
 				switch event.Action {
 				case events.ActionOOM:
-					kills++
-					m.raise(engine.Usage{OOMKills: kills})
+					m.memoryEvents.Add(1)
 				case events.ActionKill: // only the daemon's own signals, so the code is not to blame
 					signalled = true
 				case events.ActionDie:
@@ -135,12 +138,14 @@ func (m *meter) read() (engine.Usage, error) {
 	m.mu.Lock()
 	kernel := m.kernel
 	m.mu.Unlock()
+	now := engine.Usage{OOMKills: m.memoryEvents.Load()}
 	if kernel != nil {
 		// The cgroup goes with the container, and then the last figures stand.
-		if now, err := kernel(); err == nil {
-			m.raise(now)
+		if counted, err := kernel(); err == nil {
+			now = counted
 		}
 	}
+	m.raise(now)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.usage, m.lost
