@@ -73,6 +73,8 @@ type Proxy struct {
 	open, dials, bytes atomic.Int64
 	// trusted says that some client has accepted the authority. One that then leaves a connection unused only had it to spare.
 	trusted atomic.Bool
+	// doubting has the target of each connection whose client has been shown the certificate, and has sent no request yet.
+	doubting sync.Map
 
 	// outside counts the lookups, dials and connections that Close must outlast.
 	outside sync.WaitGroup
@@ -247,6 +249,7 @@ func (p *Proxy) Env(address, bundlePath string) map[string]string {
 // Close ends every connection. Once it has returned, nothing more is sent to
 // the outside or recorded, so one Drain gives all that is left.
 func (p *Proxy) Close() error {
+	p.settleDoubts()
 	_ = p.whileOpen(p.end)
 	p.outside.Wait()
 	return nil

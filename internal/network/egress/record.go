@@ -159,6 +159,7 @@ func (p *Proxy) Drain() []spec.Connection { return p.DrainAll().Connections }
 
 // DrainAll is Drain, with the requests and the warnings.
 func (p *Proxy) DrainAll() Seen {
+	p.settleDoubts()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	decisions := p.period.seen()
@@ -177,6 +178,7 @@ func (p *Proxy) Watch() (stop func() Seen) {
 	watch := newPeriod()
 	p.watches = append(p.watches, watch)
 	return func() Seen {
+		p.settleDoubts()
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.watches = slices.DeleteFunc(p.watches, func(other *period) bool { return other == watch })

@@ -119,3 +119,13 @@ func TestNothingIsSentOrRecordedAfterClose(t *testing.T) {
 		}
 	})
 }
+
+func TestAClientThatLeftAtTheCertificateIsReportedBeforeItsConnectionEnds(t *testing.T) {
+	s := newSite(t, true, hello)
+	r := newRig(t, Config{Network: s.network, Allow: []string{"GET " + s.host}})
+	if err := tls.Client(r.tunnel(s.host), &tls.Config{ServerName: "example.com", RootCAs: r.trust.RootCAs}).Handshake(); err != nil {
+		t.Fatal(err)
+	}
+	r.Close()
+	has(t, fmt.Sprint(r.DrainAll().Warnings), "does not trust")
+}

@@ -80,7 +80,6 @@ func (p *Proxy) terminate(conn net.Conn, to target) {
 		p.serveHTTP(conn, &origin{"http", to})
 		return
 	}
-	shown := false
 	secure := tls.Server(conn, &tls.Config{
 		NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -88,7 +87,7 @@ func (p *Proxy) terminate(conn net.Conn, to target) {
 				p.recordDenial(decide(to, Rule{}, err))
 				return nil, err
 			}
-			shown = true
+			p.doubting.Store(in, to)
 			return p.authority.certificate(to.host)
 		},
 	})
@@ -97,9 +96,21 @@ func (p *Proxy) terminate(conn net.Conn, to target) {
 	decrypted := bufio.NewReader(secure)
 	if _, err := decrypted.Peek(1); err == nil {
 		p.trusted.Store(true)
+		p.doubting.Delete(in)
 		p.serveHTTP(&bufferedConn{secure, decrypted}, &origin{"https", to})
-	} else if shown && (!secure.ConnectionState().HandshakeComplete || !p.trusted.Load()) {
+	} else if _, shown := p.doubting.Load(in); shown && (!secure.ConnectionState().HandshakeComplete || !p.trusted.Load()) {
 		p.recordDistrust(to)
+	}
+	p.doubting.Delete(in)
+}
+
+// settleDoubts comes before a report. The news that a client has exited can arrive ahead of the end of its connection.
+func (p *Proxy) settleDoubts() {
+	for client, to := range p.doubting.Range {
+		if !p.trusted.Load() {
+			p.recordDistrust(to.(target))
+			p.doubting.Delete(client)
+		}
 	}
 }
 
