@@ -63,7 +63,12 @@ func TestADiskOutlastsItsServerAndIsBackedUpFromAnother(t *testing.T) {
 	snapshot := apitest.JSON[store.Snapshot](app, 201, "POST "+far+"/snapshots", "").ID
 
 	_ = holder.stop(syscall.SIGKILL)
-	apitest.Until(t, "the death to be seen", func() bool { return apitest.JSON[store.Sandbox](app, 200, "GET "+far, "").State == "stopped" })
+	// Until PostgreSQL has noticed, a call about that sandbox is still forwarded, and gets 502. A list never is.
+	apitest.Until(t, "the death to be seen", func() bool {
+		stopped, _ := app.Call(200, "GET /v1/sandboxes?state=stopped", "")
+		return strings.Contains(stopped, filepath.Base(far))
+	})
+	app.Call(200, "GET "+far, "")
 	for _, route := range []string{"GET " + far + "/files/a", "POST " + far + "/resume", "POST " + far + "/snapshots", "DELETE " + far} {
 		if text, _ := app.Call(502, route, ""); !strings.Contains(text, "is away") {
 			t.Errorf("%s: %s", route, text)
