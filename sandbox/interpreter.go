@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/guest"
@@ -160,14 +161,30 @@ func (t *task) give(h *harness, job []byte, keep bool, unread func()) {
 		sent <- err
 	}()
 	if keep { // its variables may yet be saved
-		t.stops = slices.Insert(t.stops, 0, func() { t.process.Signal(guest.SigInt) })
+		over, repeated := make(chan struct{}), new(sync.WaitGroup)
+		t.stops = slices.Insert(t.stops, 0, func() {
+			if t.process.Signal(guest.SigInt); t.wall < grace/2 {
+				repeated.Go(func() { t.interruptAgain(over) })
+			}
+		})
 		endRelay := t.endOutput
 		t.endOutput = func() func() {
+			close(over)
+			repeated.Wait() // or it could reach the next job
 			if h.abandonJob(sent) && !h.ended() {
 				unread()
 			}
 			return endRelay()
 		}
+	}
+}
+
+// interruptAgain is for a job that was stopped early. An interpreter ignores an interrupt until it has begun the job.
+func (t *task) interruptAgain(over <-chan struct{}) {
+	select {
+	case <-over:
+	case <-time.After(grace / 2):
+		t.process.Signal(guest.SigInt)
 	}
 }
 
