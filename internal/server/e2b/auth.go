@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -98,11 +99,13 @@ func (s *Server) pruneGrants(ctx context.Context) {
 // one, public or not, since the code interpreter's SDK sends no other token to those routes.
 func (g grant) trafficToken() string { return store.Digest([]byte("ports of " + g.accessToken)) }
 
+var errNoGrant = errors.New("it has ended or, if the server has restarted, needs Sandbox.connect")
+
 // grantFor returns the grant whose access token a request has shown or, if that is enough, whose traffic token.
 func (s *Server) grantFor(r *http.Request, orTraffic bool) (grant, error) {
 	found, known := s.grants.Load(recordID(r.Header.Get("E2b-Sandbox-Id")))
 	if !known {
-		return grant{}, notRunning("it has ended or, if the server has restarted, needs Sandbox.connect")
+		return grant{}, notRunning(errNoGrant)
 	} else if g := found.(grant); hmac.Equal([]byte(g.accessToken), []byte(r.Header.Get("X-Access-Token"))) {
 		return g, nil
 	} else if orTraffic && hmac.Equal([]byte(g.trafficToken()), []byte(r.Header.Get("E2B-Traffic-Access-Token"))) {

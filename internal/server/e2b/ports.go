@@ -72,8 +72,6 @@ func (s *Server) portHandler(r *http.Request) http.Handler {
 	})
 }
 
-var errNoGrant = errors.New("it has ended or, if the server has restarted, needs Sandbox.connect")
-
 // servePort takes the sandbox's ID as the proof of access, as E2B does, unless its creator asked for more.
 func (s *Server) servePort(w http.ResponseWriter, r *http.Request, id string, port int) error {
 	found, known := s.grants.Load(id)
