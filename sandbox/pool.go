@@ -29,6 +29,8 @@ type pool struct {
 	idle   atomic.Int64
 	// drained is when a run last found the pool empty.
 	drained atomic.Pointer[time.Time]
+	// places maps the context of each place that is kept filled to what ends it.
+	places sync.Map
 }
 
 // poolKey is equal for sandboxes that can serve the same runs.
@@ -69,7 +71,7 @@ func (p *pool) take(launch *launchSpec, req *Request) *Sandbox {
 }
 
 // Warm keeps n sandboxes started ahead, with Python up and the preload modules
-// imported, until Close. Each serves one run and is destroyed. A run gets one
+// imported, until Cool or Close. Each serves one run and is destroyed. A run gets one
 // if its engine, image, packages, memory, CPUs, processes and scratch are those
 // of the policy, and with preloaded modules its hosts and secrets too; any other
 // starts its own. So does a run with mounts, which must show the host's files as they are then.
@@ -84,9 +86,13 @@ func (r *Runner) Warm(policy Policy, n int, preload []string) error {
 		if err != nil {
 			return err
 		}
+		ctx, end := context.WithCancel(ctx)
+		r.pool.places.Store(ctx, end)
 		first := make(chan error, 1)
 		go func() {
 			defer done()
+			defer end()
+			defer r.pool.places.Delete(ctx)
 			r.stock(ctx, policy, slices.Clone(preload), first, i == 0)
 		}()
 		if i == 0 {
@@ -96,6 +102,13 @@ func (r *Runner) Warm(policy Policy, n int, preload []string) error {
 		}
 	}
 	return nil
+}
+
+// Cool undoes every Warm so far. Runs that have a pooled sandbox keep it.
+func (r *Runner) Cool() {
+	for _, end := range r.pool.places.Range {
+		end.(context.CancelFunc)()
+	}
 }
 
 // Idle returns how many sandboxes are waiting in the pool.

@@ -122,7 +122,11 @@ func checkFiles(files []File, code string, limit int64) error {
 	}
 	isFolder := map[string]bool{}
 	for _, file := range files {
-		if !safeName(file.Path) {
+		if !utf8.ValidString(file.Path) {
+			return spec.Invalid("files", "the name %.100q is not UTF-8, as one from a Latin-1 or Windows-1252 system can be; rename the file", file.Path)
+		} else if len(file.Path) > maxName {
+			return spec.Invalid("files", "the name %.100q is longer than %d bytes", file.Path, maxName)
+		} else if !safeName(file.Path) {
 			return spec.Invalid("files", "%.100q must be a relative path with forward slashes, and no '..' or control characters", file.Path)
 		}
 		if folder, taken := isFolder[file.Path]; taken && (!folder || !file.Folder) {
@@ -155,7 +159,7 @@ func checkKind(file File) error {
 
 func checkInputSize(total, limit int64) error {
 	if total > limit || total < 0 {
-		return spec.Invalid("limits.input_bytes", "the input files hold %s, and the limit is %s", bytesize.Format(total), bytesize.Format(limit))
+		return spec.Invalid("limits.input_bytes", "the input files hold %s, and the limit is %s; `input` in the profile raises it, and so does --scratch", bytesize.Format(total), bytesize.Format(limit))
 	}
 	return nil
 }

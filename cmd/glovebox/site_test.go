@@ -29,8 +29,12 @@ type site struct {
 func newSite(t *testing.T, o store.Options, configuration string) *site {
 	sandboxtest.Need(t, sandbox.Standard())
 	s := &site{t, o.Home, []string{"GLOVEBOX_HOME=" + o.Home, "GLOVEBOX_DATABASE=" + o.URL, "PATH=" + os.Getenv("PATH")}}
-	s.must(os.WriteFile(filepath.Join(o.Home, "glovebox.toml"), []byte(configuration), 0o600))
+	s.writeConfig(configuration)
 	return s
+}
+
+func (s *site) writeConfig(text string) {
+	s.must(os.WriteFile(filepath.Join(s.home, "glovebox.toml"), []byte(text), 0o600))
 }
 
 func (s *site) must(err error) {
@@ -54,6 +58,39 @@ func (s *site) run(args ...string) string {
 		s.t.Fatalf("glovebox %s: %v: %s", args, err, out)
 	}
 	return strings.TrimSpace(string(out))
+}
+
+// fail returns the output of a command that must end with this status.
+func (s *site) fail(status int, args ...string) string {
+	s.t.Helper()
+	cmd := s.command(args...)
+	out, _ := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != status {
+		s.t.Fatalf("glovebox %s: %v, want the status %d: %s", args, cmd.ProcessState, status, out)
+	}
+	return string(out)
+}
+
+// wantText checks that a text has each of the parts.
+func (s *site) wantText(text string, parts ...string) {
+	s.t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			s.t.Errorf("no %q in %.2000s", part, text)
+		}
+	}
+}
+
+// wantAnswer checks the status of an answer, and that its text has each of the parts.
+func (s *site) wantAnswer(c apitest.Client, status int, route, body string, parts ...string) {
+	s.t.Helper()
+	text, _ := c.Call(status, route, body)
+	s.wantText(text, parts...)
+}
+
+// client makes a token with the role run, unless the flags name another.
+func (s *site) client(of *server, name string, flags ...string) apitest.Client {
+	return apitest.Client{T: s.t, URL: of.URL, Token: s.run(append([]string{"token", "create", name, "--role", "run"}, flags...)...)}
 }
 
 // server is a `glovebox serve`, and its admin's client.

@@ -27,10 +27,10 @@ func auditVerifyCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "verify [--head FILE]",
-		Short: "Check the chain, and every kept run and file against it",
-		Long: `Check the chain, and every kept run and file against it. The exit status is 1 if
-something was changed, removed or reordered. Only a head that was exported
-earlier can show that the tail was cut or the whole chain rewritten.`,
+		Short: "Check the chain, and all that the store keeps against it",
+		Long: `Check the chain, and every kept run, file, approval, workflow run and token against
+it. The exit status is 1 if something was changed, removed or reordered. Only a head
+that was exported earlier can show that the tail was cut or the whole chain rewritten.`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("audit verify takes no argument; name an exported head with --head %q", args[0])

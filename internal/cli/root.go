@@ -57,7 +57,7 @@ func rootCommand(a *app) *cobra.Command {
 	root.PersistentFlags().StringVar(&a.database, "database", "", "keep the record in PostgreSQL at this `URL` (default: SQLite in GLOVEBOX_HOME)")
 	root.AddCommand(serveCommand(a), mcpCommand(a), runsCommand(a), auditCommand(a), tokenCommand(a))
 	root.AddCommand(runCommand(a), execCommand(a), sandboxCommand())
-	root.AddCommand(storeCommand(a), versionCommand())
+	root.AddCommand(storeCommand(a), configCommand(a), versionCommand())
 	root.AddCommand(imageCommand(a), cacheCommand(a))
 	root.AddCommand(flowCommand(a))
 	root.AddCommand(askCommand(a))
@@ -72,10 +72,14 @@ func rootCommand(a *app) *cobra.Command {
 }
 
 // Main runs the command line and returns its exit status. The commands'
-// context ends on the first SIGINT, SIGTERM or SIGHUP; a second ends the process.
+// context ends on the first SIGINT, SIGTERM or, but for serve, SIGHUP; a second ends the process.
 func Main(args []string) int {
 	ending := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+	a := &app{}
+	root := rootCommand(a)
+	if cmd, _, _ := root.Find(args); cmd.Name() == "serve" { // it reloads, once it is up
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	} else if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		ending = append(ending, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), ending...)
@@ -83,9 +87,7 @@ func Main(args []string) int {
 	// A closed pipe then fails the write, and the command cleans up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	a := &app{}
 	defer a.close()
-	root := rootCommand(a)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	var status exitCode

@@ -3,12 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
@@ -22,13 +24,30 @@ func runsCommand(a *app) *cobra.Command {
 			return s.Runs.Cancel(ctx, runs.Local("cli"), args[0])
 		}),
 	}, &cobra.Command{
-		Use: "prune", Short: "Apply the retention settings now", Args: cobra.NoArgs,
-		RunE: withServices(a, func(ctx context.Context, s *server.Services, _ []string) error {
-			n, err := s.Prune(ctx)
-			fmt.Printf("deleted %d runs\n", n)
-			return err
+		Use: "erase ID", Short: "Delete all that a run was given and gave; who ran it and how it ended stay", Args: exactly(1),
+		RunE: withRuns(a, func(ctx context.Context, s *server.Services, found []*store.Run) error {
+			return s.Runs.Erase(ctx, runs.Local("cli"), found[0].ID)
 		}),
+	}, runsPruneCommand(a))
+	return cmd
+}
+
+func runsPruneCommand(a *app) *cobra.Command {
+	var size config.Size
+	var age time.Duration
+	cmd := &cobra.Command{Use: "prune", Short: "Apply the retention settings now, even on a full disk", Args: cobra.NoArgs}
+	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, _ []string) error {
+		if age < 0 {
+			return errors.New("--max-age cannot be negative")
+		}
+		settings := &s.Config.Record
+		settings.MaxSize, settings.MaxAge.Duration = cmp.Or(size, settings.MaxSize), cmp.Or(age, settings.MaxAge.Duration)
+		n, err := s.Prune(ctx)
+		fmt.Printf("deleted %d runs\n", n)
+		return err
 	})
+	cmd.Flags().Var(&size, "max-size", "this once, keep at most this `size` in place of record.max_size")
+	cmd.Flags().DurationVar(&age, "max-age", 0, "this once, keep at most this `time` in place of record.max_age")
 	return cmd
 }
 

@@ -19,7 +19,8 @@ func serveCommand(a *app) *cobra.Command {
 		Use:   "serve",
 		Short: "Serve the HTTP API and the web page",
 		Long: `Serve the HTTP API. The flags override [server] in the configuration file, which
-has more settings. SIGTERM lets the runs in hand end, and then exits.`,
+has more settings. SIGTERM lets the runs in hand end, and then exits.
+SIGHUP reloads the profiles, the quotas and the certificate.`,
 		Example: "  glovebox serve --pool 8 --preload pandas,matplotlib.pyplot",
 		Args:    cobra.NoArgs,
 	}

@@ -9,22 +9,25 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/record/token"
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/server/e2b"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 func tokenCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "token", Short: "Create, list and revoke the server's tokens"}
 	cmd.AddCommand(tokenCreateCommand(a), tokenLinkCommand(a), tokenListCommand(a), tokenE2BCommand(), &cobra.Command{
-		Use: "revoke NAME", Short: "End a token, at once and on every server", Args: exactly(1),
+		Use: "revoke NAME", Short: "End a token and its kept sandboxes, on every server", Args: exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
 			return token.Revoke(ctx, s.Store, runs.Local("cli"), args[0])
 		}),
@@ -36,6 +39,7 @@ func tokenCreateCommand(a *app) *cobra.Command {
 	var role string
 	var profiles []string
 	var forE2B bool
+	var life time.Duration
 	cmd := &cobra.Command{
 		Use:   "create NAME --role run|review|admin",
 		Short: "Make a token and print it; it cannot be shown again",
@@ -54,7 +58,13 @@ func tokenCreateCommand(a *app) *cobra.Command {
 					return fmt.Errorf("--profile: there is no profile %q; there are %s", name, strings.Join(known, ", "))
 				}
 			}
-			secret, err := token.Create(ctx, s.Store, runs.Local("cli"), args[0], store.Role(role), profiles)
+			want := store.Token{Name: args[0], Role: store.Role(role), Profiles: profiles}
+			if life < 0 {
+				return errors.New("--expires must be a time from now, such as 720h")
+			} else if life > 0 {
+				want.ExpiresAt = time.Now().Add(life)
+			}
+			secret, err := token.Create(ctx, s.Store, runs.Local("cli"), want)
 			if forE2B {
 				secret = e2b.Key(secret)
 			}
@@ -65,7 +75,8 @@ func tokenCreateCommand(a *app) *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&role, "role", "", "what it may do: run, review or admin")
-	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "let it use only these `profiles` (default: all)")
+	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "let it use only these `profiles` (default: all that are not restricted)")
+	cmd.Flags().DurationVar(&life, "expires", 0, "end it after this `time`, such as 720h (default: never)")
 	cmd.Flags().BoolVar(&forE2B, "e2b", false, "print it in the spelling that E2B's SDKs insist on")
 	return cmd
 }
@@ -105,9 +116,17 @@ func tokenListCommand(a *app) *cobra.Command {
 			} else if asJSON {
 				return printJSON(tokens)
 			}
-			rows := [][]string{{"NAME", "ROLE", "PROFILES", "CREATED", "REVOKED"}}
+			rows := [][]string{{"NAME", "ROLE", "PROFILES", "CREATED", "REVOKED", "EXPIRES", "STORED"}}
 			for _, t := range tokens {
-				rows = append(rows, []string{t.Name, string(t.Role), cmp.Or(strings.Join(t.Profiles, ","), "all"), when(t.CreatedAt), when(t.RevokedAt)})
+				stored, err := admission.Stored(ctx, s.Store.Reader, t.ID)
+				if err != nil {
+					return err
+				}
+				use := bytesize.Format(stored)
+				if most := s.Config.Quota(t.Name).Storage; most > 0 {
+					use += " of " + bytesize.Format(int64(most))
+				}
+				rows = append(rows, []string{t.Name, string(t.Role), cmp.Or(strings.Join(t.Profiles, ","), "all"), when(t.CreatedAt), when(t.RevokedAt), when(t.ExpiresAt), use})
 			}
 			return printTable(rows)
 		}),

@@ -7,9 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -23,12 +26,15 @@ type Config struct {
 	Home string `toml:"-"`
 	// Path is the file that was read, if there was one.
 	Path string `toml:"-"`
+	// fixed has the sections that no reload changes, as the file had them.
+	fixed map[string]any
 
 	Profiles  map[string]profileSection `toml:"profiles"`
 	Network   networkSection            `toml:"network"`
 	Index     indexSection              `toml:"index"`
 	Server    Server                    `toml:"server"`
 	Kept      Kept                      `toml:"kept"`
+	Quotas    quotaSection              `toml:"quota"`
 	Record    Record                    `toml:"record"`
 	Approvals Approvals                 `toml:"approvals"`
 	Telemetry Telemetry                 `toml:"telemetry"`
@@ -63,7 +69,20 @@ func Load(path string) (*Config, error) {
 		}
 		break
 	}
+	server := c.Server
+	server.MaxBody = 0
+	c.fixed = map[string]any{
+		"network": c.Network, "index": c.Index, "server": server, "kept": c.Kept, "record": c.Record, "approvals": c.Approvals, "telemetry": c.Telemetry, "model": c.Model,
+	}
 	return c, nil
+}
+
+// Reload is Load again. A file that has gone is an error, since the defaults may allow what it did not.
+func (c *Config) Reload() (*Config, error) { return Load(c.Path) }
+
+// NeedsRestart names the sections that differ from those which a server started with, and that it cannot take up while it runs.
+func (c *Config) NeedsRestart(started *Config) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.fixed)), func(name string) bool { return reflect.DeepEqual(c.fixed[name], started.fixed[name]) })
 }
 
 func findHome() (string, error) {
@@ -93,7 +112,13 @@ func (c *Config) parse(text []byte) error {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return errors.New("holds NUL bytes, as UTF-16 does; save it as UTF-8")
 	}
-	err := toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF")))).DisallowUnknownFields().Decode(c)
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c)
+	if document := map[string]any{}; err != nil && toml.Unmarshal(text, &document) == nil {
+		if mistake := wrongType("", document, reflect.TypeFor[Config]()); mistake != nil {
+			return mistake
+		}
+	}
 	var unknown *toml.StrictMissingError
 	var malformed *toml.DecodeError
 	switch {
@@ -104,5 +129,5 @@ func (c *Config) parse(text []byte) error {
 		line, column := malformed.Position()
 		return fmt.Errorf("line %d, column %d: %s", line, column, strings.TrimPrefix(err.Error(), "toml: "))
 	}
-	return cmp.Or(err, c.checkProfiles(), c.checkNetwork(), c.Server.Check(), c.Kept.check())
+	return cmp.Or(err, c.checkProfiles(), c.checkNetwork(), c.Server.Check(), c.Kept.check(), c.Quotas.check())
 }

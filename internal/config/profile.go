@@ -23,6 +23,8 @@ type Profile struct {
 	Name            string
 	Policy          spec.Policy
 	RequireApproval bool
+	// Restricted keeps the profile from every token that was not given it by name.
+	Restricted bool
 }
 
 // profileSection is one [profiles.NAME]. What it leaves out, it inherits.
@@ -53,6 +55,7 @@ type profileSection struct {
 	Packages        *[]string `toml:"packages"`
 	Mounts          *[]string `toml:"mounts"`
 	RequireApproval *bool     `toml:"require_approval"`
+	Restricted      *bool     `toml:"restricted"`
 }
 
 var builtIn = []string{DefaultProfile, "strict", "untrusted"}
@@ -137,6 +140,7 @@ func (s profileSection) apply(profile *Profile) (err error) {
 	set(&policy.Install, s.Install)
 	set(&policy.Packages, s.Packages)
 	set(&profile.RequireApproval, s.RequireApproval)
+	set(&profile.Restricted, s.Restricted)
 	*policy = egress.ExpandPolicy(*policy)
 	policy.Packages = slices.Clone(policy.Packages)
 	if s.Timeout != nil {

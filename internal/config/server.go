@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/network/ingress"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // Server is [server].
@@ -36,7 +37,12 @@ type Server struct {
 	Queue        int      `toml:"queue"`
 	QueueWait    Duration `toml:"queue_wait"`
 	Backlog      int      `toml:"backlog"`
-	MaxBody      Size     `toml:"max_body"`
+	// MaxBody is zero unless the operator has set it: see Config.MaxBody.
+	MaxBody Size `toml:"max_body"`
+	// WorkMemory bounds what workflow runs and large bodies take of the server's own memory.
+	WorkMemory       Size `toml:"work_memory"`
+	MaxWorkflows     int  `toml:"max_workflows"`
+	RequestsPerToken int  `toml:"requests_per_token"`
 
 	ProbeInterval Duration `toml:"probe_interval"`
 	// Drain is how long runs get to end after SIGTERM.
@@ -47,7 +53,7 @@ func defaultServer() Server {
 	return Server{
 		Listen: "127.0.0.1:8750", Pool: 4,
 		MaxSandboxes: min(4*runtime.GOMAXPROCS(0), 256), Queue: 128, QueueWait: Duration{30 * time.Second}, Backlog: 10_000,
-		MaxBody:       360 << 20, // the standard profile's input files, in base64
+		WorkMemory: 768 << 20, MaxWorkflows: 128, RequestsPerToken: 2048,
 		ProbeInterval: Duration{time.Hour}, Drain: Duration{75 * time.Second},
 	}
 }
@@ -61,8 +67,10 @@ func (s Server) Check() error {
 		return errors.New("server.max_sandboxes must be between 1 and 2048")
 	case s.Queue < 0:
 		return errors.New("server.queue cannot be negative")
-	case s.Backlog < 1 || s.MaxBody < 1 || s.QueueWait.Duration == 0:
-		return errors.New("server.backlog, server.max_body and server.queue_wait must be above zero")
+	case min(s.Backlog, s.MaxWorkflows, s.RequestsPerToken) < 1 || s.QueueWait.Duration == 0:
+		return errors.New("server.backlog, server.max_workflows, server.requests_per_token and server.queue_wait must be above zero")
+	case s.WorkMemory < 16<<20:
+		return errors.New("server.work_memory must be at least 16m")
 	case s.ProbeInterval.Duration < time.Second:
 		return errors.New("server.probe_interval must be at least a second; the probe cannot be turned off")
 	case (s.TLSCert == "") != (s.TLSKey == ""):
@@ -71,6 +79,22 @@ func (s Server) Check() error {
 	_, previews := s.Previews()
 	_, ports := s.E2BPorts()
 	return cmp.Or(previews, ports)
+}
+
+// MaxBody is the most that a request's body may have. Unless it is set, it follows the largest input of any profile, in base64.
+func (c *Config) MaxBody() int64 {
+	var input int64
+	for _, name := range c.ProfileNames() {
+		profile, _ := c.resolve(name, spec.Standard().Limits, nil) // Load has checked it
+		input = max(input, profile.Policy.Limits.Input)
+	}
+	return cmp.Or(int64(c.Server.MaxBody), max(input/32*45, 360<<20))
+}
+
+// MemoryBudget bounds the sum of the sandboxes' limits. Unless it is set, each of max_sandboxes can have the default profile's.
+func (c *Config) MemoryBudget() int64 {
+	profile, _ := c.resolve(DefaultProfile, spec.Standard().Limits, nil) // Load has checked it
+	return cmp.Or(int64(c.Server.MemoryBudget), int64(c.Server.MaxSandboxes)*profile.Policy.Limits.Memory)
 }
 
 // Previews returns PreviewURL parsed, or the zero value if it is not set.

@@ -4,6 +4,7 @@ package jsonshape
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -72,7 +73,7 @@ func Deeper(text []byte, levels int) bool {
 // mark is a colon, a comma or an opening bracket, outside any string.
 type mark struct {
 	char       byte
-	depth      int
+	at, depth  int
 	lastString []byte
 }
 
@@ -95,10 +96,41 @@ func marks(text []byte) iter.Seq[mark] {
 				m.depth++
 				fallthrough
 			case ':', ',':
-				if !yield(m) {
+				if m.at = i; !yield(m) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// Weight is about how much memory a document takes while it is worked on as a tree of values, garbage included.
+// It counts brackets and commas inside strings too, which errs on the safe side.
+func Weight(text []byte) int64 {
+	count := func(char string) int64 { return int64(bytes.Count(text, []byte(char))) }
+	return 4*int64(len(text)) + 160*(count("{")+count("[")) + 32*(count(",")+count(":"))
+}
+
+// Marshal is json.Marshal without the escapes for HTML, each of which takes six times its character's size.
+func Marshal(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
+}
+
+// Member returns the value of a key of a document that is a JSON object in UTF-8, or else nil. It decodes none of the other members.
+func Member(text []byte, key string) (value json.RawMessage) {
+	if !utf8.Valid(text) || !json.Valid(text) {
+		return nil
+	}
+	for m := range marks(text) {
+		if m.char == ':' && m.depth == 1 && string(m.lastString) == key {
+			value = text[m.at+1:]
+		}
+	}
+	var first json.RawMessage
+	_ = json.NewDecoder(bytes.NewReader(value)).Decode(&first) // it fails only if there is no such key
+	return first
 }

@@ -8,15 +8,16 @@ import (
 
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/requests"
 )
 
 // newApprovals builds the gate, and its webhook, from [approvals].
-func newApprovals(cfg *config.Config, s *store.Store, log *slog.Logger) (*approval.Service, error) {
+func newApprovals(cfg *config.Config, s *store.Store, room *admission.Controller, log *slog.Logger) (*approval.Service, error) {
 	section := cfg.Approvals
 	o := approval.Options{
-		Store: s, Log: log, Expiry: section.Expires.Duration, RequireSignIn: section.RequireSignIn,
+		Store: s, Admission: room, Log: log, Expiry: section.Expires.Duration, RequireSignIn: section.RequireSignIn,
 		PublicURL: PublicURL(cfg),
 	}
 	if section.WebhookURL+section.WebhookBody != "" {

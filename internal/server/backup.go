@@ -127,7 +127,7 @@ func cancelOpenWork(ctx context.Context, s *store.Store) (n int, err error) {
 	defer approvals.Close()
 	service, operator := runs.New(runs.Options{Store: s, Approvals: approvals})
 	flows := flow.New(flow.Options{Store: s, Runs: service, Approvals: approvals}, operator)
-	open, err := s.OpenFlowRuns(ctx, "", "", "")
+	open, err := s.OpenFlowRuns(ctx, "", "")
 	if err != nil {
 		return 0, err
 	}

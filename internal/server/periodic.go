@@ -28,7 +28,9 @@ func (s *Services) startPeriodicTasks(ctx context.Context) (stop func()) {
 	every(2*time.Second, "recover jobs", s.Store.RescueJobs)
 	every(time.Second, "apply and recover changes to projects", s.Changes.Recover)
 	every(time.Second, "pack disks for a backup", s.Sandboxes.AnswerPacks)
-	every(10*time.Second, "announce this server", s.announce)
+	every(2*time.Second, "announce this server", s.announce)
+	every(time.Second, "end the sandboxes of revoked tokens", s.Sandboxes.EndRevoked)
+	every(time.Second, "make room on the disk", s.makeRoom)
 	interval := s.Config.Server.ProbeInterval.Duration
 	every(min(interval, 10*time.Second), "probe", func(ctx context.Context) error { return s.Health.ProbeDue(ctx, interval) })
 	every(pruneInterval, "apply retention", func(ctx context.Context) error { _, err := s.Prune(ctx); return err })

@@ -6,7 +6,9 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
@@ -17,7 +19,7 @@ import (
 	"github.com/glovebox/glovebox/internal/server/web"
 )
 
-// Serve answers requests on the listener until ctx ends, and then drains. The services
+// Serve answers requests on the listener until ctx ends, and then drains. SIGHUP reloads. The services
 // must have been opened as a Daemon, after Listen. If no token exists when the server
 // is ready, noToken is called with a link that signs the first admin in.
 func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(signInLink string)) error {
@@ -25,6 +27,11 @@ func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(s
 	profile, err := s.Config.Profile("")
 	if err != nil {
 		return err
+	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP) // never stopped, or one during the drain would end the process
+	for _, problem := range s.Config.Problems() {
+		s.Log.Warn("runs will fail under this configuration", "problem", problem)
 	}
 	if err := s.join(ctx); err != nil {
 		return err
@@ -40,6 +47,7 @@ func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(s
 	} else if !probed.OK {
 		s.note("%v", s.Health.Safe())
 	}
+	s.maxBody.Store(s.Config.MaxBody())
 	routes := s.handler()
 	servers := map[*Listener]*http.Server{listener: api.HTTPServer(routes)}
 	if listener.e2b != nil {
@@ -48,14 +56,13 @@ func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(s
 		s.Log.Info("listening for E2B's SDKs", "url", listener.e2b.url)
 	}
 
-	s.Queue.RegisterWorkers()
 	s.Approvals.RegisterWorkers()
-	stopFlows := s.Flows.Serve(ctx)
+	stopRuns, stopFlows := s.Queue.Serve(ctx), s.Flows.Serve(ctx)
 	stopJobs, err := s.Store.StartJobs(ctx, slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	if err != nil {
 		return err
 	}
-	defer s.drain(servers, stopJobs, stopFlows)
+	defer s.drain(servers, stopJobs, stopRuns, stopFlows)
 	defer s.startPeriodicTasks(ctx)()
 	if err := s.ready(ctx, listener.url, noToken); err != nil {
 		return err
@@ -65,11 +72,17 @@ func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(s
 		server.ErrorLog = slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn)
 		go func() { failed <- server.Serve(listener) }()
 	}
-	select {
-	case err := <-failed:
-		return fmt.Errorf("serve: %w", err)
-	case <-ctx.Done():
-		return nil
+	for {
+		select {
+		case <-hangups:
+			if err := s.reload(listener); err != nil {
+				s.Log.Error("the configuration was not reloaded, and the old one stays", "error", err)
+			}
+		case err := <-failed:
+			return fmt.Errorf("serve: %w", err)
+		case <-ctx.Done():
+			return nil
+		}
 	}
 }
 
@@ -80,7 +93,7 @@ func (s *Services) ready(ctx context.Context, address string, noToken func(signI
 		return err
 	}
 	if err := savePublicURL(s.Config); err != nil {
-		return err
+		s.Log.Warn("the links that commands make may lead to another address", "error", err)
 	}
 	s.Log.Info("listening", "url", address, "listen", s.Config.Server.Listen, "pool", s.Config.Server.Pool)
 	if len(tokens) > 0 {
@@ -99,26 +112,28 @@ func (s *Services) handler() *api.Server {
 	server := api.New(api.Services{
 		Store: s.Store, Runs: s.Runs, Queue: s.Queue, Sandboxes: s.Sandboxes, Admission: s.Admission, Health: s.Health,
 		Audit: s.Audit, Approvals: s.Approvals, Flows: s.Flows,
-		Profiles: s.Config.ProfileNames(), Log: s.Log, MaxBody: int64(s.Config.Server.MaxBody), Previews: previews,
+		Log: s.Log, Previews: previews,
+		Profiles: func() []string { return s.current.Load().ProfileNames() }, MaxBody: s.maxBody.Load,
 	})
 	server.Mount("/mcp", server.Require(store.RoleRun, "mcp", mcp.Handler(mcp.Options{
 		Runs: s.Runs, Sandboxes: s.Sandboxes, Approvals: s.Approvals, Requests: s.Requests, Log: s.Log, PublicURL: s.Config.Server.PublicURL,
 		Forward: server.Forward, Broadcast: server.Broadcast, Preview: server.Preview,
 	})))
-	web.Mount(server, web.Options{PublicURL: s.Config.Server.PublicURL, Profiles: s.Config.ProfileNames()})
+	web.Mount(server, web.Options{PublicURL: s.Config.Server.PublicURL})
 	return server
 }
 
 // drain takes no more work, gives the work under way its time, and interrupts the rest.
-func (s *Services) drain(servers map[*Listener]*http.Server, stopJobs, stopFlows func(context.Context)) {
+func (s *Services) drain(servers map[*Listener]*http.Server, stopWorkers ...func(context.Context)) {
 	limit := s.Config.Server.Drain.Duration
 	s.Log.Info("draining", "limit", limit.String())
 	// Answers and jobs get a moment more, to report the runs that were interrupted.
 	after, cancel := context.WithTimeout(context.Background(), limit+5*time.Second)
 	defer cancel()
 	var rest sync.WaitGroup
-	rest.Go(func() { stopFlows(after) })
-	rest.Go(func() { stopJobs(after) })
+	for _, stop := range stopWorkers {
+		rest.Go(func() { stop(after) })
+	}
 	for _, server := range servers {
 		rest.Go(func() { _ = server.Shutdown(after) }) // Close ends what it leaves
 	}

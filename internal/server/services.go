@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/automation/flow"
@@ -50,6 +51,9 @@ type Services struct {
 	Sandboxes   *sandboxes.Service
 	Flows       *flow.Engine
 
+	// current has the profiles and the quotas: those of Config, until a reload.
+	current atomic.Pointer[config.Config]
+	maxBody atomic.Int64
 	note    func(format string, args ...any)
 	closers []func()
 }
@@ -97,12 +101,12 @@ func Open(ctx context.Context, cfg *config.Config, o Options) (*Services, error)
 
 func (s *Services) open(ctx context.Context, o Options) error {
 	cfg := s.Config
-	room, err := capacity(cfg, o.Mode)
-	if err == nil && !o.NoRecord {
-		err = s.openRecord(ctx, o)
-	}
-	if err != nil {
-		return err
+	s.current.Store(cfg)
+	s.Admission = admission.New(s.capacity(o.Mode))
+	if !o.NoRecord {
+		if err := s.openRecord(ctx, o); err != nil {
+			return err
+		}
 	}
 	shared := RunnerConfig(cfg)
 	shared.Progress = o.Progress
@@ -112,12 +116,11 @@ func (s *Services) open(ctx context.Context, o Options) error {
 			s.note("%v", err)
 		}
 	})
-	s.Admission = admission.New(room)
 	s.Health = health.New(health.Options{
-		Store: s.Store, Runner: s.Runner, Profile: cfg.Profile, RequireProbe: o.Mode == Daemon, ProbeRun: probe.OwnRunner(RunnerConfig(cfg)), Log: s.Log,
+		Store: s.Store, Runner: s.Runner, Profile: s.profile, RequireProbe: o.Mode == Daemon, ProbeRun: probe.OwnRunner(RunnerConfig(cfg)), Log: s.Log,
 	})
 	s.Runs, s.Operator = runs.New(runs.Options{
-		Store: s.Store, Runner: s.Runner, Home: cfg.Home, Profile: cfg.Profile, Index: publicIndex(shared.Index.URL),
+		Store: s.Store, Runner: s.Runner, Home: cfg.Home, Profile: s.profile, Index: publicIndex(shared.Index.URL),
 		Admission: s.Admission, Health: s.Health, Approvals: s.Approvals, Requests: s.Requests, Log: s.Log,
 	})
 	s.Changes = changes.New(changes.Options{Store: s.Store, Approvals: s.Approvals, Home: cfg.Home, Note: s.note})
@@ -133,26 +136,29 @@ func (s *Services) open(ctx context.Context, o Options) error {
 		return err
 	}
 	s.Flows = flow.New(flow.Options{
-		Store: s.Store, Runs: s.Runs, Safe: s.Health.Safe, Model: model, Approvals: s.Approvals, Credentials: s.Credentials,
-		Network: shared.Network, Log: flowLog(s.Log, o.Mode == Daemon),
+		Store: s.Store, Runs: s.Runs, Safe: s.Health.Safe, Admission: s.Admission, Model: model, Approvals: s.Approvals, Credentials: s.Credentials,
+		Network: shared.Network, Log: flowLog(s.Log, o.Mode == Daemon), Events: s.Log,
 	}, s.Operator)
 	return nil
 }
 
+func (s *Services) profile(name string) (config.Profile, error) {
+	return s.current.Load().Profile(name)
+}
+
 // capacity is how much of [server] bounds a process in this mode.
-func capacity(cfg *config.Config, mode Mode) (admission.Capacity, error) {
+func (s *Services) capacity(mode Mode) admission.Capacity {
 	if mode != Stdio && mode != Daemon {
-		return admission.Capacity{}, nil
+		return admission.Capacity{}
 	}
-	settings := cfg.Server
+	settings := s.Config.Server
 	room := admission.Capacity{Sandboxes: settings.MaxSandboxes, Queue: settings.Queue, Backlog: settings.Backlog}
-	if mode == Stdio {
-		return room, nil
+	if mode == Daemon {
+		room.Wait, room.Memory, room.Requests = settings.QueueWait.Duration, s.Config.MemoryBudget(), settings.RequestsPerToken
+		room.Workflows, room.WorkMemory = settings.MaxWorkflows, int64(settings.WorkMemory)
+		room.Quota = func(token string) config.Quota { return s.current.Load().Quota(token) }
 	}
-	profile, err := cfg.Profile("")
-	room.Wait = settings.QueueWait.Duration
-	room.Memory = cmp.Or(int64(settings.MemoryBudget), int64(settings.MaxSandboxes)*profile.Policy.Limits.Memory)
-	return room, err
+	return room
 }
 
 // openRecord opens the store and what stands on it alone.
@@ -174,7 +180,7 @@ func (s *Services) openRecord(ctx context.Context, o Options) (err error) {
 		s.onClose(func() { s.Store.Close() })
 	}
 	s.Audit, s.Credentials = audit.New(s.Store, cfg.Home), credential.New(s.Store, cfg.Home)
-	if s.Approvals, err = newApprovals(cfg, s.Store, s.Log); err != nil {
+	if s.Approvals, err = newApprovals(cfg, s.Store, s.Admission, s.Log); err != nil {
 		return err
 	}
 	s.onClose(s.Approvals.Close)

@@ -1,6 +1,10 @@
 package telemetry
 
 import (
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
 	"context"
 
 	"go.opentelemetry.io/otel"
@@ -21,4 +25,10 @@ func Traceparent(ctx context.Context) string {
 // WithTraceparent returns a context whose spans go below that one.
 func WithTraceparent(ctx context.Context, traceparent string) context.Context {
 	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": traceparent})
+}
+
+// Past reports a span that began at start and ends now, for work that no one process sees whole.
+func Past(ctx context.Context, name string, start time.Time, attributes ...attribute.KeyValue) {
+	_, span := Tracer().Start(ctx, name, trace.WithTimestamp(start), trace.WithAttributes(attributes...))
+	span.End()
 }

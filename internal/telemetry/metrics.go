@@ -1,103 +1,32 @@
-// Package telemetry writes metrics for Prometheus and sends traces over OTLP.
+// Package telemetry has what Glovebox's metrics and traces share: their prefix, their buckets and the exporter.
 //
-// It writes both wire formats itself. The usual client libraries bring gRPC and
-// protobuf's registries, whose initialisers would add about 1.5 ms to every
-// command-line run. The tests read its output with those libraries.
+// Logs, labels and spans carry names, states and figures. Code, parameters, output and error messages can hold anything, so they stay in the record.
 package telemetry
 
-import (
-	"fmt"
-	"io"
-	"maps"
-	runtimemetrics "runtime/metrics"
-	"slices"
-	"strings"
-	"sync"
-	"time"
-)
+import "github.com/prometheus/client_golang/prometheus"
 
-// Counter counts by labels. The zero value is ready.
-type Counter struct {
-	mu     sync.Mutex
-	counts map[string]int64
+const namespace = "glovebox"
+
+// Counter returns a counter with labels, whose values must come from a small set that no caller can add to.
+func Counter(name, help string, labels ...string) *prometheus.CounterVec {
+	return prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}, labels)
 }
 
-var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-
-// Add counts one under labels, which are names and values in turn. Their values
-// must come from a small set that no caller can add to.
-func (c *Counter) Add(labels ...string) {
-	var pairs []string
-	for pair := range slices.Chunk(labels, 2) {
-		pairs = append(pairs, pair[0]+`="`+labelEscaper.Replace(pair[1])+`"`)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.counts == nil {
-		c.counts = map[string]int64{}
-	}
-	c.counts[strings.Join(pairs, ",")]++
+// Durations returns a histogram of seconds, from those of a pooled run to those of a long install.
+func Durations(name, help string) prometheus.Histogram {
+	return histogram(name, help, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300)
 }
 
-// Write writes the counter under a name.
-func (c *Counter) Write(w io.Writer, name, help string) {
-	c.mu.Lock()
-	counts := maps.Clone(c.counts)
-	c.mu.Unlock()
-	header(w, name, help, "counter")
-	for _, labels := range slices.Sorted(maps.Keys(counts)) {
-		fmt.Fprintf(w, "%s{%s} %d\n", name, labels, counts[labels])
-	}
+// LongDurations is Durations for what may wait for a person, up to a week.
+func LongDurations(name, help string) prometheus.Histogram {
+	return histogram(name, help, .01, .1, 1, 10, 60, 300, 1800, 3600, 4*3600, 24*3600, 7*24*3600)
 }
 
-// bounds span a pooled run and a long install, in seconds.
-var bounds = [...]float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}
-
-// Histogram counts durations. The zero value is ready.
-type Histogram struct {
-	mu      sync.Mutex
-	buckets [len(bounds) + 1]int64
-	sum     float64
+func histogram(name, help string, buckets ...float64) prometheus.Histogram {
+	return prometheus.NewHistogram(prometheus.HistogramOpts{Namespace: namespace, Name: name, Help: help, Buckets: buckets})
 }
 
-// Observe counts one duration.
-func (h *Histogram) Observe(d time.Duration) {
-	i, _ := slices.BinarySearch(bounds[:], d.Seconds())
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.buckets[i]++
-	h.sum += d.Seconds()
-}
-
-// Write writes the histogram under a name.
-func (h *Histogram) Write(w io.Writer, name, help string) {
-	h.mu.Lock()
-	buckets, sum := h.buckets, h.sum
-	h.mu.Unlock()
-	header(w, name, help, "histogram")
-	var count int64
-	for i, bound := range bounds {
-		count += buckets[i]
-		fmt.Fprintf(w, "%s_bucket{le=\"%g\"} %d\n", name, bound, count)
-	}
-	count += buckets[len(bounds)]
-	fmt.Fprintf(w, "%[1]s_bucket{le=\"+Inf\"} %[2]d\n%[1]s_sum %[3]g\n%[1]s_count %[2]d\n", name, count, sum)
-}
-
-// WriteGauge writes a value as it is now.
-func WriteGauge(w io.Writer, name, help string, value int64) {
-	header(w, name, help, "gauge")
-	fmt.Fprintf(w, "%s %d\n", name, value)
-}
-
-// WriteProcess writes the Go runtime's figures that would show a leak.
-func WriteProcess(w io.Writer) {
-	samples := []runtimemetrics.Sample{{Name: "/sched/goroutines:goroutines"}, {Name: "/memory/classes/heap/objects:bytes"}}
-	runtimemetrics.Read(samples)
-	WriteGauge(w, "go_goroutines", "Goroutines that exist.", int64(samples[0].Value.Uint64()))
-	WriteGauge(w, "go_memstats_heap_alloc_bytes", "Heap in use.", int64(samples[1].Value.Uint64()))
-}
-
-func header(w io.Writer, name, help, kind string) {
-	fmt.Fprintf(w, "# HELP %[1]s %[2]s\n# TYPE %[1]s %[3]s\n", name, help, kind)
+// Gauge returns a gauge that is read at each scrape.
+func Gauge(name, help string, read func() int64) prometheus.Collector {
+	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: namespace, Name: name, Help: help}, func() float64 { return float64(read()) })
 }

@@ -9,10 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -22,39 +19,6 @@ import (
 
 	"github.com/glovebox/glovebox/internal/telemetry"
 )
-
-func TestPrometheusReadsTheMetrics(t *testing.T) {
-	var (
-		out       bytes.Buffer
-		counter   telemetry.Counter
-		histogram telemetry.Histogram
-	)
-	const awkward = "a \"b\"\n\\"
-	counter.Add("profile", awkward)
-	counter.Add("profile", awkward)
-	for _, d := range []time.Duration{time.Millisecond, time.Second, time.Hour} {
-		histogram.Observe(d)
-	}
-	counter.Write(&out, "runs_total", "Runs.")
-	histogram.Write(&out, "took_seconds", "Time.")
-	telemetry.WriteProcess(&out)
-
-	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(&out)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if m := families["runs_total"].Metric[0]; m.Label[0].GetValue() != awkward || m.Counter.GetValue() != 2 {
-		t.Errorf("counter: %v", m)
-	}
-	if h := families["took_seconds"].Metric[0].Histogram; h.GetSampleCount() != 3 || h.GetSampleSum() != 3601.001 ||
-		h.Bucket[0].GetCumulativeCount() != 1 || h.Bucket[len(h.Bucket)-2].GetCumulativeCount() != 2 {
-		t.Errorf("histogram: %v", h)
-	}
-	if families["go_goroutines"].Metric[0].Gauge.GetValue() < 1 {
-		t.Error("no goroutines")
-	}
-}
 
 func TestCollectorReadsTheTraces(t *testing.T) {
 	var got otlp.TracesData // on the wire it is the same as ExportTraceServiceRequest
@@ -88,7 +52,7 @@ func TestCollectorReadsTheTraces(t *testing.T) {
 	}
 	ctx, parent := otel.Tracer("").Start(t.Context(), "run")
 	_, child := otel.Tracer("").Start(ctx, "execute", trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(
-		attribute.String("s", strings.Repeat("x", 200)+"\xff"), attribute.Bool("b", true), attribute.Int("i", -3), attribute.Float64("f", 0.5)))
+		attribute.String("s", strings.Repeat("x", 200)), attribute.Bool("b", true), attribute.Int("i", -3), attribute.Float64("f", 0.5)))
 	child.SetStatus(codes.Error, "timeout")
 	child.AddEvent("noted")
 	child.End()

@@ -1,19 +1,16 @@
 package telemetry
 
 import (
-	"bytes"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"net/http"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -59,69 +56,26 @@ func StartTraces(endpoint string, log *slog.Logger) (stop func(), err error) {
 	} else if address == nil {
 		return func() {}, nil
 	}
-	e := &exporter{url: address.String(), header: http.Header{"Content-Type": {"application/x-protobuf"}}}
-	for pair := range strings.FieldsFuncSeq(tracesSetting("HEADERS"), func(r rune) bool { return r == ',' }) {
-		name, value, found := strings.Cut(pair, "=")
-		if value, err = url.PathUnescape(strings.TrimSpace(value)); err != nil || !found {
-			return nil, errors.New("start traces: the OTLP headers are not name=value,name=value")
-		}
-		e.header.Add(strings.TrimSpace(name), value)
+	// The exporter reads the other variables by itself: headers, certificates, compression and the time limit.
+	exporter, err := otlptracehttp.New(context.Background(), otlptracehttp.WithEndpointURL(address.String()))
+	if err != nil {
+		return nil, fmt.Errorf("start traces: %w", err)
 	}
 	service, err := resource.Merge(resource.NewSchemaless(attribute.String("service.name", "glovebox")), resource.Environment())
 	if err != nil {
 		return nil, fmt.Errorf("start traces: %w", err)
 	}
-	provider := sdk.NewTracerProvider(sdk.WithBatcher(e), sdk.WithResource(service))
+	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(service))
 	otel.SetTracerProvider(provider)
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("send traces", "error", err) }))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+		if failed, is := errors.AsType[*url.Error](err); is {
+			err = failed.Err // without the URL, which may hold a key
+		}
+		log.Warn("send traces", "error", err)
+	}))
 	return func() {
-		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second) // a collector that is down delays each command's exit by this
 		defer cancel()
-		e.stopping.Store(true)
 		_ = provider.Shutdown(ctx) // a failure to send has been logged
 	}, nil
 }
-
-type exporter struct {
-	url    string
-	header http.Header
-	// stopping keeps a collector that is down from delaying every command's exit.
-	stopping atomic.Bool
-}
-
-// ExportSpans tries again until the context ends, which OTEL_BSP_EXPORT_TIMEOUT sets.
-func (e *exporter) ExportSpans(ctx context.Context, spans []sdk.ReadOnlySpan) error {
-	body := encodeSpans(spans)
-	for pause := 250 * time.Millisecond; ; pause *= 2 {
-		again, after, err := e.send(ctx, body)
-		if !again {
-			return err
-		}
-		select {
-		case <-time.After(max(after, pause/2+rand.N(pause))):
-		case <-ctx.Done():
-			return err
-		}
-	}
-}
-
-// send says whether OTLP's specification wants another try, and how long the collector asks to be left alone.
-func (e *exporter) send(ctx context.Context, body []byte) (again bool, after time.Duration, _ error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url, bytes.NewReader(body))
-	if err != nil {
-		return false, 0, err
-	}
-	req.Header = e.header.Clone()
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return !e.stopping.Load(), 0, errors.Unwrap(err) // the wrapper repeats the URL, which may hold a key
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode/100 == 2 {
-		return false, 0, nil
-	}
-	after, _ = time.ParseDuration(resp.Header.Get("Retry-After") + "s")
-	return slices.Contains([]int{429, 502, 503, 504}, resp.StatusCode), after, fmt.Errorf("the collector answered %s", resp.Status)
-}
-
-func (*exporter) Shutdown(context.Context) error { return nil }

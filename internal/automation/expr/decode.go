@@ -32,7 +32,47 @@ func (e *JSONError) Error() string {
 // Decode parses one JSON document, after any byte-order mark. It keeps the order
 // of keys, and integers apart from floats. Its errors are *JSONError.
 func Decode(data []byte) (Value, error) {
-	d := decoder{data: bytes.TrimPrefix(data, []byte("\ufeff"))}
+	d, err := newDecoder(data)
+	if err != nil {
+		return nil, err
+	}
+	return d.value(0)
+}
+
+// Compact is Encode of Decode, without the memory that the values would take, but it keeps a key
+// that is repeated. Within is the number of lists and objects that the document is going to be put in.
+func Compact(data []byte, within int) ([]byte, error) {
+	d, err := newDecoder(data)
+	if err != nil {
+		return nil, err
+	}
+	out := make([]byte, 0, len(d.data))
+	for depth := within; d.pos < len(d.data); {
+		switch c := d.data[d.pos]; {
+		case c <= ' ':
+			d.pos++
+		case strings.IndexByte("[]{},:", c) < 0:
+			scalar, err := d.value(0)
+			if err != nil {
+				return nil, err
+			}
+			out = compactJSON.append(out, scalar)
+		default:
+			if c == ']' || c == '}' {
+				depth--
+			} else if c == '[' || c == '{' {
+				if depth++; depth > maxDepth {
+					return nil, d.fail(fmt.Sprintf("nested more than %d deep", maxDepth-within))
+				}
+			}
+			out, d.pos = append(out, c), d.pos+1
+		}
+	}
+	return out, nil
+}
+
+func newDecoder(data []byte) (*decoder, error) {
+	d := &decoder{data: bytes.TrimPrefix(data, []byte("\ufeff"))}
 	if !json.Valid(d.data) {
 		// With a space added, the offset of an early end lies past the last byte.
 		err := json.Unmarshal(append(bytes.Clone(d.data), ' '), new(json.RawMessage))
@@ -41,7 +81,7 @@ func Decode(data []byte) (Value, error) {
 		}
 		return nil, d.fail(err.Error())
 	}
-	return d.value(0)
+	return d, nil
 }
 
 // decoder walks a document that is known to be valid.

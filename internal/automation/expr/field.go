@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -82,6 +83,8 @@ func compile(source string, mode Mode) (*node, error) {
 	switch {
 	case !readsAsExpression(source, whole, text, mode):
 		return text, nil
+	case len(trimmed) > maxExpression:
+		return nil, checkLength(trimmed)
 	case whole.kind == kindSpan:
 		return whole, nil
 	case mode == ModeValue && trimmed[0] != '$' && (whole.kind == kindList || whole.kind == kindObject):
@@ -92,7 +95,7 @@ func compile(source string, mode Mode) (*node, error) {
 
 func compileCondition(source string) (*node, error) {
 	root, err := parseWhole(source)
-	if err != nil {
+	if err = cmp.Or(checkLength(source), err); err != nil {
 		return nil, err
 	}
 	root.walk(func(n *node) bool {

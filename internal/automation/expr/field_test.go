@@ -215,3 +215,18 @@ func FuzzField(f *testing.F) {
 		}
 	})
 }
+
+func TestALongExpressionIsRefusedForItsLength(t *testing.T) {
+	long := strings.Repeat("x", maxExpression)
+	for source, mode := range map[string]Mode{
+		`$job.name.concat("` + long + `")`: ModeExpression, `Dear $job.name.concat("` + long + `")`: ModeText, `$job.n + len("` + long + `")`: ModeValue,
+		`job.name == "` + long + `"`: ModeCondition, `{"a": $job.n, "b": "` + long + `"}`: ModeParameters,
+	} {
+		if _, err := Compile(source, mode); err == nil || !strings.Contains(err.Error(), "longer than 64 KiB") {
+			t.Errorf("%.30s: %.200v", source, err)
+		}
+	}
+	if _, err := Compile("$job.name, this letter is long: "+long, ModeValue); err != nil {
+		t.Errorf("text is refused too: %.200v", err)
+	}
+}

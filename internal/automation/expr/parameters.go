@@ -23,6 +23,8 @@ func compileParameters(source string) (*node, error) {
 	switch {
 	case syntax != nil || !strings.Contains(source, "$") || len(loneWords(n)) > 0:
 		return nil, fmt.Errorf("want a JSON object: %w", err)
+	case len(source) > maxExpression:
+		return nil, checkLength(source)
 	case n.kind == kindObject:
 		return n, nil
 	}

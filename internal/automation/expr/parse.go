@@ -33,9 +33,6 @@ type parser struct {
 
 // parse reads all of source, from the offset on, as one expression.
 func parse(source string, offset, nesting int) (n *node, err error) {
-	if len(source) > maxExpression {
-		return nil, syntaxError{error: fmt.Errorf("an expression is longer than %d KiB", maxExpression>>10)}
-	}
 	defer catch(func(e syntaxError) { n, err = nil, e })
 	p := &parser{source: source, token: scan(source, offset), nesting: nesting}
 	n = p.expression()
@@ -43,6 +40,14 @@ func parse(source string, offset, nesting int) (n *node, err error) {
 		return nil, syntaxError{p.unexpected("an operator"), true}
 	}
 	return n, nil
+}
+
+// checkLength is for text that is known to be an expression. Other text may be longer.
+func checkLength(expression string) error {
+	if len(expression) > maxExpression {
+		return fmt.Errorf("an expression is longer than %d KiB; pass long data as input", maxExpression>>10)
+	}
+	return nil
 }
 
 // catch, deferred, hands a panic of type T to handle. Parsing and evaluation

@@ -21,8 +21,13 @@ func template(source string, nesting int) (*node, error) {
 		length, unclosed := spanLength(source[i:])
 		text := source[i : i+length]
 		span, err := parse(text, 0, nesting)
-		if unclosed {
+		switch {
+		case unclosed && len(source)-i > maxExpression:
+			err = fmt.Errorf("%.80q: an expression is longer than %d KiB, or a bracket or quote in it is never closed", source[i:], maxExpression>>10)
+		case unclosed:
 			err = fmt.Errorf("%.80q: a bracket or quote is never closed", source[i:])
+		case err == nil:
+			err = checkLength(text)
 		}
 		if err != nil {
 			// "$price(in euros)" is prose, whereas "$order.total(" is a mistake.

@@ -12,6 +12,7 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -62,7 +63,7 @@ func (d *driver) ask(ctx context.Context, v *vertex, e *event, q node.Question) 
 			Kind: q.Kind, Summary: q.Summary, Action: q.Action, Bound: q.Bound, Expires: q.Expires,
 			Context: expr.Encode(d.background(v)), Owner: d.owner(v), AskedBy: d.origin.Caller,
 		})
-		if _, bad := errors.AsType[*sandbox.RequestError](err); bad {
+		if errors.As(err, new(*sandbox.RequestError)) || errors.As(err, new(*admission.QuotaError)) {
 			d.classify(v, e, node.Final(err))
 		} else if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 const (
 	sharedContainer = 48
 	sharedString    = 128
+	sharedInput     = 4 << 10
 )
 
 // codec writes the values of one run so that each is stored once. Without it, a
@@ -20,14 +21,30 @@ const (
 // numbered through the whole run, and [n] refers to one:
 //
 //	["list", item...]  ["object", key, item...]  ["extend", [n], item...]  ["text", s]  ["date", s]
+//	["input"]  ["input", key]
+//
+// The last two are the body that started the run, and a member of it, which are stored with the run already.
 type codec struct {
 	defined []expr.Value
 	numbers map[expr.Value]int
 	longest map[any]*expr.List // by lineage
+	body    expr.Value
+	// given has the definitions of the body and its members, if they are large.
+	given map[expr.Value]*expr.List
 }
 
-func newCodec() *codec {
-	return &codec{numbers: map[expr.Value]int{}, longest: map[any]*expr.List{}}
+func newCodec(body expr.Value) *codec {
+	c := &codec{numbers: map[expr.Value]int{}, longest: map[any]*expr.List{}, body: body, given: map[expr.Value]*expr.List{}}
+	if expr.Size(body) >= sharedInput {
+		c.given[body] = expr.NewList("input")
+	}
+	members, _ := body.(*expr.Object)
+	for key, v := range members.All() {
+		if expr.Size(v) >= sharedInput {
+			c.given[v] = expr.NewList("input", key)
+		}
+	}
+	return c
 }
 
 func (c *codec) encode(v expr.Value) []byte {
@@ -40,6 +57,9 @@ func (c *codec) flatten(v expr.Value, parts *[]expr.Value) expr.Value {
 	if shared(v) {
 		if n, ok := c.numbers[v]; ok {
 			return expr.NewList(int64(n))
+		} else if definition, ok := c.given[v]; ok {
+			*parts = append(*parts, definition)
+			return expr.NewList(int64(c.define(v)))
 		}
 	}
 	var definition []expr.Value
@@ -111,7 +131,7 @@ func (c *codec) decode(data []byte) (expr.Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		v, err := rebuild(definition.Items()[0], items)
+		v, err := c.rebuild(definition.Items()[0], items)
 		if err != nil {
 			return nil, err
 		}
@@ -139,7 +159,7 @@ func (c *codec) resolve(items []expr.Value) ([]expr.Value, error) {
 	return resolved, nil
 }
 
-func rebuild(kind expr.Value, items []expr.Value) (expr.Value, error) {
+func (c *codec) rebuild(kind expr.Value, items []expr.Value) (expr.Value, error) {
 	switch {
 	case kind == "list":
 		return expr.NewList(items...), nil
@@ -149,7 +169,11 @@ func rebuild(kind expr.Value, items []expr.Value) (expr.Value, error) {
 			o.Set(expr.Render(items[0]), items[1])
 		}
 		return o, nil
+	case kind == "input" && len(items) == 0:
+		return c.body, nil
 	case len(items) == 0:
+	case kind == "input":
+		return member(c.body, expr.Render(items[0])), nil
 	case kind == "text":
 		return items[0], nil
 	case kind == "date":

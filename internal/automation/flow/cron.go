@@ -9,7 +9,6 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/record/store"
 )
@@ -89,18 +88,15 @@ func ticksUpTo(s cron.Schedule, due, now time.Time) (missed store.FlowLapse, fir
 
 func (e *Engine) fire(ctx context.Context, tx *store.Tx, saved store.Flow, w *Workflow, at time.Time) error {
 	caller := store.Caller{ID: "cron", Name: "cron", Entrance: "cron"}
-	open, err := tx.OpenFlowRuns(ctx, saved.Name, "", "")
+	open, err := tx.OpenFlowRuns(ctx, saved.Name, caller.ID)
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(open, func(r store.FlowRun) bool { return r.CallerID == caller.ID }) {
+	if len(open) > 0 {
 		return lapse(ctx, tx, saved.Name, store.FlowLapse{Reason: "skipped", First: at, Last: at, Ticks: 1})
 	}
-	o := origin{Caller: caller, Profile: saved.Profile}
-	if o.Request, err = encodeRequest(nil, nil, expr.NewObject().Set("triggered_by", "cron")); err != nil {
-		return err
-	}
-	return e.create(ctx, tx, &store.FlowRun{ID: store.NewID(runPrefix), Flow: saved.Name, Version: saved.Version}, w, o, true)
+	o := origin{Caller: caller, Profile: saved.Profile, Request: encodeRequest(nil, nil, []byte(`{"triggered_by":"cron"}`))}
+	return e.create(ctx, tx, &store.FlowRun{ID: store.NewID(runPrefix), Flow: saved.Name, Version: saved.Version}, w, o)
 }
 
 func lapse(ctx context.Context, tx *store.Tx, name string, l store.FlowLapse) error {

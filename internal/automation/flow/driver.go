@@ -3,7 +3,6 @@ package flow
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,17 +11,8 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
-)
-
-// The limits of one run.
-const (
-	maxEvents = 1_000_000
-	maxStored = 256 << 20
-	// maxVisits also counts the nodes that a loop skips, which leave no event.
-	maxVisits = 10 * maxEvents
-	// maxParallel bounds the steps of a run that block at the same time.
-	maxParallel = 8
 )
 
 const (
@@ -45,7 +35,8 @@ type driver struct {
 	services *node.Services
 
 	// mu guards the machine and all below. It is not held while a node runs.
-	mu      sync.Mutex
+	mu sync.Mutex
+	*footprint
 	unsaved []*event
 	running map[*vertex]context.CancelFunc
 	// woken says that an approval or a child may have ended since they were last read.
@@ -79,6 +70,9 @@ func (d *driver) drive(ctx context.Context) error {
 		case d.stopping.Load() && len(d.active) > 0 && !d.halted:
 			d.save(ctx)
 			return cmp.Or(d.broken, errStopping)
+		case d.crowded && len(d.active) > 0 && !d.halted:
+			d.checkpoint(ctx, false, func(_ *store.Tx, head *store.FlowRun) error { head.Owner = ""; return nil })
+			return d.broken
 		case d.halted && !d.recovering:
 			d.record(ctx, &event{Kind: eventRecover})
 			d.checkpoint(ctx, false, func(tx *store.Tx, _ *store.FlowRun) error { return d.abandon(ctx, tx, d.id, store.System()) })
@@ -108,11 +102,17 @@ func (d *driver) advance(ctx context.Context) (moved bool) {
 			d.record(ctx, &event{Kind: eventResume, Node: v.index})
 		case c.dropped:
 			output, _ := node.Outcome(c.decision)
-			d.record(ctx, &event{Kind: eventRefused, Node: v.index, value: output})
-		case c.effect != "":
+			warning := "stopped by a refusal; the step that was cut off may or may not have happened"
+			if len(c.parts) > 0 {
+				warning += fmt.Sprintf(", and the %d before it did", len(c.parts))
+			}
+			d.record(ctx, &event{Kind: eventRefused, Node: v.index, value: output, Warnings: []string{warning}})
+		case c.effect != "" && d.doom == nil:
 			d.cutOff(ctx, v)
 		case d.pastLimit() != nil:
 			d.record(ctx, &event{Kind: eventFailed, Node: v.index, Text: d.pastLimit().Error()})
+		case d.crowded:
+			continue
 		case v.Instant || v.Review != nil && c.approved == nil:
 			d.call(ctx, v)
 		case len(d.running) < maxParallel && !d.stopping.Load():
@@ -123,13 +123,6 @@ func (d *driver) advance(ctx context.Context) (moved bool) {
 		moved = true
 	}
 	return moved
-}
-
-func (d *driver) pastLimit() error {
-	if d.events <= maxEvents && d.stored <= maxStored {
-		return nil
-	}
-	return node.Final(fmt.Errorf("the run is past its limit of %d steps or %d MiB of checkpoints", maxEvents, maxStored>>20))
 }
 
 func (d *driver) launch(ctx context.Context, v *vertex) {
@@ -211,6 +204,7 @@ func (d *driver) note(e *event) {
 		e.Value = d.codec.encode(e.value)
 	}
 	d.events, d.stored = d.events+1, d.stored+e.size()
+	d.grow(e)
 	d.unsaved = append(d.unsaved, e)
 	d.apply(e)
 	if d.halted {
@@ -269,13 +263,12 @@ func (d *driver) appendEvents(ctx context.Context, tx *store.Tx, head *store.Flo
 	if len(d.unsaved) == 0 {
 		return nil
 	}
-	data, err := json.Marshal(d.unsaved)
-	if err != nil {
+	data, err := jsonshape.Marshal(d.unsaved)
+	if err = cmp.Or(err, d.checkStorage(ctx, tx, len(data))); err != nil {
 		return err
 	}
 	d.unsaved, head.Answered = nil, d.answered
-	head.Checkpoints++
-	return tx.AddFlowCheckpoint(ctx, d.id, head.Checkpoints-1, data)
+	return tx.AddFlowCheckpoint(ctx, head, data)
 }
 
 // park gives the run up until a timer or a decision, unless one has just come.
@@ -297,7 +290,7 @@ func (d *driver) park(ctx context.Context, timer time.Time) (parked bool) {
 			return nil
 		}
 		d.Log.Info("waiting", "run", d.id, "until", timer.Format(time.RFC3339))
-		return tx.Enqueue(ctx, wakeJob{d.id}, timer)
+		return tx.Enqueue(ctx, wakeJob{Run: d.id}, timer)
 	})
 	return parked
 }
@@ -306,7 +299,8 @@ func (d *driver) conclude(ctx context.Context) {
 	ctx = context.WithoutCancel(ctx)
 	d.checkpoint(ctx, false, func(tx *store.Tx, head *store.FlowRun) error {
 		status, outputs := d.result()
-		if err := d.keepGlobals(ctx, tx); err != nil {
+		// The events come first, since the end vouches for them.
+		if err := cmp.Or(d.keepGlobals(ctx, tx), d.appendEvents(ctx, tx, head)); err != nil {
 			return err
 		}
 		if status == StatusError {

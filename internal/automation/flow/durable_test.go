@@ -71,11 +71,15 @@ func TestKilledAtEveryBoundaryARefundIsSentOnceAndOnlyIfApproved(t *testing.T) {
 						if verdict == approval.Approve {
 							r.want(result, StatusSuccess)
 							s.want(t, refunds...)
+							if name == "forEach" {
+								r.wantOutcome(id, "sent", "sent", "sent")
+							}
 						} else {
 							r.want(result, StatusRefused)
 							s.want(t)
 						}
 					}
+					r.wantSoundRecord(place)
 					// Each request can be cut off just before it is sent, and just after.
 					if verdict == approval.Approve && cutOffs != 2*len(refunds) {
 						t.Errorf("a person was asked about %d cut-off requests", cutOffs)
@@ -181,7 +185,8 @@ func TestARunKeepsItsVersion(t *testing.T) {
 	r.must(r.Remove(t.Context(), admin, "reply"))
 	r.want(r.decide(open, approval.Approve, ""), StatusSuccess, "one")
 
-	r.must(r.Store.PruneFlowRuns(t.Context(), time.Now().Add(time.Hour)))
+	_, err := r.Store.Prune(t.Context(), time.Now().Add(time.Hour), 0, "test")
+	r.must(err)
 	if _, err := r.Get(t.Context(), admin, open.ID); !errors.Is(err, store.ErrNotFound) {
 		t.Errorf("after pruning: %v", err)
 	}

@@ -1,14 +1,14 @@
 package flow
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"strconv"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +18,7 @@ import (
 	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/credential"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/spec"
@@ -36,13 +37,16 @@ type Options struct {
 	Store *store.Store
 	Runs  *runs.Service
 	// Safe, when set, says why this server may run no code now. Its queued runs then wait.
-	Safe        func() error
+	Safe func() error
+	// Admission bounds the runs that wait, that are driven and that are read back. Nil knows only the disk's own bound.
+	Admission   *admission.Controller
 	Approvals   *approval.Service
 	Credentials *credential.Vault
 	// Network is how http nodes reach the outside.
 	Network spec.Network
 	Model   agent.Endpoint
-	Log     *slog.Logger
+	// Log gets what nodes write and what goes wrong, and Events the start and the end of each run.
+	Log, Events *slog.Logger
 }
 
 // Engine saves workflows and runs them. Any number of engines may share a store.
@@ -59,16 +63,19 @@ type Engine struct {
 	recent atomic.Pointer[Workflow]
 	// driving holds the ids of the runs that this process is driving.
 	driving sync.Map
+	metrics metrics
 	serving
 }
 
 // New returns an engine. The operator is that of o.Runs. It starts nothing.
 func New(o Options, operator runs.Operator) *Engine {
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	o.Events = cmp.Or(o.Events, slog.New(slog.DiscardHandler))
 	if o.Safe == nil {
 		o.Safe = func() error { return nil }
 	}
-	e := &Engine{Options: o, operator: operator, batch: 256, atBoundary: func() {}}
+	o.Admission = cmp.Or(o.Admission, admission.New(admission.Capacity{}))
+	e := &Engine{Options: o, operator: operator, metrics: newMetrics(), batch: 256, atBoundary: func() {}}
 	e.registerOwner()
 	return e
 }
@@ -94,7 +101,13 @@ type Request struct {
 
 // Start records a new run and returns its id. Follow then runs it.
 func (e *Engine) Start(ctx context.Context, caller store.Caller, req Request) (string, error) {
-	head, w := store.FlowRun{ID: store.NewID(runPrefix), Flow: req.Name}, req.Workflow
+	return e.start(ctx, caller, req, store.FlowRun{ID: store.NewID(runPrefix), Owner: e.Store.Owner()})
+}
+
+// start takes a head that has only its ID and its owner, if it is to have one. A repeated request gives another ID.
+func (e *Engine) start(ctx context.Context, caller store.Caller, req Request, head store.FlowRun) (string, error) {
+	w := req.Workflow
+	head.Flow = req.Name
 	if w == nil {
 		saved, loaded, err := e.Saved(ctx, req.Name, req.Version)
 		if err != nil {
@@ -110,13 +123,11 @@ func (e *Engine) Start(ctx context.Context, caller store.Caller, req Request) (s
 	if req.Override != (runs.Override{}) {
 		o.Policy = &profile.Policy
 	}
-	body, err := decodeBody(req.Body)
-	if err == nil {
-		o.Request, err = encodeRequest(req.Headers, req.Query, body)
-	}
+	body, err := compactBody(req.Body)
 	if err != nil {
 		return "", &sandbox.RequestError{Field: "input", Reason: err.Error()}
 	}
+	o.Request = encodeRequest(req.Headers, req.Query, body)
 	if req.IdempotencyKey != "" {
 		head.Repeat = store.Digest([]byte(caller.ID + "\x00" + head.Flow + "\x00" + req.IdempotencyKey))
 	}
@@ -128,23 +139,27 @@ func (e *Engine) Start(ctx context.Context, caller store.Caller, req Request) (s
 				return cmp.Or(err, sameBody(ctx, tx, first, body))
 			}
 		}
-		return e.create(ctx, tx, &head, w, o, false)
+		return e.create(ctx, tx, &head, w, o)
 	})
 	return head.ID, err
 }
 
-func sameBody(ctx context.Context, tx *store.Tx, first store.FlowRun, body expr.Value) error {
+func sameBody(ctx context.Context, tx *store.Tx, first store.FlowRun, body []byte) error {
+	var request struct{ Body json.RawMessage }
 	o, err := readOrigin(ctx, tx.Reader, first)
-	request, _ := expr.Decode(o.Request)
-	if err == nil && string(expr.Encode(member(request, "body"))) != string(expr.Encode(body)) {
+	if err = cmp.Or(err, json.Unmarshal(o.Request, &request)); err != nil {
+		return err
+	}
+	if was, _ := compactBody(request.Body); !bytes.Equal(request.Body, body) && !bytes.Equal(was, body) { // the first release escaped more
 		return fmt.Errorf("%w: this Idempotency-Key started %s with another input", runs.ErrConflict, first.ID)
 	}
-	return err
+	return nil
 }
 
-func decodeBody(data json.RawMessage) (expr.Value, error) {
+// compactBody checks an input without decoding it, which is left until its run has been given the memory for that.
+func compactBody(data json.RawMessage) ([]byte, error) {
 	if len(data) == 0 {
-		return expr.NewObject(), nil
+		return []byte("{}"), nil
 	}
 	if len(data) > MaxInput {
 		return nil, fmt.Errorf("is larger than %d MiB", MaxInput>>20)
@@ -152,33 +167,28 @@ func decodeBody(data json.RawMessage) (expr.Value, error) {
 	if err := jsonshape.CheckEncoding(data); err != nil {
 		return nil, err
 	}
-	return expr.Decode(data)
+	return expr.Compact(data, 1)
 }
 
-func encodeRequest(headers, query *expr.Object, body expr.Value) ([]byte, error) {
-	data := expr.Encode(expr.NewObject().Set("headers", headers.Clone()).Set("query", query.Clone()).Set("body", body))
-	_, err := expr.Decode(data) // the wrapper may take a deep body past the limit
-	return data, err
+func encodeRequest(headers, query *expr.Object, body []byte) []byte {
+	return slices.Concat([]byte(`{"headers":`), expr.Encode(headers.Clone()), []byte(`,"query":`), expr.Encode(query.Clone()), []byte(`,"body":`), body, []byte("}"))
 }
 
-// create stores a new run, either queued for a server or owned by this process.
-func (e *Engine) create(ctx context.Context, tx *store.Tx, head *store.FlowRun, w *Workflow, o origin, queued bool) error {
+// create stores a new run, if its caller has room for one. With no owner, it is queued for a server.
+func (e *Engine) create(ctx context.Context, tx *store.Tx, head *store.FlowRun, w *Workflow, o origin) error {
 	head.Status, head.CreatedAt, head.CallerID, head.Caller = StatusRunning, time.Now(), o.Caller.ID, o.Caller.String()
-	if !queued {
-		head.Owner = e.Store.Owner()
-	} else if err := tx.Enqueue(ctx, wakeJob{head.ID}, time.Time{}); err != nil {
-		return err
+	start, err := jsonshape.Marshal(o)
+	if err == nil {
+		err = cmp.Or(e.Admission.CheckBacklog(ctx, tx, o.Caller), e.Admission.CheckStorage(ctx, e.Store, tx.Reader, o.Caller, int64(len(start))))
 	}
-	start, err := json.Marshal(o)
 	if err != nil {
 		return err
 	}
-	if err := tx.AddFlowRun(ctx, head, w.source, start); err != nil {
-		return err
+	e.observe(tx, head)
+	if head.Owner == "" {
+		tx.OnCommit(func() { e.dispatcher.Notify(head.CallerID) })
 	}
-	return tx.Audit(ctx, store.Event{Kind: "flow.started", Actor: head.Caller, Subject: head.ID, Detail: map[string]string{
-		"flow": head.Flow, "version": strconv.Itoa(head.Version), "source": head.Source, "input": store.Digest(o.Request), "profile": o.Profile,
-	}})
+	return tx.AddFlowRun(ctx, head, w.source, start, store.Facts{"input": store.Digest(o.Request), "profile": o.Profile})
 }
 
 // Head returns a run without its trace. Another caller's is not found.
@@ -213,7 +223,7 @@ func (e *Engine) wake(ctx context.Context, tx *store.Tx, id string) error {
 	if err := tx.UpdateFlowRun(ctx, head); err != nil {
 		return err
 	}
-	return tx.Enqueue(ctx, wakeJob{id}, time.Time{})
+	return e.announce(ctx, tx, head)
 }
 
 // Cancel ends a run, withdraws its approvals and stops its steps, in whichever process.
@@ -238,12 +248,10 @@ func (e *Engine) Cancel(ctx context.Context, caller store.Caller, id string) err
 
 // end closes a run and all that it was waiting for, and wakes its parent.
 func (e *Engine) end(ctx context.Context, tx *store.Tx, head *store.FlowRun, status string, actor store.Caller, detail map[string]string) error {
-	head.Status, head.Owner, head.WakeAt, head.EndedAt = status, "", time.Time{}, time.Now()
-	event := store.Event{Kind: "flow.finished", Actor: actor.String(), Subject: head.ID, Detail: map[string]string{"status": status}}
-	maps.Copy(event.Detail, detail)
-	if err := errors.Join(tx.UpdateFlowRun(ctx, *head), tx.Audit(ctx, event), e.abandon(ctx, tx, head.ID, actor)); err != nil {
+	if err := errors.Join(tx.EndFlowRun(ctx, head, status, actor, detail), e.abandon(ctx, tx, head.ID, actor)); err != nil {
 		return err
 	}
+	e.observe(tx, head)
 	if head.Parent == "" {
 		return nil
 	}
@@ -252,7 +260,7 @@ func (e *Engine) end(ctx context.Context, tx *store.Tx, head *store.FlowRun, sta
 
 // abandon withdraws a run's approvals and cancels the children that it waits for.
 func (e *Engine) abandon(ctx context.Context, tx *store.Tx, id string, actor store.Caller) error {
-	children, err := tx.OpenFlowRuns(ctx, "", id, "")
+	children, err := tx.OpenChildren(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -268,5 +276,3 @@ func (e *Engine) abandon(ctx context.Context, tx *store.Tx, id string, actor sto
 	}
 	return e.Approvals.Withdraw(ctx, tx, id, actor, approval.RunEnded)
 }
-
-// Spans carry names and states. Inputs and outputs can hold anything, so they stay in the store.

@@ -41,7 +41,7 @@ func (d *driver) execute(ctx context.Context, step *node.Step, workflow string, 
 	if !wait {
 		return out.Set("status", "dispatched"), nil
 	}
-	if err := d.Advance(ctx, id); err != nil {
+	if err := d.advanceIn(ctx, id, d.room, 0); err != nil {
 		return nil, err
 	}
 	child, err := d.Get(ctx, store.System(), id)
@@ -81,20 +81,25 @@ func (d *driver) startChild(ctx context.Context, step *node.Step, id, workflow s
 	o := d.origin
 	o.Depth, o.Detached, o.Vars, o.Trace = o.Depth+1, !wait, nil, telemetry.Traceparent(ctx)
 	o.Gated, o.Reviewed = step.Gated, step.Reviewed
-	if o.Request, err = encodeRequest(nil, nil, body); err != nil {
+	input, err := expr.Compact(expr.Encode(body), 1)
+	if err != nil {
 		return store.FlowRun{}, err
 	}
+	o.Request = encodeRequest(nil, nil, input)
 	if slices.ContainsFunc(w.nodes, func(v *vertex) bool { return v.reads("global") }) {
 		d.mu.Lock()
 		o.Vars = expr.Encode(d.vars)
 		d.mu.Unlock()
 	}
 	head := store.FlowRun{ID: id, Flow: saved.Name, Version: saved.Version, Parent: d.id}
+	if wait {
+		head.Owner = d.Store.Owner()
+	}
 	err = d.Store.Write(ctx, func(tx *store.Tx) error {
 		if parent, err := tx.FlowRun(ctx, d.id); err != nil || parent.Owner != d.Store.Owner() {
 			return errors.Join(err, errLost)
 		}
-		return d.create(ctx, tx, &head, w, o, !wait)
+		return d.create(ctx, tx, &head, w, o)
 	})
 	return head, err
 }

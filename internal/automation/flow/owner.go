@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
@@ -41,8 +42,11 @@ func (e *Engine) followTree(ctx context.Context, id string) (head store.FlowRun,
 			return head, err
 		}
 	}
-	children, err := e.Store.OpenFlowRuns(ctx, "", id, StatusRunning)
+	children, err := e.Store.OpenChildren(ctx, id)
 	for _, child := range children {
+		if child.Status != StatusRunning {
+			continue
+		}
 		if _, err := e.followTree(ctx, child.ID); err != nil {
 			return head, err
 		}
@@ -61,10 +65,39 @@ func sleep(ctx context.Context, d time.Duration) error {
 
 // Advance drives a run until it ends or pauses, unless it has ended or a live process has it.
 func (e *Engine) Advance(ctx context.Context, id string) error {
+	drive, err := e.admit(ctx, id)
+	if err != nil {
+		return err
+	}
+	return drive(ctx)
+}
+
+// admit is the half of Advance that waits for a place, and for the memory that the run needs so far. It returns the other half.
+func (e *Engine) admit(ctx context.Context, id string) (drive func(context.Context) error, _ error) {
+	head, err := e.Store.FlowRun(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	room, err := e.Admission.Begin(ctx, store.Caller{ID: head.CallerID}, admission.Work{Workflow: true, Memory: head.Weight, Patient: true})
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) error {
+		defer room.Leave()
+		return e.advanceIn(ctx, id, room, head.Weight)
+	}, nil
+}
+
+// advanceIn is Advance in a room that already counts so much of the run's memory. A child is driven in its
+// parent's room, since a parent that waited for more while it held some could wait for ever.
+func (e *Engine) advanceIn(ctx context.Context, id string, room *admission.Room, counted int64) error {
 	if _, busy := e.driving.LoadOrStore(id, true); busy {
 		return nil
 	}
-	err := e.driveClaimed(ctx, id)
+	err := e.driveClaimed(ctx, id, room, counted, nil)
+	if lost, is := errors.AsType[unstorableError](err); is { // it goes back to its last checkpoint, and fails there
+		err = e.driveClaimed(ctx, id, room, counted, lost)
+	}
 	e.driving.Delete(id)
 	if errors.Is(err, errLost) {
 		return nil
@@ -75,14 +108,17 @@ func (e *Engine) Advance(ctx context.Context, id string) error {
 	if head, err := e.Store.FlowRun(ctx, id); err != nil || head.Owner != "" || !head.Woken || !head.EndedAt.IsZero() {
 		return err
 	}
-	return e.Advance(ctx, id)
+	return e.advanceIn(ctx, id, room, counted)
 }
 
-func (e *Engine) driveClaimed(ctx context.Context, id string) error {
+func (e *Engine) driveClaimed(ctx context.Context, id string, room *admission.Room, counted int64, doom error) error {
 	head, err := e.claim(ctx, id)
 	if err != nil {
 		return err
 	}
+	use := &footprint{room: room, weight: head.Weight, counted: counted, doom: doom}
+	use.count()
+	defer func() { room.Grow(counted - use.counted) }()
 	r, err := e.replay(ctx, head, nil)
 	if _, unloadable := errors.AsType[*LoadError](err); unloadable || errors.Is(err, errDamaged) {
 		// Left open, it would be taken up again for ever.
@@ -93,7 +129,7 @@ func (e *Engine) driveClaimed(ctx context.Context, id string) error {
 	ctx, span := telemetry.Tracer().Start(telemetry.WithTraceparent(ctx, r.origin.Trace), "flow.run", trace.WithAttributes(
 		attribute.String("glovebox.flow.run.id", id), attribute.String("glovebox.flow.name", head.Flow)))
 	defer span.End()
-	d := &driver{Engine: e, run: r, woken: true, running: map[*vertex]context.CancelFunc{}, changed: make(chan struct{}, 1)}
+	d := &driver{Engine: e, run: r, footprint: use, woken: true, running: map[*vertex]context.CancelFunc{}, changed: make(chan struct{}, 1)}
 	var release func()
 	d.services, release = e.services(head, r.origin, d.interrupt)
 	defer release()

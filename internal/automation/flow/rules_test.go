@@ -239,7 +239,7 @@ func TestAnAskedRequestIsNotRetriedAndItsApprovalShowsTheAnswer(t *testing.T) {
 	id := r.question(result).ID
 	r.want(r.decide(result, approval.Approve, ""), StatusError, "status 503")
 	s.want(t, "x")
-	a, err := r.Store.Approval(t.Context(), id)
+	a, err := r.Approvals.Get(t.Context(), admin, id)
 	if r.must(err); a.Outcome == nil || a.Outcome.Status != "sent" || !strings.Contains(a.Outcome.Summary, "503") {
 		t.Errorf("the approval's outcome is %+v", a.Outcome)
 	}

@@ -67,7 +67,7 @@ func (e *Engine) replay(ctx context.Context, head store.FlowRun, observe observe
 	if err != nil {
 		return nil, err
 	}
-	r := &run{machine: newMachine(w, observe), id: head.ID, head: head, codec: newCodec()}
+	r := &run{machine: newMachine(w, observe), id: head.ID, head: head}
 	if r.origin, err = readOrigin(ctx, e.Store.Reader, head); err != nil {
 		return nil, err
 	}
@@ -76,6 +76,7 @@ func (e *Engine) replay(ctx context.Context, head store.FlowRun, observe observe
 		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	r.request, _ = request.(*expr.Object)
+	r.codec, r.origin.Request = newCodec(member(request, "body")), nil // the text is not needed again
 	checkpoints, err := e.Store.FlowCheckpoints(ctx, head)
 	if err != nil {
 		return nil, err

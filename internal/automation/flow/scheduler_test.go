@@ -134,7 +134,7 @@ func TestExecute(t *testing.T) {
 	r.want(r.run("", call("nowhere", "")), StatusError, "nowhere")
 	r.want(r.run("", call("again", "")), StatusSuccess, "nest at most 5 deep")
 	r.want(r.run("", call("greet", `, "executeDoNotWait": true`)), StatusSuccess, "dispatched")
-	if open, err := r.Store.OpenFlowRuns(t.Context(), "", "", ""); err != nil || len(open) > 0 {
+	if open, err := r.Store.OpenFlowRuns(t.Context(), "", ""); err != nil || len(open) > 0 {
 		t.Errorf("runs left open: %v %v", open, err)
 	}
 }
@@ -173,7 +173,10 @@ func TestCodecGivesBackWhatItWasGiven(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pool := []expr.Value{nil, 2.0, int64(2), "", strings.Repeat("é", sharedString), expr.NewList(int64(0)), expr.NewObject()}
 		pick := func() expr.Value { return rapid.SampledFrom(pool).Draw(t, "value") }
-		writer, reader := newCodec(), newCodec()
+		large := expr.NewList(strings.Repeat("x", sharedInput))
+		body := expr.NewObject().Set("rows", large)
+		pool = append(pool, body, large)
+		writer, reader := newCodec(body), newCodec(body)
 		for range 14 {
 			v := pick()
 			if list, ok := v.(*expr.List); ok {

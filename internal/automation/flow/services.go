@@ -50,9 +50,9 @@ func (e *Engine) Policy(ctx context.Context, id string) (sandbox.Policy, error) 
 	return profile.Policy, err
 }
 
-// runner is whoever started the run, with no more right than to run code.
+// runner is whoever started the run, with no more right than to run code under the profile that it was started with.
 func (o origin) runner() store.Caller {
-	return store.Caller{ID: o.Caller.ID, Name: o.Caller.Name, Entrance: "flow", Role: store.RoleRun}
+	return store.Caller{ID: o.Caller.ID, Name: o.Caller.Name, Entrance: "flow", Role: store.RoleRun, Profiles: []string{o.Profile}}
 }
 
 // services gives a run's nodes what they need to run code and send requests. If its profile has been deleted,

@@ -18,7 +18,6 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/telemetry"
-	"github.com/glovebox/glovebox/sandbox"
 )
 
 // call runs a node once and records what came of it. It lets go of d.mu meanwhile.
@@ -69,7 +68,8 @@ func invoke(ctx context.Context, v *vertex, step *node.Step, reviewing bool) (ou
 	} else {
 		output, err = v.Run(ctx, step)
 	}
-	if expr.Size(output) > node.MaxValue {
+	// The input does not count. A textInput node has it twice, and whatever was accepted must be able to pass through.
+	if expr.Size(output) > node.MaxValue+2*expr.Size(step.Request) {
 		return nil, node.Final(fmt.Errorf("the output is larger than %d MiB", node.MaxValue>>20))
 	}
 	return output, err
@@ -117,10 +117,18 @@ func (d *driver) newStep(ctx context.Context, v *vertex) *node.Step {
 		State: c.state, Done: slices.Clip(c.parts), Decision: c.decision, Happened: c.happened, Approved: c.approved,
 	}
 	step.Scope = &scope{ctx, d, v, step.Inputs}
-	step.Report = func(outcome sandbox.Outcome, summary string) error {
-		ctx := context.WithoutCancel(ctx)
+	step.Report = func(outcome store.RequestOutcome) error {
+		if step.Decision == nil {
+			return nil
+		}
+		ctx, id := context.WithoutCancel(ctx), step.Decision.ID
+		outcome.Index = len(step.Done)
 		return d.Store.Write(ctx, func(tx *store.Tx) error {
-			return d.Approvals.Report(ctx, tx, step.Decision.ID, store.ApprovalOutcome{Status: string(outcome), Summary: summary})
+			last, err := tx.RequestOutcomes(ctx, id, 1)
+			if err != nil || step.Happened && len(last) > 0 && last[0].HTTPStatus != 0 { // an answer says more than a person's word
+				return err
+			}
+			return tx.SaveRequestOutcome(ctx, id, outcome)
 		})
 	}
 	write := func(e *event) error {

@@ -170,10 +170,10 @@ func TestRetentionDoesNotBreakTheChain(t *testing.T) {
 		cutoff := time.Now()
 		addRuns(t, s, 10)
 
-		if n, err := s.PruneRuns(ctx, cutoff, 0, "test"); err != nil || n != 120 {
+		if n, err := s.Prune(ctx, cutoff, 0, "test"); err != nil || n != 120 {
 			t.Fatalf("by age: pruned %d, %v", n, err)
 		}
-		n, err := s.PruneRuns(ctx, time.Time{}, 9000, "test")
+		n, err := s.Prune(ctx, time.Time{}, 9000, "test")
 		if err != nil || n < 3 || n > 7 {
 			t.Fatalf("by size: pruned %d of 10 runs of nearly 2,000 bytes, %v", n, err)
 		}

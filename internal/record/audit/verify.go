@@ -1,11 +1,13 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/glovebox/glovebox/internal/record/store"
@@ -34,11 +36,11 @@ func damaged(seq int64, format string, args ...any) error {
 	return &damage{seq, fmt.Sprintf(format, args...)}
 }
 
-// Verify checks the chain, and every run, file and snapshot that is still kept against
-// it. With a head, signed by the trusted key or else by this machine's, it also
+// Verify checks the chain, and every run, file, snapshot, approval, workflow run and token
+// that is still kept against it. With a head, signed by the trusted key or else by this machine's, it also
 // checks that the chain still leads through that head. Writers may carry on.
 func (l *Log) Verify(ctx context.Context, head *Head, trustedKey string) (Report, error) {
-	v := verifier{store: l.store, head: head, files: map[string]bool{}, snapshots: map[string]store.Entry{}}
+	v := verifier{store: l.store, head: head, files: map[string]bool{}, snapshots: map[string]store.Entry{}, expected: map[string]expectation{}}
 	if head != nil {
 		if problem, err := l.checkSignature(*head, trustedKey); err != nil || problem != "" {
 			return Report{Problem: problem}, err
@@ -50,6 +52,9 @@ func (l *Log) Verify(ctx context.Context, head *Head, trustedKey string) (Report
 	}
 	if err == nil {
 		err = v.archives(ctx)
+	}
+	if err == nil {
+		err = v.rows(ctx)
 	}
 	if d := (*damage)(nil); errors.As(err, &d) {
 		v.report.Problem, v.report.Seq = d.what, d.seq
@@ -73,15 +78,17 @@ type verifier struct {
 	files map[string]bool
 	// snapshots maps the ID of each that has not been deleted to the entry that made it.
 	snapshots map[string]store.Entry
+	// expected has each token, approval and workflow run that the chain has not seen deleted.
+	expected map[string]expectation
 }
 
 // Each calls visit with every entry as it is stored, in order.
 func (l *Log) Each(ctx context.Context, visit func(store.Link) error) error {
-	return eachLink(ctx, l.store, visit)
+	return eachLink(ctx, l.store, math.MinInt64, visit)
 }
 
-func eachLink(ctx context.Context, s *store.Store, visit func(store.Link) error) error {
-	for after := int64(-1 << 63); ; {
+func eachLink(ctx context.Context, s *store.Store, after int64, visit func(store.Link) error) error {
+	for {
 		links, err := s.Links(ctx, after, 1000)
 		if err != nil || len(links) == 0 {
 			return err
@@ -95,17 +102,22 @@ func eachLink(ctx context.Context, s *store.Store, visit func(store.Link) error)
 	}
 }
 
-func (v *verifier) chain(ctx context.Context) error {
-	err := eachLink(ctx, v.store, func(link store.Link) error {
+// walk follows the chain from where it last stopped to its present end.
+func (v *verifier) walk(ctx context.Context) error {
+	return eachLink(ctx, v.store, cmp.Or(v.last.Seq, math.MinInt64), func(link store.Link) error {
 		entry, err := v.follow(link)
 		if err != nil {
 			return err
 		}
 		v.last, v.report.Entries = link, link.Seq
 		v.accountForSnapshot(entry)
+		v.accountForRow(entry)
 		return v.accountForRun(ctx, entry)
 	})
-	switch {
+}
+
+func (v *verifier) chain(ctx context.Context) error {
+	switch err := v.walk(ctx); {
 	case err != nil:
 		return err
 	case v.head != nil && v.last.Seq < v.head.Seq:
@@ -191,8 +203,8 @@ func (v *verifier) run(ctx context.Context, sealed store.SealedRun) error {
 		if errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {
 			return err
 		} else if err != nil {
-			if _, gone := v.store.RunState(ctx, run.ID); errors.Is(gone, store.ErrNotFound) {
-				return nil // retention took it just now
+			if seq, gone := v.store.RunAuditSeq(ctx, run.ID); errors.Is(gone, store.ErrNotFound) || seq > entry.Seq {
+				return nil // it was pruned or erased just now
 			}
 			return damaged(entry.Seq, "the file %q of %s was changed or removed", f.Path, run.ID)
 		}

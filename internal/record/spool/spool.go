@@ -15,6 +15,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"syscall"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/spec"
@@ -23,9 +24,13 @@ import (
 // inMemory is how many bytes a spool holds before it needs the disk.
 const inMemory = 4 << 20
 
+// grantSize is how much of the disk a spool asks for at a time.
+const grantSize = 1 << 20
+
 // Spool holds copies until it is closed. It is safe for concurrent use.
 type Spool struct {
-	dir string
+	dir   string
+	bound Bound
 
 	mu sync.Mutex
 	// file holds every copy that is not in memory, end to end, so that
@@ -33,14 +38,22 @@ type Spool struct {
 	file         *os.File
 	named        bool // whether file could not be unlinked while open, as on Windows
 	memory, disk int64
+	// granted is how much of the disk the bound has allowed.
+	granted int64
 }
 
 // New returns an empty spool, which touches dir only if it outgrows memory.
 // The system's temporary folder will not do for dir, since that is often memory too.
-func New(dir string) *Spool { return &Spool{dir: dir} }
+func New(dir string) *Spool { return Bounded(dir, nil) }
+
+// Bound is asked before a spool writes more bytes to disk, and is told with a negative count when it gives them back.
+type Bound func(more int64) error
+
+// Bounded is New for a spool that stops at the bound's first error.
+func Bounded(dir string, bound Bound) *Spool { return &Spool{dir: dir, bound: bound} }
 
 // Add copies content to its end, and returns it as a file with a size and a digest.
-// An error is content's own, or else it matches store.ErrUnavailable.
+// An error is content's or the bound's own, or else it matches store.ErrUnavailable.
 func (s *Spool) Add(path string, content io.Reader) (spec.File, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,6 +109,10 @@ func (s *Spool) Close() {
 		return
 	}
 	s.file.Close()
+	if s.granted > 0 {
+		_ = s.bound(-s.granted) // giving back never fails
+		s.granted = 0
+	}
 	if s.named {
 		os.Remove(s.file.Name())
 	}
@@ -105,6 +122,13 @@ func (s *Spool) Close() {
 type diskWriter struct{ *Spool }
 
 func (w diskWriter) Write(p []byte) (int, error) {
+	if more := w.disk + int64(len(p)) - w.granted; w.bound != nil && more > 0 {
+		more = max(more, grantSize)
+		if err := w.bound(more); err != nil {
+			return 0, err
+		}
+		w.granted += more
+	}
 	n, err := w.file.Write(p)
 	if w.disk += int64(n); err != nil {
 		return n, &diskError{w.dir, err}
@@ -126,4 +150,9 @@ func (e *diskError) Error() string {
 }
 
 // Unwrap has callers treat this like any other disk that is too full to record on.
-func (e *diskError) Unwrap() []error { return []error{e.cause, store.ErrUnavailable} }
+func (e *diskError) Unwrap() []error {
+	if errors.Is(e.cause, syscall.ENOSPC) {
+		return []error{e.cause, store.ErrFull}
+	}
+	return []error{e.cause, store.ErrUnavailable}
+}

@@ -1,12 +1,16 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
@@ -54,15 +58,6 @@ type Approval struct {
 	// Context is the data that led here.
 	Context json.RawMessage `json:"context,omitempty"`
 	Edit    json.RawMessage `json:"edit,omitempty"`
-}
-
-// ApprovalOutcome is what came of an approved action. Its summary and details are untrusted text.
-type ApprovalOutcome struct {
-	// Status is "applied", "undone" or "failed" for changes, and "sent", "not_sent" or "may_have_been_sent" for a held request.
-	Status  string    `json:"status"`
-	At      time.Time `json:"at"`
-	Summary string    `json:"summary"`
-	Details []string  `json:"details,omitempty"`
 }
 
 // OwnerChanges is the kind of owner that is a set of changes to a project, and ChangesPrefix begins its ID.
@@ -126,31 +121,93 @@ func (a *Approval) Final() json.RawMessage {
 	return a.Action
 }
 
-func (a Approval) head() asJSON {
+func (a Approval) head() []byte {
 	a.Action, a.Bound, a.Context, a.Edit = nil, nil, nil, nil
-	return asJSON{a}
+	text, _ := jsonshape.Marshal(a) // without the contents it is plain data
+	return text
 }
 
-// AddApproval stores a new approval.
+// DigestOf covers an action, with the approval's kind and what it is bound to. The parts are joined by line feeds, which compact JSON never holds.
+func (a *Approval) DigestOf(action json.RawMessage) string {
+	return "sha256:" + Digest(bytes.Join([][]byte{[]byte(a.Kind), action, a.Bound}, []byte("\n")))
+}
+
+// Intact says whether the contents are those that the approval's digests name.
+func (a *Approval) Intact() bool {
+	return a.DigestOf(a.Action) == a.Digest && (!a.Granted() || a.Decision != nil && a.DigestOf(a.Final()) == a.Decision.Digest)
+}
+
+// facts are what the audit chain says of an approval. It is never pruned, so they are digests, and no text of anyone's.
+func (a *Approval) facts(head []byte) Facts {
+	f := Facts{"kind": a.Kind, "digest": a.Digest, "owner": a.Owner.ID, "row": Digest(head)}
+	if d := a.Decision; d != nil {
+		if d.Digest != "" {
+			f["granted"] = d.Digest
+		}
+		if m := d.More; m != nil {
+			f["more"] = fmt.Sprintf("%d in %d ms, at sha256:%s", m.Count, m.DurationMS, Digest([]byte(m.Path)))
+		}
+		if d.Reason != "" {
+			f["reason"] = "sha256:" + Digest([]byte(d.Reason))
+		}
+	}
+	if a.Outcome != nil {
+		f["outcome"] = a.Outcome.Status
+	}
+	return f
+}
+
+// AddApproval stores a new approval, with its entry in the audit chain.
 func (t *Tx) AddApproval(ctx context.Context, a *Approval) error {
+	head := a.head()
 	_, err := t.exec(ctx, "approvals.add", a.ID, string(a.Status), a.Owner.ID, a.AskedBy.ID, micros{&a.ExpiresAt},
-		a.head(), []byte(a.Action), []byte(a.Bound), []byte(a.Context))
-	return err
+		string(head), []byte(a.Action), []byte(a.Bound), []byte(a.Context))
+	if err != nil {
+		return err
+	}
+	if err := t.charge(ctx, a.AskedBy.ID, Account{Bytes: int64(len(a.Action) + len(a.Bound) + len(a.Context))}); err != nil {
+		return err
+	}
+	facts := a.facts(head)
+	facts["context"] = Digest(a.Context)
+	return t.Audit(ctx, Event{Kind: approvalAsked, Actor: a.AskedBy.String(), Subject: a.ID, Detail: facts})
 }
 
-// UpdateApproval stores an approval's outcome. No statement changes what was asked.
-func (t *Tx) UpdateApproval(ctx context.Context, a *Approval) error {
-	_, err := t.exec(ctx, "approvals.update", a.ID, string(a.Status), a.head(), []byte(a.Edit))
-	return err
+// UpdateApproval stores what has become of an approval, with an entry "approval.VERB" that also has
+// any further facts. No statement changes what was asked.
+func (t *Tx) UpdateApproval(ctx context.Context, a *Approval, verb string, actor Caller, further Facts) error {
+	head := a.head()
+	if _, err := t.exec(ctx, "approvals.update", a.ID, string(a.Status), string(head), []byte(a.Edit)); err != nil {
+		return err
+	}
+	facts := a.facts(head)
+	maps.Copy(facts, further)
+	return t.Audit(ctx, Event{Kind: "approval." + verb, Actor: actor.String(), Subject: a.ID, Detail: facts})
 }
 
 // dropApprovals deletes an owner's approvals. The audit chain keeps who decided what.
-func (t *Tx) dropApprovals(ctx context.Context, ownerID string) error {
-	if _, err := t.exec(ctx, "approvals.drop_links", ownerID); err != nil {
+func (t *Tx) dropApprovals(ctx context.Context, ownerID, actor string) error {
+	ids, err := list(ctx, t.Reader, column[string], "approvals.ids_by_owner", ownerID)
+	for _, id := range ids {
+		if err := t.dropApproval(ctx, id, actor); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (t *Tx) dropApproval(ctx context.Context, id, actor string) error {
+	var asker string
+	var size int64
+	if err := t.row(ctx, "approvals.charged", id).Scan(&asker, &size); err != nil {
 		return err
 	}
-	_, err := t.exec(ctx, "approvals.drop", ownerID)
-	return err
+	for _, name := range []string{"approvals.drop_links", "approvals.drop"} {
+		if _, err := t.exec(ctx, name, id); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(t.charge(ctx, asker, Account{Bytes: -size}), t.Audit(ctx, Event{Kind: approvalDeleted, Actor: actor, Subject: id}))
 }
 
 // Approval returns an approval with its contents.
@@ -180,11 +237,13 @@ type ApprovalFilter struct {
 
 // Approvals lists approvals, newest first.
 func (r Reader) Approvals(ctx context.Context, f ApprovalFilter) ([]*Approval, error) {
-	before := cmp.Or(f.Before, "apr_g")
-	if f.Status == "" {
-		return list(ctx, r, scanJSON[*Approval], "approvals.all", before, f.AskerID, f.Limit)
-	}
-	return list(ctx, r, scanJSON[*Approval], "approvals.by_status", string(f.Status), before, f.AskerID, f.Limit)
+	return page(ctx, r, scanJSON[*Approval], "approvals.list", []any{cmp.Or(f.Before, "apr_g"), f.Limit},
+		[][2]string{{"status", string(f.Status)}, {"asker_id", f.AskerID}})
+}
+
+// PendingApprovals counts those that wait for a person.
+func (r Reader) PendingApprovals(ctx context.Context) (int64, error) {
+	return column[int64](r.row(ctx, "approvals.count_pending"))
 }
 
 // ApprovalsOf lists an owner's approvals, oldest first.

@@ -15,9 +15,12 @@ type Event struct {
 	// Actor is who did it, as Caller.String gives it.
 	Actor string `json:"actor"`
 	// Subject is the ID or the name of what it was done to.
-	Subject string            `json:"subject"`
-	Detail  map[string]string `json:"detail,omitempty"`
+	Subject string `json:"subject"`
+	Detail  Facts  `json:"detail,omitempty"`
 }
+
+// Facts are an event's details, by name.
+type Facts = map[string]string
 
 // Entry is an event in its place in the chain.
 type Entry struct {

@@ -14,6 +14,9 @@ import (
 // chunkSize bounds the memory of a download and the length of a staged write.
 const chunkSize = 1 << 20
 
+// chunksPerCheckpoint keeps SQLite's log well below the reserve.
+const chunksPerCheckpoint = 8
+
 // Digest returns the SHA-256 of content in hexadecimal, which names a blob.
 func Digest(content []byte) string {
 	sum := sha256.Sum256(content)
@@ -29,9 +32,18 @@ func (t *Tx) PutBlob(ctx context.Context, holder string, content []byte) (digest
 
 // PutFile is Tx.PutBlob for a file whose digest is known and whose content cannot change. It
 // has one chunk in memory, and a transaction for each, so that a large file holds no other
-// writer up. The blob can be read only once it is whole.
+// writer up. The blob can be read only once it is whole. It never takes from the reserve.
 func (s *Store) PutFile(ctx context.Context, holder string, file spec.File) error {
-	return putBlob(ctx, holder, file, func(step func(*Tx) error) error { return s.Write(ctx, step) })
+	steps := 0
+	return putBlob(ctx, holder, file, func(step func(*Tx) error) error {
+		// The first step only holds the blob, and finds out if it is there already.
+		if steps++; steps > 1 && s.Room() < max(0, file.Len()-int64(steps-2)*chunkSize) {
+			return ErrFull
+		} else if steps%chunksPerCheckpoint == 0 {
+			s.checkpoint(ctx)
+		}
+		return s.Write(ctx, step)
+	})
 }
 
 func putBlob(ctx context.Context, holder string, file spec.File, write func(func(*Tx) error) error) error {

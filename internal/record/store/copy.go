@@ -189,7 +189,6 @@ func (t *Tx) insert(ctx context.Context, table string, width int, values []any) 
 type copiedJob struct{ *rivertype.JobRow }
 
 func (j copiedJob) Kind() string                 { return j.JobRow.Kind }
-func (j copiedJob) Priority() int                { return j.JobRow.Priority }
 func (j copiedJob) MarshalJSON() ([]byte, error) { return json.RawMessage(j.EncodedArgs), nil }
 
 // copyJobs queues the unfinished jobs afresh, since River's tables differ between the databases.

@@ -18,7 +18,7 @@ import (
 
 // Job is the arguments of a piece of background work, kept as JSON. Its kind is
 // lower-case words joined by underscores, and has a River queue of its own so
-// that no kind starves another. A method Priority, from 1 to 4, orders that queue.
+// that no kind starves another.
 type Job interface{ Kind() string }
 
 type jobs struct {
@@ -80,11 +80,7 @@ func (t *Tx) Enqueue(ctx context.Context, job Job, at time.Time) error {
 	if err != nil {
 		return err
 	}
-	opts := &river.InsertOpts{Queue: job.Kind(), ScheduledAt: at}
-	if ranked, ok := job.(interface{ Priority() int }); ok {
-		opts.Priority = ranked.Priority()
-	}
-	_, err = client.InsertTx(ctx, t.tx, job, opts)
+	_, err = client.InsertTx(ctx, t.tx, job, &river.InsertOpts{Queue: job.Kind(), ScheduledAt: at})
 	return failure(err)
 }
 

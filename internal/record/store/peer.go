@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Peer is a server, as the other servers of its store know it. URL is empty if it has given
 // no address, and Home names the GLOVEBOX_HOME whose disks it can start.
@@ -15,24 +18,20 @@ func (r Reader) Peers(ctx context.Context) ([]Peer, error) {
 }
 
 // Announce tells the other servers where this one is, and forgets those that have died.
-// Call it again from time to time: one that was only cut off is forgotten too.
-func (s *Store) Announce(ctx context.Context, url, home string) error {
+// Call it again from time to time: one that was only cut off is forgotten too, and Health goes by its write.
+func (s *Store) Announce(ctx context.Context, url, home string) (err error) {
+	defer func() { s.announced.Store(&err) }()
 	peers, err := s.Peers(ctx)
 	if err != nil {
 		return err
 	}
 	var dead []string
-	known := false
 	for _, peer := range peers {
 		if alive, err := s.Alive(ctx, peer.Owner); err != nil {
 			return err
 		} else if !alive {
 			dead = append(dead, peer.Owner)
 		}
-		known = known || peer.Owner == s.owner
-	}
-	if known && dead == nil {
-		return nil
 	}
 	return s.Write(ctx, func(tx *Tx) error {
 		for _, owner := range dead {
@@ -40,7 +39,7 @@ func (s *Store) Announce(ctx context.Context, url, home string) error {
 				return err
 			}
 		}
-		_, err := tx.exec(ctx, "peers.add", s.owner, url, home)
+		_, err := tx.exec(ctx, "peers.add", s.owner, url, home, time.Now().UnixMicro())
 		return err
 	})
 }

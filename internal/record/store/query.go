@@ -1,6 +1,14 @@
 package store
 
 import (
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/glovebox/glovebox/internal/jsonshape"
+
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -66,6 +74,19 @@ func list[T any](ctx context.Context, r Reader, scan func(scanner) (T, error), n
 	return listText(ctx, r, scan, statement(name), args...)
 }
 
+// page lists rows newest first. The named query ends in a condition, and its $2 is the limit. Each filter, a column
+// and a value, adds a condition unless the value is empty: with one that could be empty, no index would be used.
+func page[T any](ctx context.Context, r Reader, scan func(scanner) (T, error), name string, args []any, filters [][2]string) ([]T, error) {
+	text := statement(name)
+	for _, filter := range filters {
+		if filter[1] != "" {
+			args = append(args, filter[1])
+			text += " AND " + filter[0] + " = $" + strconv.Itoa(len(args))
+		}
+	}
+	return listText(ctx, r, scan, text+" ORDER BY id DESC LIMIT $2", args...)
+}
+
 // listText is list for a query that was put together from named parts.
 func listText[T any](ctx context.Context, r Reader, scan func(scanner) (T, error), text string, args ...any) ([]T, error) {
 	rows, err := r.db.QueryContext(ctx, text, args...)
@@ -106,9 +127,20 @@ func failure(err error) error {
 		return err
 	case errors.Is(err, sql.ErrNoRows):
 		return ErrNotFound
+	case isFull(err):
+		return fmt.Errorf("%w: %w", ErrFull, err)
 	default:
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
+}
+
+// isFull knows each database's code for a full disk.
+func isFull(err error) bool {
+	if lite, is := errors.AsType[*sqlite.Error](err); is {
+		return lite.Code() == sqlite3.SQLITE_FULL
+	}
+	server, is := errors.AsType[*pgconn.PgError](err)
+	return is && server.Code == "53100"
 }
 
 // Now is as precise as the store, so that a time reads back as it was written.
@@ -137,7 +169,7 @@ func (m micros) Scan(value any) error {
 type asJSON struct{ pointer any }
 
 func (j asJSON) Value() (driver.Value, error) {
-	text, err := json.Marshal(j.pointer)
+	text, err := jsonshape.Marshal(j.pointer)
 	return string(text), err
 }
 

@@ -3,9 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"reflect"
+	"math"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -20,25 +21,19 @@ const (
 // pruneBatch bounds how long one step of pruning keeps other writers waiting.
 const pruneBatch = 100
 
-// PruneRuns deletes finished runs and their files, oldest first, until none was
-// created before cutoff and the rest add up to at most maxSize bytes. A zero
-// turns its rule off. It returns how many it deleted.
-func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, actor string) (total int, err error) {
-	var excess int64
-	if maxSize > 0 {
-		if err := s.row(ctx, "runs.size").Scan(&excess); err != nil {
-			return 0, err
-		}
-		excess -= maxSize
-	}
-	for n := pruneBatch; n == pruneBatch; total += n {
+// Prune deletes what has ended, oldest first: runs with their files, workflow runs, and their approvals. It goes on until nothing
+// is older than cutoff and the record is at most maxSize bytes. A zero turns its rule off. It returns how many runs it deleted.
+func (s *Store) Prune(ctx context.Context, cutoff time.Time, maxSize int64, actor string) (total int, err error) {
+	for more := true; more; {
+		var runs int
 		err := s.Write(ctx, func(tx *Tx) (err error) {
-			n, err = tx.pruneOldest(ctx, firstID("run", cutoff), &excess, actor)
+			runs, more, err = tx.pruneOldest(ctx, cutoff, maxSize, actor)
 			return err
 		})
 		if err != nil {
 			return total, err
 		}
+		total += runs
 	}
 	// A run's files are stored before the run, so a crash between the two leaves them behind.
 	strays, err := list(ctx, s.Reader, column[string], "runs.stray_holders", firstID("run", time.Now().Add(-24*time.Hour)))
@@ -46,7 +41,7 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 		return total, err
 	}
 	return total, s.Write(ctx, func(tx *Tx) error {
-		if err := tx.dropApprovalsOf(ctx, "approvals.closed_changes", firstID(ChangesPrefix, cutoff)); err != nil {
+		if err := tx.dropApprovalsOf(ctx, actor, "approvals.closed_changes", firstID(ChangesPrefix, cutoff)); err != nil {
 			return err
 		}
 		for _, holder := range strays {
@@ -60,7 +55,7 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 		if _, err := tx.exec(ctx, "sandboxes.prune", micros{&cutoff}); err != nil {
 			return err
 		}
-		if err := tx.dropApprovalsOf(ctx, "approvals.of_pruned_sandboxes"); err != nil {
+		if err := tx.dropApprovalsOf(ctx, actor, "approvals.of_pruned_sandboxes"); err != nil {
 			return err
 		}
 		_, err := tx.exec(ctx, "runs.prune_probes", micros{&cutoff})
@@ -69,90 +64,81 @@ func (s *Store) PruneRuns(ctx context.Context, cutoff time.Time, maxSize int64, 
 }
 
 // dropApprovalsOf takes a query that lists owners.
-func (t *Tx) dropApprovalsOf(ctx context.Context, query string, args ...any) error {
+func (t *Tx) dropApprovalsOf(ctx context.Context, actor, query string, args ...any) error {
 	owners, err := list(ctx, t.Reader, column[string], query, args...)
 	for _, id := range owners {
-		err = cmp.Or(err, t.dropApprovals(ctx, id))
+		err = cmp.Or(err, t.dropApprovals(ctx, id, actor))
 	}
 	return err
 }
 
-func (t *Tx) pruneOldest(ctx context.Context, keepFrom string, excess *int64, actor string) (int, error) {
-	type sized struct {
-		id   string
-		size int64
-	}
-	oldest, err := list(ctx, t.Reader, func(row scanner) (r sized, err error) {
-		err = row.Scan(&r.id, &r.size)
-		return r, err
-	}, "runs.oldest_finished", pruneBatch)
+// prunable is a run, a workflow run or an approval, as its ID says.
+type prunable struct {
+	id, callerID string
+	size         int64
+}
+
+func scanPrunable(row scanner) (p prunable, err error) {
+	err = row.Scan(&p.id, &p.callerID, &p.size)
+	return p, err
+}
+
+// pruneOldest is one batch of Prune. It says how many runs it deleted, and whether to go on.
+func (t *Tx) pruneOldest(ctx context.Context, cutoff time.Time, maxSize int64, actor string) (runs int, more bool, _ error) {
+	due, err := t.dueForPruning(ctx, cutoff, maxSize)
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
+	var lastRun string
+	for _, p := range due {
+		switch {
+		case IsID("apr", p.id):
+			err = t.dropApproval(ctx, p.id, actor)
+		case IsID("flow", p.id):
+			err = cmp.Or(t.dropWork(ctx, "flow_runs.delete", p, actor), t.Audit(ctx, Event{Kind: flowDeleted, Actor: actor, Subject: p.id}))
+		default:
+			err = t.dropWork(ctx, "runs.delete", p, actor)
+			runs, lastRun = runs+1, p.id
+		}
+		if err != nil {
+			return 0, false, err
+		}
+	}
+	if runs > 0 {
+		err = t.Audit(ctx, Event{Kind: RunsPruned, Actor: actor, Subject: lastRun, Detail: Facts{"count": strconv.Itoa(runs)}})
+	}
+	return runs, len(due) > 0, err
+}
+
+// dueForPruning returns up to a batch of what is too old or, if nothing is, of what takes the record past its size.
+func (t *Tx) dueForPruning(ctx context.Context, cutoff time.Time, maxSize int64) ([]prunable, error) {
+	runs, err := list(ctx, t.Reader, scanPrunable, "runs.oldest_finished", pruneBatch)
+	old, oldErr := list(ctx, t.Reader, scanPrunable, "flow_runs.oldest_ended", pruneBatch, micros{&cutoff})
+	total, totalErr := t.Total(ctx)
+	for _, run := range runs {
+		if run.id < firstID("run", cutoff) {
+			old = append(old, run)
+		}
+	}
+	excess := total.Bytes - maxSize
+	if err := cmp.Or(err, oldErr, totalErr); err != nil || len(old) > 0 || maxSize == 0 || excess <= 0 {
+		return old, err
+	}
+	flows, err := list(ctx, t.Reader, scanPrunable, "flow_runs.oldest_ended", pruneBatch, int64(math.MaxInt64))
+	approvals, approvalsErr := list(ctx, t.Reader, scanPrunable, "approvals.oldest_unsent", pruneBatch)
+	all := slices.Concat(runs, flows, approvals)
+	made := func(p prunable) string { return p.id[strings.IndexByte(p.id, '_')+1:] } // after its prefix, an ID sorts by time
+	slices.SortFunc(all, func(a, b prunable) int { return cmp.Compare(made(a), made(b)) })
 	n := 0
-	for ; n < len(oldest) && (oldest[n].id < keepFrom || *excess > 0); n++ {
-		if _, err := t.exec(ctx, "runs.delete", oldest[n].id); err != nil {
-			return 0, err
-		}
-		if err := cmp.Or(t.DropBlobs(ctx, oldest[n].id), t.DropBlobs(ctx, OutputsOf(oldest[n].id))); err != nil {
-			return 0, err
-		}
-		if err := t.dropApprovals(ctx, oldest[n].id); err != nil {
-			return 0, err
-		}
-		*excess -= oldest[n].size
+	for ; n < min(len(all), pruneBatch) && excess > 0; n++ {
+		excess -= all[n].size
 	}
-	if n == 0 {
-		return 0, nil
-	}
-	return n, t.Audit(ctx, Event{Kind: RunsPruned, Actor: actor, Subject: oldest[n-1].id,
-		Detail: map[string]string{"count": strconv.Itoa(n)}})
+	return all[:n], cmp.Or(err, approvalsErr)
 }
 
-// Shrink gives SQLite's free pages back to the file system, a few at a time.
-// PostgreSQL looks after its own.
-func (s *Store) Shrink(ctx context.Context) error {
-	s.sweepOwners(ctx)
-	for last := int64(-1); !s.postgres; {
-		free, err := column[int64](s.row(ctx, "sqlite.free_pages"))
-		if err != nil || free == 0 || free == last {
-			return err
-		}
-		// Each row of its answer frees a page, so it has to be read as a query.
-		if _, err := list(ctx, Reader{db: s.writes}, func(scanner) (struct{}, error) { return struct{}{}, nil }, "sqlite.shrink"); err != nil {
-			return err
-		}
-		last = free
-	}
-	return nil
-}
-
-// SealedRun is a stored run beside the entry that should vouch for it.
-type SealedRun struct {
-	ID            string
-	Record, Entry []byte
-	// The columns that lists go by.
-	status, callerID, entrance, profile, parent string
-	summary                                     RunSummary
-}
-
-// ListedAs says whether lists find and show the run as its record has it.
-func (s SealedRun) ListedAs(r *Run) bool {
-	return s.status == string(r.Status) && s.callerID == r.Caller.ID && s.entrance == r.Caller.Entrance &&
-		s.profile == r.Profile && s.parent == r.Parent && reflect.DeepEqual(s.summary, r.Summary())
-}
-
-// SealedRuns returns up to limit runs whose IDs follow after, in order.
-func (r Reader) SealedRuns(ctx context.Context, after string, limit int) ([]SealedRun, error) {
-	return list(ctx, r, func(row scanner) (s SealedRun, err error) {
-		var summary []byte
-		err = row.Scan(&s.ID, &s.status, &s.callerID, &s.entrance, &s.profile, &s.parent, &summary, &s.Record, &s.Entry)
-		_ = json.Unmarshal(summary, &s.summary) // one that is broken will not match
-		return s, err
-	}, "runs.sealed", after, limit)
-}
-
-// RunAuditSeq returns the number of the entry that a stored run points at.
-func (r Reader) RunAuditSeq(ctx context.Context, id string) (int64, error) {
-	return column[int64](r.row(ctx, "runs.audit_seq", id))
+// dropWork deletes a run or a workflow run with the named statement, and all that it holds.
+func (t *Tx) dropWork(ctx context.Context, statement string, p prunable, actor string) error {
+	_, err := t.exec(ctx, statement, p.id)
+	return cmp.Or(err, t.DropBlobs(ctx, p.id), t.DropBlobs(ctx, OutputsOf(p.id)), t.dropApprovals(ctx, p.id, actor),
+		t.charge(ctx, p.callerID, Account{Bytes: -p.size}))
 }

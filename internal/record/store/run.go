@@ -4,49 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/spec"
 )
-
-// Caller is who asks for something.
-type Caller struct {
-	// ID is a token's ID, or "local" for whoever can open the store.
-	ID   string `json:"id"`
-	Name string `json:"name"`
-	// Entrance is the way in, such as "cli", "http", "mcp", "dify", "web" or "flow".
-	Entrance string `json:"entrance"`
-	Role     Role   `json:"-"`
-	// Profiles are the ones that the caller may use. Empty means all.
-	Profiles []string `json:"-"`
-}
-
-// String names the caller in the audit chain.
-func (c Caller) String() string { return c.Name + " (" + c.ID + ")" }
-
-// System is Glovebox itself, as the actor of recovery, retention and scheduled probes.
-func System() Caller { return Caller{ID: "system", Name: "glovebox", Role: RoleAdmin} }
-
-// Role is what a caller may do.
-type Role string
-
-// The roles.
-const (
-	// RoleRun starts runs, and sees only its own.
-	RoleRun Role = "run"
-	// RoleReview sees every run and decides approvals, and starts nothing.
-	RoleReview Role = "review"
-	RoleAdmin  Role = "admin"
-)
-
-// Can says whether the caller has a role. An admin has them all.
-func (c Caller) Can(role Role) bool { return c.Role == role || c.Role == RoleAdmin }
-
-// Sees says whether the caller may read what the caller with this ID started.
-func (c Caller) Sees(ownerID string) bool { return c.ID == ownerID || c.Can(RoleReview) }
 
 // Run is the record of a run. Its files are blobs, held under its ID and OutputsOf it.
 type Run struct {
@@ -70,6 +35,8 @@ type Run struct {
 	// Probe is the latest probe of this engine and policy when the run began.
 	Probe   *Probe     `json:"probe,omitempty"`
 	Request *RunInputs `json:"request,omitempty"`
+	// ErasedAt is when an admin deleted all that the run was given and gave.
+	ErasedAt time.Time `json:"erased_at,omitzero"`
 }
 
 // RunInputs is all that a run was given, but for the values of secrets.
@@ -118,6 +85,14 @@ func isOpen(s spec.Status) bool {
 	return s == spec.StatusQueued || s == spec.StatusPending || s == spec.StatusRunning
 }
 
+// waiting is what the run counts for in Account.Waiting.
+func (r *Run) waiting() int {
+	if r.Status == spec.StatusQueued || r.Status == spec.StatusPending {
+		return 1
+	}
+	return 0
+}
+
 // Inputs returns the input files that are kept, standard input among them.
 func (r *Run) Inputs() []spec.File {
 	if stdin := r.Request.Stdin; stdin != nil && stdin.SHA256 != "" {
@@ -163,7 +138,7 @@ func (r *Run) Summary() RunSummary {
 // SaveRun writes a run, as this process's own, and puts the digest of what it
 // wrote in the audit chain. It is the only way to change a run.
 func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
-	record, err := json.Marshal(r)
+	record, err := jsonshape.Marshal(r)
 	if err != nil {
 		return fmt.Errorf("encode run %s: %w", r.ID, err)
 	}
@@ -180,6 +155,14 @@ func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
 	size := int64(len(record))
 	for _, f := range slices.Concat(r.Inputs(), r.Files) {
 		size += f.Size
+	}
+	var was Run
+	var wasSize int64
+	if err := t.row(ctx, "runs.charged", r.ID).Scan(&was.Status, &wasSize); err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	if err := t.charge(ctx, r.Caller.ID, Account{r.waiting() - was.waiting(), size - wasSize}); err != nil {
+		return err
 	}
 	key := r.Request.IdempotencyKey
 	if r.Status == spec.StatusRefused && !r.StartedAt.IsZero() {
@@ -237,10 +220,9 @@ func (t *Tx) AskCancel(ctx context.Context, id string) error {
 	return err
 }
 
-// CountWaitingRuns counts the queued and pending runs: all, and one caller's.
-func (r Reader) CountWaitingRuns(ctx context.Context, callerID string) (all, own int, err error) {
-	err = r.row(ctx, "runs.count_waiting", callerID).Scan(&all, &own)
-	return all, own, err
+// QueuedRuns returns the IDs of up to limit of a caller's queued runs that follow after, oldest first.
+func (r Reader) QueuedRuns(ctx context.Context, callerID, after string, limit int) ([]string, error) {
+	return list(ctx, r, column[string], "runs.queued", callerID, after, limit)
 }
 
 // RunFilter selects runs. A zero field selects all.
@@ -265,17 +247,10 @@ func (r Reader) Runs(ctx context.Context, f RunFilter) ([]RunSummary, error) {
 	if f.Before != "" {
 		to = min(to, f.Before)
 	}
-	text, args := statement("runs.list"), []any{from, to, f.Limit}
-	for _, c := range [][2]string{
+	return page(ctx, r, scanJSON[RunSummary], "runs.list", []any{to, f.Limit, from}, [][2]string{
 		{"status", f.Status}, {"caller_id", f.CallerID}, {"entrance", f.Entrance}, {"profile", f.Profile},
 		{"parent <> '' AND parent", f.Parent}, // SQLite uses a partial index only when told its condition
-	} {
-		if c[1] != "" {
-			args = append(args, c[1])
-			text += " AND " + c[0] + " = $" + strconv.Itoa(len(args))
-		}
-	}
-	return listText(ctx, r, scanJSON[RunSummary], text+" "+statement("runs.list_end"), args...)
+	})
 }
 
 // firstID sorts before every ID that NewID made at or after a time.

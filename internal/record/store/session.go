@@ -32,7 +32,7 @@ func (t *Tx) DropSession(ctx context.Context, digest string) error {
 	return err
 }
 
-// SessionToken returns the token, not revoked, of a session that has not expired.
+// SessionToken returns the token, still in force, of a session that has not expired.
 func (r Reader) SessionToken(ctx context.Context, digest string) (Token, error) {
 	return scanToken(r.row(ctx, "sessions.token", digest, time.Now().UnixMicro()))
 }

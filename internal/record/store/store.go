@@ -20,6 +20,8 @@ import (
 	"time"
 
 	_ "modernc.org/sqlite" // the driver "sqlite"
+
+	"github.com/glovebox/glovebox/internal/record/reserve"
 )
 
 var (
@@ -63,6 +65,8 @@ type Store struct {
 	wires          wires
 	// rejoined is when this process last took its owner's lock again, after losing it.
 	rejoined atomic.Pointer[time.Time]
+	// announced is the outcome of the last Announce.
+	announced atomic.Pointer[error]
 }
 
 // Open opens a store, creating it or bringing its schema up to date.
@@ -102,6 +106,7 @@ func (s *Store) connect(o Options) (where string, err error) {
 	if err != nil {
 		return "", err
 	}
+	reserve.SpendIfShort(o.Home) // even to read, SQLite makes files
 	if err := os.MkdirAll(filepath.Join(o.Home, ownersFolder), 0o700); err != nil {
 		return "", err
 	}
@@ -157,15 +162,27 @@ func (s *Store) Leave() {
 // Ready opens a Lazy store, so that it can be read before its first write.
 func (s *Store) Ready() error { return s.opened() }
 
+// Health says why the store cannot be read now, or why the last Announce could not write to it.
+func (s *Store) Health(ctx context.Context) error {
+	if failed := s.announced.Load(); failed != nil && *failed != nil {
+		return *failed
+	}
+	return s.Ping(ctx)
+}
+
 // Ping says whether the database answers.
 func (s *Store) Ping(ctx context.Context) error { return failure(s.reads.PingContext(ctx)) }
 
 // Tx is a transaction that writes. It reads its own changes.
 type Tx struct {
 	Reader
-	store *Store
-	tx    *sql.Tx
+	store     *Store
+	tx        *sql.Tx
+	committed []func()
 }
+
+// OnCommit calls f once the transaction has committed, and never if it does not.
+func (t *Tx) OnCommit(f func()) { t.committed = append(t.committed, f) }
 
 // Write runs change in a transaction, and commits unless it returns an error.
 //
@@ -189,6 +206,20 @@ func (s *Store) WriteDurable(ctx context.Context, change func(*Tx) error) error 
 }
 
 func (s *Store) write(ctx context.Context, durable bool, change func(*Tx) error) error {
+	if !s.postgres {
+		reserve.SpendIfShort(s.home)
+	}
+	var done *Tx
+	err := s.transact(ctx, durable, func(tx *Tx) error { done = tx; return change(tx) })
+	if err == nil {
+		for _, f := range done.committed {
+			f()
+		}
+	}
+	return err
+}
+
+func (s *Store) transact(ctx context.Context, durable bool, change func(*Tx) error) error {
 	conn, err := s.writes.Conn(ctx)
 	if err != nil {
 		return failure(err)

@@ -86,7 +86,7 @@ func tokenOfLink(ctx context.Context, tx *store.Tx, link store.SignInLink) (stor
 	if link.TokenID != "" {
 		token, err := tx.Token(ctx, link.TokenID)
 		if errors.Is(err, store.ErrNotFound) {
-			err = &LinkError{"belongs to a token that has been revoked"}
+			err = &LinkError{"belongs to a token that has expired or been revoked"}
 		}
 		return token, err
 	}

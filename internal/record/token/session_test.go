@@ -44,7 +44,7 @@ func TestOfAllFirstLinksOneIsOpenedOnce(t *testing.T) {
 func TestASessionEndsWithItsTimeOrItsToken(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, s *store.Store) {
 		ctx := t.Context()
-		secret, createErr := Create(ctx, s, store.Caller{}, "finance", store.RoleReview, nil)
+		secret, createErr := Create(ctx, s, store.Caller{}, store.Token{Name: "finance", Role: store.RoleReview})
 		token, checkErr := Check(ctx, s, secret)
 		session, startErr := StartSession(ctx, s, token)
 		addErr := s.Write(ctx, func(tx *store.Tx) error {

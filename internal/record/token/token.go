@@ -17,18 +17,18 @@ import (
 const Prefix = "gbx_"
 
 // ErrInvalid says that a secret is not that of a token in force.
-var ErrInvalid = errors.New("the token is unknown or has been revoked")
+var ErrInvalid = errors.New("the token is unknown, has expired or has been revoked")
 
-// Create makes a token and returns its secret, which is not kept. With no
-// profiles, it may use them all.
-func Create(ctx context.Context, s *store.Store, by store.Caller, name string, role store.Role, profiles []string) (secret string, err error) {
+// Create makes a token with the name, the role, the profiles and the expiry of want, and returns its secret, which is not kept.
+func Create(ctx context.Context, s *store.Store, by store.Caller, want store.Token) (secret string, err error) {
+	name, role := want.Name, want.Role
 	if role != store.RoleRun && role != store.RoleReview && role != store.RoleAdmin {
 		return "", fmt.Errorf("create token: the role %q is not run, review or admin", role)
 	}
 	if name == "" || len(name) > 64 || strings.HasPrefix(name, "tok_") || strings.ContainsFunc(name, unfitForName) {
 		return "", fmt.Errorf("create token %q: a name is up to 64 letters, digits, spaces and . _ - @, and does not start with tok_", name)
 	}
-	token := store.Token{ID: store.NewID("tok"), Name: name, Role: role, Profiles: append([]string{}, profiles...), CreatedAt: time.Now()}
+	token := store.Token{ID: store.NewID("tok"), Name: name, Role: role, Profiles: append([]string{}, want.Profiles...), CreatedAt: time.Now(), ExpiresAt: want.ExpiresAt}
 	err = s.WriteDurable(ctx, func(tx *store.Tx) error {
 		secret, err = add(ctx, tx, by, token)
 		return err
@@ -49,11 +49,7 @@ func add(ctx context.Context, tx *store.Tx, by store.Caller, token store.Token) 
 	}
 	// With 130 random bits there is nothing to guess, so a fast hash is enough.
 	secret = Prefix + rand.Text()
-	if err := tx.AddToken(ctx, token, store.Digest([]byte(secret))); err != nil {
-		return "", err
-	}
-	return secret, tx.Audit(ctx, store.Event{Kind: "token.created", Actor: by.String(), Subject: token.ID,
-		Detail: map[string]string{"name": token.Name, "role": string(token.Role), "profiles": strings.Join(token.Profiles, ",")}})
+	return secret, tx.AddToken(ctx, token, store.Digest([]byte(secret)), by)
 }
 
 func unfitForName(r rune) bool {
@@ -82,10 +78,7 @@ func Revoke(ctx context.Context, s *store.Store, by store.Caller, name string) e
 		if err != nil {
 			return err
 		}
-		if err := tx.RevokeToken(ctx, token.ID); err != nil {
-			return err
-		}
-		return tx.Audit(ctx, store.Event{Kind: "token.revoked", Actor: by.String(), Subject: token.ID, Detail: map[string]string{"name": token.Name}})
+		return tx.RevokeToken(ctx, token, by)
 	})
 	if err != nil {
 		return fmt.Errorf("revoke token %q: %w", name, err)

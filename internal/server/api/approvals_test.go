@@ -20,6 +20,7 @@ import (
 	"github.com/glovebox/glovebox/internal/rootfs/deps/localindex"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/server/api"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
@@ -57,10 +58,11 @@ func newGated(t *testing.T, s *store.Store, expiry time.Duration) *gated {
 	service, _ := runs.New(runs.Options{Store: s, Runner: g, Approvals: approvals, Profile: func(string) (runs.Profile, error) {
 		return runs.Profile{Name: "gated", Policy: g.policy, RequireApproval: true}, nil
 	}})
-	g.server = api.New(api.Services{Store: s, Runs: service, Queue: runs.NewQueue(service), Approvals: approvals, Log: slog.New(slog.DiscardHandler), MaxBody: 1 << 20})
+	g.server = api.New(api.Services{Store: s, Runs: service, Queue: runs.NewQueue(service), Approvals: approvals, Log: slog.New(slog.DiscardHandler),
+		Admission: admission.New(admission.Capacity{}), MaxBody: func() int64 { return 1 << 20 }})
 	for _, role := range []store.Role{store.RoleRun, store.RoleReview, store.RoleAdmin} {
 		var err error
-		if g.tokens[role], err = token.Create(t.Context(), s, store.System(), string(role), role, nil); err != nil {
+		if g.tokens[role], err = token.Create(t.Context(), s, store.System(), store.Token{Name: string(role), Role: role}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -201,9 +201,9 @@ func (s *Server) sendInput(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	// The body is read first, or a command that reads slowly would make its client look too slow.
-	uploads := s.Runs.NewSpool()
+	uploads := s.Runs.NewSpool(runs.CallerOf(r.Context()))
 	defer uploads.Close()
-	input, err := uploads.Add("stdin", r.Body)
+	input, err := uploads.Add("stdin", Stream(r))
 	if err != nil {
 		return Unreadable(err)
 	}

@@ -18,11 +18,16 @@ import (
 
 // decodeJSON reads one strict JSON document, and names the field of whatever is wrong with it.
 func decodeJSON(field string, text []byte, into any) error {
+	return decodeAround(field, text, into, "params")
+}
+
+// decodeAround is decodeJSON for a document whose member opaque stays JSON, and so may have any number of items.
+func decodeAround(field string, text []byte, into any, opaque string) error {
 	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if err := jsonshape.CheckEncoding(text); err != nil {
 		return huma.Error400BadRequest(field + ": " + err.Error())
 	}
-	if excess, found := errors.AsType[*jsonshape.Excess](jsonshape.Check(field, text, "params")); found {
+	if excess, found := errors.AsType[*jsonshape.Excess](jsonshape.Check(field, text, opaque)); found {
 		return (*sandbox.RequestError)(excess)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))

@@ -60,7 +60,7 @@ func (s *Server) difyRoutes() {
 		}
 	})
 	s.mux.HandleFunc("GET /health", func(w http.ResponseWriter, r *http.Request) {
-		if err := s.Store.Ping(r.Context()); err != nil {
+		if err := s.Store.Health(r.Context()); err != nil {
 			s.Fail(w, err)
 			return
 		}
@@ -74,6 +74,11 @@ func (s *Server) difyRun(r *http.Request) (*difyData, error) {
 	if err != nil {
 		return nil, err
 	}
+	r, done, err := s.Open(r, t.Caller("dify"))
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	profile, err := s.Runs.Profile(t.Caller("dify"), "")
 	if err != nil {
 		return nil, err

@@ -139,5 +139,5 @@ func TestDifyErrors(t *testing.T) {
 
 	s.Start("import time; time.sleep(600)")
 	s.AwaitMetric("glovebox_sandboxes_running 1")
-	refused(s.Client, pass, 503, -503, "in use")
+	refused(s.Client, pass, 503, -503, "server.queue is full")
 }

@@ -143,7 +143,7 @@ func (s *Server) getSandboxFile(w http.ResponseWriter, r *http.Request) error {
 	}
 	// The content waits in a spool. So its digest is in the audit chain before it leaves, a failure
 	// half way is an error and not a short answer, and a slow client does not keep the sandbox running.
-	download := s.Runs.NewSpool()
+	download := s.Runs.NewSpool(runs.CallerOf(r.Context()))
 	defer download.Close()
 	var file sandbox.File
 	answer := w
@@ -213,9 +213,9 @@ func (s *Server) putSandboxFile(w http.ResponseWriter, r *http.Request) error {
 	} else if mode != nil && form == "tar" {
 		return &sandbox.RequestError{Field: "query.mode", Reason: "does not go with tar, since an archive has its own modes"}
 	}
-	uploads := s.Runs.NewSpool()
+	uploads := s.Runs.NewSpool(runs.CallerOf(r.Context()))
 	defer uploads.Close()
-	file, err := uploads.Add(r.PathValue("path"), r.Body)
+	file, err := uploads.Add(r.PathValue("path"), Stream(r))
 	if err != nil {
 		return Unreadable(err)
 	} else if form == "folder" && file.Size > 0 {

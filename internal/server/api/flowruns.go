@@ -1,16 +1,17 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -86,11 +88,16 @@ func (s *Server) flowRunRoutes() {
 }
 
 func readFlowInput(r *http.Request) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r.Body, flow.MaxInput+1))
-	if len(data) > flow.MaxInput {
-		return nil, tooLarge(flow.MaxInput)
+	const most = flow.MaxInput + 4<<10 // the input may come wrapped, with the workflow's name
+	var data []byte
+	var err error
+	if r.ContentLength <= most {
+		data, err = io.ReadAll(io.LimitReader(r.Body, most+1))
 	}
-	return data, err
+	if r.ContentLength > most || len(data) > most {
+		return nil, overLimit("a workflow's input", flow.MaxInput)
+	}
+	return bytes.TrimPrefix(data, []byte("\ufeff")), Unreadable(err)
 }
 
 func (s *Server) createFlowRun(w http.ResponseWriter, r *http.Request) error {
@@ -102,22 +109,17 @@ func (s *Server) createFlowRun(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	// Not decodeJSON, whose bound on items would count the input's.
-	document, err := expr.Decode(data)
-	if err := cmp.Or(jsonshape.CheckEncoding(data), err); err != nil {
-		return huma.Error400BadRequest("body: " + err.Error())
-	}
-	object, _ := document.(*expr.Object)
-	envelope := object.Clone().Set("input", nil)
 	var req flowRunRequest
-	if err := decodeJSON("body", expr.Encode(envelope), &req); err != nil {
+	if err := decodeAround("body", data, &req, "input"); err != nil {
 		return err
 	}
 	if req.Flow == "" {
 		return &sandbox.RequestError{Field: "flow", Reason: "must name a saved workflow"}
 	}
-	input, _ := object.Get("input")
-	return s.startFlow(w, r, async, flow.Request{Name: req.Flow, Version: req.Version, Body: expr.Encode(cmp.Or(input, expr.Value(expr.NewObject())))})
+	if string(req.Input) == "null" {
+		req.Input = nil
+	}
+	return s.startFlow(w, r, async, flow.Request{Name: req.Flow, Version: req.Version, Body: req.Input})
 }
 
 func (s *Server) triggerFlow(w http.ResponseWriter, r *http.Request) error {
@@ -125,11 +127,8 @@ func (s *Server) triggerFlow(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	document, _ := expr.Decode(data) // Start reports what is wrong with it
-	if object, ok := document.(*expr.Object); ok && utf8.Valid(data) {
-		if inputs, wrapped := object.Get("inputs"); wrapped {
-			data = expr.Encode(inputs)
-		}
+	if inputs := jsonshape.Member(data, "inputs"); inputs != nil { // Start reports what is wrong with any other text
+		data = inputs
 	}
 	async := r.URL.Query().Get("async") == "true" || strings.Contains(r.Header.Get("Prefer"), "respond-async")
 	req := flow.Request{Name: r.PathValue("name"), Body: data, Headers: expr.NewObject(), Query: expr.NewObject()}
@@ -158,14 +157,23 @@ func (s *Server) startFlow(w http.ResponseWriter, r *http.Request, async bool, r
 	if err != nil {
 		return err
 	}
-	_, err = s.Flows.Await(ctx, caller, id, flowPatience, left, func(head store.FlowRun) bool {
+	bodyOf(r).release() // its run needs the room
+	// From here on the run exists, so an error that invites a retry would have it done twice.
+	w.Header().Set("Location", "/v1/flow-runs/"+id)
+	head, err := s.Flows.Await(ctx, caller, id, flowPatience, left, func(head store.FlowRun) bool {
 		return async || head.Answered || head.Status != flow.StatusRunning
 	})
 	if err != nil {
 		return err
 	}
-	result, err := s.Flows.Get(ctx, caller, id)
-	if err != nil {
+	var result *flow.Result
+	if !async || head.Weight < smallBody {
+		result, err = s.Flows.Read(ctx, caller, id)
+	}
+	if result == nil && (err == nil || errors.As(err, new(*admission.BusyError))) {
+		result, async = &flow.Result{FlowRun: head, Outputs: []byte("{}"), Nodes: []flow.Step{}, Approvals: []string{},
+			Warnings: []string{"the run's outputs and trace are left out of this answer; get them from its Location"}}, true
+	} else if err != nil {
 		return err
 	}
 	status := http.StatusOK
@@ -174,7 +182,6 @@ func (s *Server) startFlow(w http.ResponseWriter, r *http.Request, async bool, r
 	} else if result.Error != nil {
 		status = cmp.Or(result.Error.HTTPStatus, status)
 	}
-	w.Header().Set("Location", "/v1/flow-runs/"+id)
 	writeJSON(w, status, "application/json", result)
 	return nil
 }
@@ -187,7 +194,7 @@ func (s *Server) getFlowRun(ctx context.Context, in *flowRunWatch) (*body[*flow.
 	if err != nil {
 		return nil, err
 	}
-	result, err := s.Flows.Get(ctx, caller, in.ID)
+	result, err := s.Flows.Read(ctx, caller, in.ID)
 	return &body[*flow.Result]{result}, err
 }
 

@@ -83,7 +83,7 @@ func readFlowFile(r *http.Request) (*flow.Workflow, error) {
 		return nil, err
 	}
 	if len(source) > flow.MaxFileSize {
-		return nil, tooLarge(flow.MaxFileSize)
+		return nil, overLimit("a workflow file", flow.MaxFileSize)
 	}
 	w, err := flow.Load(source)
 	if bad, ok := errors.AsType[*flow.LoadError](err); ok {

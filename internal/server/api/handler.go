@@ -8,6 +8,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/glovebox/glovebox/internal/bytesize"
 )
 
 // HTTPServer returns a server that times slow clients out.
@@ -34,14 +36,14 @@ func (s *Server) ServeBounded(w http.ResponseWriter, r *http.Request, mux *http.
 	control := http.NewResponseController(w)
 	answer := &deadlineWriter{ResponseWriter: w, control: control, status: http.StatusOK}
 	if r.ContentLength != 0 {
-		body := &limitedBody{ReadCloser: http.MaxBytesReader(w, r.Body, s.MaxBody), control: control, budget: s.uploads}
-		defer func() { s.uploads.Release(body.reserved) }()
-		r.Body = body
+		var body *admittedBody
+		r, body = s.admitBody(w, r)
+		defer body.release()
 	}
 	switch handler, pattern := mux.Handler(r); {
-	case r.ContentLength > s.MaxBody:
+	case r.ContentLength > s.MaxBody():
 		w.Header().Set("Connection", "close")
-		fail(answer, tooLarge(s.MaxBody))
+		fail(answer, tooLarge(s.MaxBody()))
 	case pattern == "":
 		// The mux knows whether it is 404 or 405, but would say so in plain text.
 		verdict := &statusOnly{ResponseWriter: answer}
@@ -55,7 +57,12 @@ func (s *Server) ServeBounded(w http.ResponseWriter, r *http.Request, mux *http.
 		mux.ServeHTTP(answer, r)
 	}
 	answer.setDeadline(0) // for what is still buffered
-	s.answers.Add("route", r.Pattern, "code", strconv.Itoa(answer.status))
+	s.answers.WithLabelValues(r.Pattern, strconv.Itoa(answer.status)).Inc()
+}
+
+// overLimit is tooLarge for a limit that no setting changes.
+func overLimit(what string, limit int) error {
+	return huma.NewError(http.StatusRequestEntityTooLarge, fmt.Sprintf("body: it is larger than the %s that %s can be", bytesize.Format(int64(limit)), what))
 }
 
 func tooLarge(limit int64) error {

@@ -1,6 +1,14 @@
 package api
 
 import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"context"
 	"net/http"
 
@@ -19,7 +27,7 @@ func (s *Server) healthRoutes() {
 	huma.Register(s.api, huma.Operation{
 		OperationID: "health", Method: http.MethodGet, Path: "/healthz", Summary: "Say whether the server can take runs",
 	}, func(ctx context.Context, _ *struct{}) (*body[Health], error) {
-		if err := s.Store.Ping(ctx); err != nil {
+		if err := cmp.Or(s.Store.Health(ctx), s.Admission.CheckStorage(ctx, s.Store, s.Store.Reader, store.System(), 0)); err != nil {
 			return nil, s.problem(err)
 		}
 		if s.Health.Safe() != nil { // which check fails is not for those without a token
@@ -27,16 +35,20 @@ func (s *Server) healthRoutes() {
 		}
 		return &body[Health]{Health{"ok"}}, nil
 	})
+	metrics := sync.OnceValue(s.metricsHandler)
 	s.rawRoute(store.RoleReview, huma.Operation{
 		OperationID: "metrics", Method: http.MethodGet, Path: "/metrics", Summary: "Read the metrics, in Prometheus's text format",
 		Responses: map[string]*huma.Response{"200": {Description: "OK", Content: content[string](s, "text/plain")}},
-	}, func(w http.ResponseWriter, _ *http.Request) error {
-		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		s.answers.Write(w, "glovebox_http_requests_total", "Requests answered.")
-		s.Runs.WriteMetrics(w)
-		s.Admission.WriteMetrics(w)
-		s.Health.WriteMetrics(w)
-		telemetry.WriteProcess(w)
+	}, func(w http.ResponseWriter, r *http.Request) error {
+		metrics().ServeHTTP(w, r)
 		return nil
 	})
+}
+
+func (s *Server) metricsHandler() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(s.answers, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		telemetry.Gauge("store_room_bytes", "What new work may still write on SQLite's disk. It is negative while the reserve is in use.", s.Store.Room))
+	registry.MustRegister(slices.Concat(s.Runs.Metrics(), s.Admission.Metrics(), s.Health.Metrics(), s.Sandboxes.Metrics(), s.Approvals.Metrics(), s.Flows.Metrics())...)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }

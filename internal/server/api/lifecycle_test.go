@@ -87,7 +87,7 @@ func TestIdlenessStopsAPersistentSandboxAndFirstCallsShareOneStart(t *testing.T)
 	b.run("echo kept > a", `"status":"ok"`)
 	b.awaitStop()
 	s.AwaitMetric("glovebox_memory_reserved_bytes 0")
-	_, err := s.store.PruneRuns(t.Context(), time.Now().Add(1000*24*time.Hour), 1, "test")
+	_, err := s.store.Prune(t.Context(), time.Now().Add(1000*24*time.Hour), 1, "test")
 	must(t, err)
 	must(t, s.services.Sandboxes.Sweep(t.Context()))
 	if got := b.record(); got.Status != store.SandboxOpen || got.Disk.Files == 0 || !strings.Contains(got.Reason, "no call") {
@@ -133,7 +133,7 @@ func TestOnlyRetentionOrADeletionRemovesADisk(t *testing.T) {
 			change(b)
 			must(t, st.Write(t.Context(), func(tx *store.Tx) error { return tx.SaveSandbox(t.Context(), b) }))
 		}
-		_, err := st.PruneRuns(t.Context(), time.Now(), 0, "test")
+		_, err := st.Prune(t.Context(), time.Now(), 0, "test")
 		must(t, err)
 		must(t, s.services.Sandboxes.Sweep(t.Context()))
 		if left, _ := filepath.Glob(filepath.Join(o.Home, "disks", "sbx_*")); len(left) != 1 || filepath.Base(left[0]) != kept.id {
@@ -273,7 +273,7 @@ func TestASnapshotBelongsToItsToken(t *testing.T) {
 		owner.want(200, "GET /v1/snapshots", "", id)
 
 		b.Call(204, "DELETE ", "")
-		_, err := st.PruneRuns(t.Context(), time.Now().Add(time.Hour), 1, "test")
+		_, err := st.Prune(t.Context(), time.Now().Add(time.Hour), 1, "test")
 		must(t, err)
 		root.want(200, "POST /v1/audit/verify", "", `"ok":true`)
 		copied := keep(owner.Client, from)

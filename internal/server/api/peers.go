@@ -43,6 +43,10 @@ func (s *Server) Forward(w http.ResponseWriter, r *http.Request, sandboxID strin
 	if owner == "" {
 		return false
 	}
+	if b := bodyOf(r); b.read == 0 && r.ContentLength != 0 { // it only passes through
+		r = r.Clone(r.Context())
+		r.Body = io.NopCloser(b.source)
+	}
 	unreachable := func(why string) error {
 		return huma.Error502BadGateway(fmt.Sprintf("sandbox %s is held by another Glovebox process, %s", sandboxID, why))
 	}

@@ -71,11 +71,19 @@ func TestRunsAreRefusedWhileTheProbeFails(t *testing.T) {
 	}
 }
 
-// workflowLeftForLater returns once a server on these runs has taken a workflow's job and put it back.
+// workflowLeftForLater returns once a server on these runs has looked at a queued workflow run and left it.
 func workflowLeftForLater(t *testing.T, services api.Services) (status func() string) {
 	ctx, place := t.Context(), store.Options{Home: t.TempDir()}
-	s, db := storetest.Open(t, place), storetest.Raw(t, place)
-	engine := flow.New(flow.Options{Store: s, Runs: services.Runs, Safe: services.Health.Safe, Approvals: approval.New(approval.Options{Store: s})}, runs.Operator{})
+	s := storetest.Open(t, place)
+	var refusals atomic.Int32
+	safe := func() error {
+		err := services.Health.Safe()
+		if err != nil {
+			refusals.Add(1)
+		}
+		return err
+	}
+	engine := flow.New(flow.Options{Store: s, Runs: services.Runs, Safe: safe, Approvals: approval.New(approval.Options{Store: s})}, runs.Operator{})
 	workflow, err := flow.Load([]byte(`{"nodes": [{"id": "a", "type": "textInput", "data": {"label": "a"}}], "edges": []}`))
 	must(t, err)
 	id, err := engine.Start(ctx, store.System(), flow.Request{Workflow: workflow})
@@ -84,8 +92,6 @@ func workflowLeftForLater(t *testing.T, services api.Services) (status func() st
 	stopJobs, err := s.StartJobs(ctx, slog.New(slog.DiscardHandler))
 	must(t, err)
 	t.Cleanup(func() { stopJobs(context.Background()); stopFlows(context.Background()) })
-	apitest.Until(t, "the workflow's job to be put back", func() bool {
-		return db.QueryRow("SELECT 1 FROM river_job WHERE metadata ->> 'snoozes' > 0").Scan(new(int)) == nil
-	})
+	apitest.Until(t, "the workflow run to be looked at twice", func() bool { return refusals.Load() > 1 })
 	return func() string { head, _ := s.FlowRun(ctx, id); return head.Status }
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,7 +53,7 @@ func (s *Server) problem(err error) error {
 		return huma.Error409Conflict(err.Error())
 	case errors.Is(err, approval.ErrExpired), errors.Is(err, sandbox.ErrGone):
 		return huma.Error410Gone(err.Error())
-	case errors.As(err, new(*sandboxes.QuotaError)):
+	case errors.As(err, new(*admission.QuotaError)):
 		return huma.NewError(http.StatusInsufficientStorage, err.Error())
 	case errors.Is(err, sandboxes.ErrAway):
 		return huma.Error502BadGateway(err.Error())
@@ -66,7 +67,10 @@ func (s *Server) problem(err error) error {
 		return huma.NewError(499, "the client left") // nginx's status for an answer that nobody reads
 	}
 	s.Log.Error("request failed", "error", err)
-	if errors.Is(err, store.ErrUnavailable) {
+	if errors.Is(err, store.ErrFull) {
+		full, _ := errors.AsType[admission.FullError](err)
+		return later(http.StatusServiceUnavailable, cmp.Or(full.Error(), "the server's disk is full")+", so the request is refused", 30)
+	} else if errors.Is(err, store.ErrUnavailable) {
 		return later(http.StatusServiceUnavailable,
 			"the record cannot be read or written, so the request is refused; the disk may be full or the database away", 5)
 	}
@@ -96,7 +100,9 @@ func (s *Server) Fail(w http.ResponseWriter, err error) {
 func writeJSON(w http.ResponseWriter, status int, contentType string, value any) {
 	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // fails only when the client has left
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false) // every answer has its type, and nosniff
+	_ = encoder.Encode(value)    // fails only when the client has left
 }
 
 // tidyProblem names the field in the detail of huma's own problems, and drops

@@ -37,7 +37,7 @@ type listedProfile struct {
 
 func (s *Server) listProfiles(ctx context.Context, _ *struct{}) (*body[profileList], error) {
 	listed := []listedProfile{}
-	for _, name := range slices.Concat([]string{""}, s.Profiles) {
+	for _, name := range slices.Concat([]string{""}, s.Profiles()) {
 		p, err := s.Runs.Profile(runs.CallerOf(ctx), name)
 		if err == nil && !slices.ContainsFunc(listed, func(l listedProfile) bool { return l.Name == p.Name }) {
 			listed = append(listed, listedProfile{

@@ -10,7 +10,7 @@ import (
 )
 
 // recheckInterval is how long a connection to a port can outlast its token.
-const recheckInterval = 10 * time.Second
+const recheckInterval = 2 * time.Second
 
 // untilRevoked returns an authenticated request with a context that also ends when its token ceases to work.
 func (s *Server) untilRevoked(r *http.Request) (_ *http.Request, stop func()) {

@@ -1,21 +1,19 @@
 package api
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"mime"
-	"mime/multipart"
 	"net/http"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
@@ -71,25 +69,11 @@ func (l requestLimits) limits() sandbox.Limits {
 	}
 }
 
-// runForm documents the multipart form of a runRequest.
-type runForm struct {
-	Code         string   `json:"code,omitempty"`
-	Files        []string `json:"files,omitempty" doc:"One part for each file, whose filename is its path."`
-	Request      string   `json:"request,omitempty" doc:"Any of the JSON request's fields, as JSON."`
-	Language     string   `json:"language,omitempty"`
-	Stdin        string   `json:"stdin,omitempty"`
-	Profile      string   `json:"profile,omitempty"`
-	Params       string   `json:"params,omitempty" doc:"JSON."`
-	Limits       string   `json:"limits,omitempty" doc:"JSON."`
-	Env          string   `json:"env,omitempty" doc:"JSON."`
-	Requirements []string `json:"requirements,omitempty"`
-	Allow        []string `json:"allow,omitempty"`
-	Ask          []string `json:"ask,omitempty"`
-	Deny         []string `json:"deny,omitempty"`
-}
-
 // maxParts bounds the files of a request, and the parts of a form.
 const maxParts = 10_000
+
+// maxPartName bounds the names of a part, which stay in memory.
+const maxPartName = 8 << 10
 
 // readRunRequest reads a run from a body in JSON or as a multipart form, whose files go to uploads.
 func readRunRequest(r *http.Request, uploads *spool.Spool) (runs.Request, error) {
@@ -106,13 +90,15 @@ func readRunRequest(r *http.Request, uploads *spool.Spool) (runs.Request, error)
 func (in *runRequest) read(r *http.Request, uploads *spool.Spool) error {
 	// Anything else is taken for JSON, as `curl -d` labels it a form.
 	if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind == "multipart/form-data" {
-		return in.readForm(r.Body, params["boundary"], uploads)
+		return in.readForm(r, params["boundary"], uploads)
 	}
-	text, err := io.ReadAll(r.Body)
-	if err != nil {
-		return Unreadable(err)
+	lifted := &liftedFiles{spool: uploads, files: map[string]sandbox.File{}}
+	if r.ContentLength < 0 || r.ContentLength > smallBody {
+		filterBody(r, func(body io.Reader) io.Reader { lifted.in = bufio.NewReaderSize(body, 64<<10); return lifted })
 	}
-	return decodeJSON("body", text, cmp.Or[any](in.outer, in))
+	err := readJSON(r, cmp.Or[any](in.outer, in))
+	lifted.restore(in.Files)
+	return err
 }
 
 func (in *runRequest) request(r *http.Request) runs.Request {
@@ -130,91 +116,9 @@ func (in *runRequest) request(r *http.Request) runs.Request {
 	return req
 }
 
-func (in *runRequest) readForm(body io.Reader, boundary string, uploads *spool.Spool) error {
-	form := multipart.NewReader(body, boundary)
-	for range maxParts {
-		part, err := form.NextPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped one is a form that was cut short
-			_, err = io.Copy(io.Discard, body) // the server notices a client leaving only after the end
-			return Unreadable(err)
-		} else if err != nil {
-			return Unreadable(err)
-		}
-		if err := in.readPart(part, uploads); err != nil {
-			return err
-		}
-		if len(in.Files)+len(in.Env)+len(in.Requirements)+len(in.Allow)+len(in.Ask)+len(in.Deny) > jsonshape.MaxItems {
-			return &sandbox.RequestError{Field: part.FormName(), Reason: fmt.Sprintf("takes the form past %d items", jsonshape.MaxItems)}
-		}
-	}
-	return &sandbox.RequestError{Field: "files", Reason: fmt.Sprintf("a form may have fewer than %d parts", maxParts)}
-}
-
-func (in *runRequest) readPart(part *multipart.Part, uploads *spool.Spool) error {
-	name := part.FormName()
-	if name == "files" || name == "file" {
-		// FileName would drop the folders, and with them any "..", in silence.
-		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
-		file, err := uploads.Add(params["filename"], part)
-		in.Files = append(in.Files, inputFile{uploaded: &file})
-		return Unreadable(err)
-	}
-	value, err := io.ReadAll(part)
-	if err != nil {
-		return Unreadable(err)
-	}
-	switch name {
-	case "request":
-		uploaded := in.Files
-		in.Files = nil
-		err := decodeJSON(name, value, cmp.Or[any](in.outer, in))
-		in.Files = append(uploaded, in.Files...)
-		return err
-	case "code":
-		in.Code = new(string(value))
-	case "language":
-		in.Language = string(value)
-	case "stdin":
-		in.Stdin = string(value)
-	case "profile":
-		in.Profile = string(value)
-	case "params":
-		return decodeJSON(name, value, &in.Params)
-	case "limits":
-		return decodeJSON(name, value, &in.Limits)
-	case "env":
-		return decodeJSON(name, value, &in.Env)
-	case "requirements":
-		in.Requirements = append(in.Requirements, lines(value)...)
-	case "allow":
-		if in.Allow == nil { // an empty part means no host, and no part all of them
-			in.Allow = []string{}
-		}
-		in.Allow = append(in.Allow, lines(value)...)
-	case "ask":
-		in.Ask = append(in.Ask, lines(value)...)
-	case "deny":
-		in.Deny = append(in.Deny, lines(value)...)
-	default:
-		return &sandbox.RequestError{Field: fmt.Sprintf("%.100q", name),
-			Reason: "is not a field of this form; send code, files (a part for each), language, stdin, params, env, requirements, allow, ask, deny, profile, limits or request"}
-	}
-	return nil
-}
-
-// lines stops just past the most items that a form may have.
-func lines(value []byte) (all []string) {
-	for line := range bytes.FieldsFuncSeq(bytes.TrimPrefix(value, []byte("\ufeff")), func(r rune) bool { return r == '\r' || r == '\n' }) {
-		if all = append(all, string(line)); len(all) > jsonshape.MaxItems {
-			break
-		}
-	}
-	return all
-}
-
 // Unreadable passes on the problems of limitedBody and the failures of a spool, and makes one of any other failure to read.
 func Unreadable(err error) error {
-	if known := huma.StatusError(nil); err == nil || errors.As(err, &known) || errors.Is(err, store.ErrUnavailable) {
+	if known := huma.StatusError(nil); err == nil || errors.As(err, &known) || errors.Is(err, store.ErrUnavailable) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return huma.Error400BadRequest("body: " + err.Error())

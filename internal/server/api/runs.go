@@ -35,6 +35,11 @@ func (s *Server) runRoutes() {
 		Summary: "Say what differs between two runs"}, s.diffRuns)
 	route(s, store.RoleRun, huma.Operation{OperationID: "cancel-run", Method: http.MethodPost, Path: "/v1/runs/{id}/cancel",
 		Summary: "Cancel a run, and wait for it to end"}, s.cancelRun)
+	route(s, store.RoleAdmin, huma.Operation{OperationID: "erase-run", Method: http.MethodDelete, Path: "/v1/runs/{id}/contents",
+		Summary: "Delete all that an ended run was given and gave", Description: "Who ran it, when and how it ended stay, and the audit chain still verifies.",
+	}, func(ctx context.Context, in *byID) (*struct{}, error) {
+		return nil, s.Runs.Erase(ctx, runs.CallerOf(ctx), in.ID)
+	})
 	s.rawRoute(anyRole, s.downloadOperation("get-run-file", "/v1/runs/{id}/files/{path...}", "Download an output file"),
 		s.download(func(run *store.Run) []sandbox.File { return run.Files }))
 	s.rawRoute(anyRole, s.downloadOperation("get-run-input", "/v1/runs/{id}/inputs/{path...}", "Download an input file"),
@@ -65,7 +70,7 @@ func (s *Server) createRun(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	uploads := s.Runs.NewSpool()
+	uploads := s.Runs.NewSpool(runs.CallerOf(r.Context()))
 	defer uploads.Close()
 	req, err := readRunRequest(r, uploads)
 	if err != nil {

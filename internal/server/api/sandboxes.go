@@ -50,7 +50,7 @@ type sandboxRequest struct {
 }
 
 func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
-	uploads := s.Runs.NewSpool()
+	uploads := s.Runs.NewSpool(runs.CallerOf(r.Context()))
 	defer uploads.Close()
 	var in sandboxRequest
 	in.outer = &in
@@ -109,7 +109,7 @@ func (s *Server) runInSandbox(w http.ResponseWriter, r *http.Request) error {
 	} else if async && r.URL.RawQuery != "" { // Prefer is only a preference
 		return &sandbox.RequestError{Field: "query.async", Reason: "a kept sandbox's calls are not queued"}
 	}
-	uploads := s.Runs.NewSpool()
+	uploads := s.Runs.NewSpool(runs.CallerOf(r.Context()))
 	defer uploads.Close()
 	req, err := readRunRequest(r, uploads)
 	if err != nil {

@@ -191,14 +191,15 @@ func TestAKeptSandboxExpires(t *testing.T) {
 
 func TestKeptSandboxesCountAgainstTheBudget(t *testing.T) {
 	t.Parallel()
-	s := serve(t, options{Kept: keeping(), Capacity: admission.Capacity{Sandboxes: 2, Memory: 512 << 20, Queue: 8}})
+	bounds := keeping()
+	bounds.PerToken = 8
+	s := serve(t, options{Kept: bounds, Capacity: admission.Capacity{Sandboxes: 2, Memory: 512 << 20, Queue: 8}})
 	const small = `{"profile": "small"}`
 	s.Call(422, "POST /v1/sandboxes", "")
 	boxes := []box{keep(s.Client, small), keep(s.Client, small)}
-	s.Call(429, "POST /v1/sandboxes", small)
-	other := s.as("other", store.RoleRun)
-	boxes = append(boxes, keep(other, small))
-	other.Call(503, "POST /v1/sandboxes", small)
+	box{Client: s.Client}.want(429, "POST /v1/sandboxes", small, "this token's 2 kept sandboxes have taken its share")
+	boxes = append(boxes, keep(s.as("other", store.RoleRun), small))
+	box{Client: s.as("late", store.RoleRun)}.want(503, "POST /v1/sandboxes", small, "other tokens' have 384MiB, and this one's 0B")
 
 	large := s.Start("pass")
 	s.AwaitMetric("glovebox_queue_length 1")

@@ -2,6 +2,8 @@
 package api
 
 import (
+	"github.com/prometheus/client_golang/prometheus"
+
 	"log/slog"
 	"net/http"
 	"reflect"
@@ -9,7 +11,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/network/ingress"
@@ -35,10 +36,9 @@ type Services struct {
 	Approvals *approval.Service
 	Flows     *flow.Engine
 	Log       *slog.Logger
-	// Profiles are the names of all the profiles.
-	Profiles []string
-	// MaxBody is the most bytes that a request's body may have.
-	MaxBody int64
+	// Profiles gives the names of all the profiles, and MaxBody the most bytes that a request's body may have. A reload changes both.
+	Profiles func() []string
+	MaxBody  func() int64
 	// Previews is where previews are. Its zero value means *.localhost.
 	Previews ingress.Wildcard
 	// Session, when set, authenticates a request that has no Authorization
@@ -49,11 +49,9 @@ type Services struct {
 // Server is the handler of every route.
 type Server struct {
 	Services
-	mux *http.ServeMux
-	api huma.API
-	// uploads is the memory and the spool space that large bodies may take between them.
-	uploads *semaphore.Weighted
-	answers telemetry.Counter
+	mux     *http.ServeMux
+	api     huma.API
+	answers *prometheus.CounterVec
 	peers   *http.Transport
 	// connections are those to the ports of sandboxes.
 	connections ingress.Limiter
@@ -61,7 +59,8 @@ type Server struct {
 
 // New returns a server with all of the API's routes.
 func New(services Services) *Server {
-	s := &Server{Services: services, mux: http.NewServeMux(), uploads: semaphore.NewWeighted(2 * services.MaxBody), peers: peerTransport()}
+	s := &Server{Services: services, mux: http.NewServeMux(), peers: peerTransport()}
+	s.answers = telemetry.Counter("http_requests_total", "Requests answered.", "route", "code")
 	s.api = humago.New(s.mux, apiConfig())
 	for _, add := range []func(){
 		s.healthRoutes,
@@ -73,6 +72,7 @@ func New(services Services) *Server {
 		s.fileRoutes,
 		s.lifecycleRoutes,
 		s.profileRoutes,
+		s.usageRoutes,
 		s.execRoutes,
 		s.portRoutes,
 		s.tunnelRoutes,

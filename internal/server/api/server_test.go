@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/record/audit"
 	"github.com/glovebox/glovebox/internal/record/store"
@@ -17,6 +18,7 @@ import (
 	"github.com/glovebox/glovebox/internal/server/api"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/internal/service/admission"
+	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/health"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
@@ -72,11 +74,12 @@ func wire(t *testing.T, o options) api.Services {
 	if o.Profile == nil {
 		o.Profile = cfg.Profile
 	}
-	s := api.Services{Store: o.Store, Audit: audit.New(o.Store, t.TempDir()), Log: slog.New(slog.DiscardHandler), Profiles: cfg.ProfileNames(), MaxBody: 8 << 20}
+	s := api.Services{Store: o.Store, Audit: audit.New(o.Store, t.TempDir()), Log: slog.New(slog.DiscardHandler), Profiles: cfg.ProfileNames, MaxBody: func() int64 { return 8 << 20 }}
 	s.Admission = admission.New(o.Capacity)
 	s.Health = health.New(health.Options{Store: o.Store, Runner: o.Runner, Profile: o.Profile, RequireProbe: o.RequireProbe})
+	s.Approvals = approval.New(approval.Options{Store: o.Store})
 	s.Runs, _ = runs.New(runs.Options{Store: o.Store, Runner: o.Runner, Home: t.TempDir(), Profile: o.Profile, Admission: s.Admission, Health: s.Health})
-	s.Queue = runs.NewQueue(s.Runs)
+	s.Queue, s.Flows = runs.NewQueue(s.Runs), flow.New(flow.Options{Store: o.Store, Runs: s.Runs, Approvals: s.Approvals}, runs.Operator{})
 	s.Sandboxes = sandboxes.New(sandboxes.Options{Store: o.Store, Runs: s.Runs, Runner: o.Runner, Admission: s.Admission, Health: s.Health, Bounds: o.Kept, Home: o.Home})
 	return s
 }
@@ -86,7 +89,7 @@ func serve(t *testing.T, o options) served {
 	t.Helper()
 	services := wire(t, o)
 	s := served{store: services.Store, services: services}
-	services.Queue.RegisterWorkers()
+	stopRuns := services.Queue.Serve(t.Context())
 	stop, err := s.store.StartJobs(t.Context(), services.Log)
 	must(t, err)
 	server := httptest.NewUnstartedServer(nil)
@@ -95,6 +98,7 @@ func serve(t *testing.T, o options) served {
 	t.Cleanup(func() {
 		services.Runs.Drain(t.Context(), services.Sandboxes.StopPaused)
 		services.Sandboxes.Close()
+		stopRuns(t.Context())
 		stop(t.Context())
 		server.Close()
 	})
@@ -105,7 +109,7 @@ func serve(t *testing.T, o options) served {
 
 // as returns a client with a new token.
 func (s served) as(name string, role store.Role, profiles ...string) apitest.Client {
-	secret, err := token.Create(s.T.Context(), s.store, store.System(), name, role, profiles)
+	secret, err := token.Create(s.T.Context(), s.store, store.System(), store.Token{Name: name, Role: role, Profiles: profiles})
 	must(s.T, err)
 	return apitest.Client{T: s.T, URL: s.URL, Token: secret}
 }

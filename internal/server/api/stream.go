@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
@@ -84,7 +84,7 @@ type events struct {
 }
 
 func (e *events) send(name string, value any) {
-	data, _ := json.Marshal(value) // each has been through the record, or is plain strings
+	data, _ := jsonshape.Marshal(value) // each has been through the record, or is plain strings
 	e.write(fmt.Appendf(nil, "event: %s\ndata: %s\n\n", name, data))
 }
 

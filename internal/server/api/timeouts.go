@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-	"golang.org/x/sync/semaphore"
 )
 
 // A client gets baseTimeout to begin with, and then has to keep up minRate on
@@ -17,8 +16,6 @@ import (
 const (
 	baseTimeout = 10 * time.Second
 	minRate     = 32 << 10 // bytes a second
-	// smallBody is how much of each body is read without a share of the upload budget.
-	smallBody = 1 << 20
 	// writeSize is how much of an answer shares one deadline.
 	writeSize = 256 << 10
 )
@@ -27,11 +24,10 @@ const (
 // errors are problems, fit to answer with.
 type limitedBody struct {
 	io.ReadCloser
-	control        *http.ResponseController
-	budget         *semaphore.Weighted
-	start          time.Time
-	read, reserved int64
-	err            error
+	control *http.ResponseController
+	start   time.Time
+	read    int64
+	err     error
 }
 
 func (b *limitedBody) Read(p []byte) (int, error) {
@@ -47,12 +43,6 @@ func (b *limitedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.read += int64(n)
 	var large *http.MaxBytesError
-	switch more := b.read - smallBody - b.reserved; {
-	case more > 0 && !b.budget.TryAcquire(more):
-		n, err = 0, later(http.StatusServiceUnavailable, "too many large uploads are under way; try again shortly", 2)
-	case more > 0:
-		b.reserved += more
-	}
 	switch {
 	case errors.Is(err, io.EOF):
 		_ = b.control.SetReadDeadline(time.Time{})
@@ -63,12 +53,6 @@ func (b *limitedBody) Read(p []byte) (int, error) {
 	}
 	b.err = err
 	return n, err
-}
-
-// BoundUnpacked gives what a compressed body unpacks to the bounds of a body. Release returns its share of the upload budget.
-func (s *Server) BoundUnpacked(w http.ResponseWriter, unpacked io.ReadCloser) (_ io.Reader, release func()) {
-	body := &limitedBody{ReadCloser: http.MaxBytesReader(w, unpacked, s.MaxBody), control: http.NewResponseController(w), budget: s.uploads}
-	return body, func() { s.uploads.Release(body.reserved) }
 }
 
 // deadlineWriter gives each write a deadline, and none to the silence between them.

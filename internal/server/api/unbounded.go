@@ -13,7 +13,7 @@ import (
 func (s *Server) ServeUnbounded(w http.ResponseWriter, r *http.Request, handler http.Handler) {
 	control := http.NewResponseController(w)
 	answer := &statusWriter{ResponseWriter: w, status: http.StatusOK}
-	defer func() { s.answers.Add("route", r.Pattern, "code", strconv.Itoa(answer.status)) }()
+	defer func() { s.answers.WithLabelValues(r.Pattern, strconv.Itoa(answer.status)).Inc() }()
 	if r.ContentLength != 0 {
 		_ = control.EnableFullDuplex() // for a request that goes on to another server
 		body := &unboundedBody{ReadCloser: r.Body, control: control}

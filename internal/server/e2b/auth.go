@@ -34,15 +34,15 @@ func secretOf(r *http.Request) string {
 	return key
 }
 
-// withKey returns the context of a request whose key is a token that may run code.
-func (s *Server) withKey(r *http.Request) (context.Context, error) {
+// callerOf returns the caller of a request whose key is a token that may run code.
+func (s *Server) callerOf(r *http.Request) (runs.Caller, error) {
 	t, err := token.Check(r.Context(), s.Store, secretOf(r))
 	if err != nil {
-		return nil, fmt.Errorf("%w; E2B_API_KEY must be one from `glovebox token create NAME --role run`", err)
+		return runs.Caller{}, fmt.Errorf("%w; E2B_API_KEY must be one from `glovebox token create NAME --role run`", err)
 	} else if caller := t.Caller("e2b"); caller.Can(store.RoleRun) {
-		return runs.WithCaller(r.Context(), caller), nil
+		return caller, nil
 	}
-	return nil, refuse(http.StatusUnauthorized, "this needs a token with the role run, and this one has %s", t.Role)
+	return runs.Caller{}, refuse(http.StatusUnauthorized, "this needs a token with the role run, and this one has %s", t.Role)
 }
 
 // grant lets whoever has a sandbox's access token use that sandbox, as the token that created it.
@@ -141,7 +141,11 @@ func (s *Server) asCreator(g grant, w http.ResponseWriter, r *http.Request, hand
 	} else if err := s.Sandboxes.Ready(ctx, t.Caller("e2b"), g.sandbox); err != nil {
 		return err
 	}
-	r = r.WithContext(context.WithValue(runs.WithCaller(ctx, t.Caller("e2b")), sandboxKey{}, g.sandbox))
+	r, done, err := s.Open(r.WithContext(context.WithValue(ctx, sandboxKey{}, g.sandbox)), t.Caller("e2b"))
+	if err != nil {
+		return err
+	}
+	defer done()
 	r, stop := api.UntilRevoked(r, func() error {
 		_, err := token.CheckDigest(ctx, s.Store, g.tokenDigest)
 		return err

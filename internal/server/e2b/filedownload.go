@@ -11,13 +11,14 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/server/api"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
 func (s *Server) downloadFile(w http.ResponseWriter, r *http.Request) error {
 	// The content waits in a spool, so that it is in the record before it leaves, and a slow client holds up nothing.
-	download := s.Runs.NewSpool()
+	download := s.Runs.NewSpool(runs.CallerOf(r.Context()))
 	defer download.Close()
 	var file sandbox.File
 	var details sandbox.FileDetails

@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/server/api"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -29,7 +30,7 @@ type writtenFile struct {
 
 // uploadFiles reads the whole body first, so that a bad one changes nothing and a slow one does not keep the sandbox running.
 func (s *Server) uploadFiles(w http.ResponseWriter, r *http.Request) error {
-	var body io.Reader = r.Body
+	body := api.Stream(r)
 	switch coding := strings.ToLower(r.Header.Get("Content-Encoding")); coding {
 	case "", "identity":
 	case "gzip":
@@ -37,13 +38,11 @@ func (s *Server) uploadFiles(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return api.Unreadable(err)
 		}
-		var release func()
-		body, release = s.BoundUnpacked(w, unzipped)
-		defer release()
+		body = s.Bound(w, unzipped)
 	default:
 		return refuse(http.StatusBadRequest, "the Content-Encoding %.40q is not gzip", coding)
 	}
-	uploads := s.Runs.NewSpool()
+	uploads := s.Runs.NewSpool(runs.CallerOf(r.Context()))
 	defer uploads.Close()
 	received, err := receiveFiles(r, body, uploads)
 	if err != nil {

@@ -53,9 +53,14 @@ type handler func(http.ResponseWriter, *http.Request) error
 // route adds a route of E2B_API_URL. The handler finds its caller with runs.CallerOf.
 func (s *Server) route(pattern string, handle handler) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		ctx, err := s.withKey(r)
+		caller, err := s.callerOf(r)
+		var done func()
 		if err == nil {
-			err = handle(w, r.WithContext(ctx))
+			r, done, err = s.Open(r, caller)
+		}
+		if err == nil {
+			defer done()
+			err = handle(w, r)
 		}
 		if err != nil {
 			s.fail(w, err)

@@ -37,7 +37,7 @@ func (t template) with(env map[string]string) template {
 
 // findTemplate takes a name for a profile, else for one of the caller's snapshots, else for a default.
 func (s *Server) findTemplate(ctx context.Context, name string) (template, error) {
-	if slices.Contains(s.Profiles, name) {
+	if slices.Contains(s.Profiles(), name) {
 		return template{Template: store.Template{Profile: name}}, nil
 	}
 	found, err := s.snapshotsNamed(ctx, name)
@@ -101,7 +101,7 @@ func (s *Server) createSnapshot(w http.ResponseWriter, r *http.Request, b ownSan
 		return notOffered("snapshots of memory", "use the mode 'filesystem', or pause the sandbox to keep its processes")
 	case in.Name != "" && (!snapshotName().MatchString(name) || store.IsID("snap", name)):
 		return refuse(http.StatusBadRequest, "a snapshot's name is up to 128 letters, digits and any of _ . / -, with an optional :TAG")
-	case name == "tags" || slices.Contains(s.Profiles, name):
+	case name == "tags" || slices.Contains(s.Profiles(), name):
 		return refuse(http.StatusBadRequest, "the name %s is taken by a profile or a route; choose another", name)
 	}
 	made, err := s.Sandboxes.SnapshotAsTemplate(ctx, runs.CallerOf(ctx), b.ID, name)
@@ -151,7 +151,7 @@ func (s *Server) deleteSnapshot(w http.ResponseWriter, r *http.Request) error {
 		return err
 	case len(found) > 0:
 		return noContent(w, s.dropSnapshots(r.Context(), found...))
-	case slices.Contains(s.Profiles, name) || slices.Contains(defaultTemplates, name):
+	case slices.Contains(s.Profiles(), name) || slices.Contains(defaultTemplates, name):
 		return notOffered("deleting a profile", "the operator removes it from glovebox.toml")
 	}
 	return refuse(http.StatusNotFound, "this key has no snapshot %.100q", name)

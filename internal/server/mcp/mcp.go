@@ -85,7 +85,7 @@ func (t *tools) server() *sdk.Server {
 			}
 			in.progress = startProgress(ctx, req)
 			defer in.progress.stop()
-			in.spool = t.Runs.NewSpool()
+			in.spool = t.Runs.NewSpool(t.caller)
 			defer in.spool.Close()
 			result, err := tool.do(ctx, in)
 			if err != nil {
@@ -112,7 +112,7 @@ func binding(ctx context.Context) context.Context { return context.WithValue(ctx
 func (t *tools) failure(err error) *sdk.CallToolResult {
 	is := func(target error) bool { return errors.Is(err, target) }
 	if !errors.As(err, new(*sandbox.RequestError)) && !errors.As(err, new(*sandbox.RefusedError)) && !errors.As(err, new(*admission.BusyError)) &&
-		!errors.As(err, new(*sandboxes.QuotaError)) &&
+		!errors.As(err, new(*admission.QuotaError)) &&
 		!slices.ContainsFunc([]error{runs.ErrForbidden, runs.ErrConflict, store.ErrNotFound, sandbox.ErrGone, sandboxes.ErrAway, context.Canceled}, is) {
 		t.Log.Error("tool call failed", "error", err)
 		return &sdk.CallToolResult{IsError: true, Content: text("Glovebox failed, and the fault is not in the call; its log has the cause")}

@@ -116,10 +116,10 @@ func (s *site) describeSession(w http.ResponseWriter, r *http.Request) error {
 	}
 	names, profiles := t.Profiles, []profile{}
 	if len(names) == 0 {
-		names = append([]string{""}, s.Profiles...)
+		names = append([]string{""}, s.Profiles()...)
 	}
 	for _, name := range names {
-		p, err := s.Runs.Profile(store.System(), name)
+		p, err := s.Runs.Inspect(t.Caller("web"), name)
 		if err == nil && !slices.ContainsFunc(profiles, func(other profile) bool { return other.Name == p.Name }) {
 			profiles = append(profiles, profile{p.Name, p.Policy.Limits, p.Policy.Allow, p.Policy.Ask, p.Policy.Deny, p.Policy.Install, p.RequireApproval})
 		}

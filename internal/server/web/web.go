@@ -33,8 +33,6 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 type Options struct {
 	// PublicURL decides whether the session's cookie is for HTTPS alone.
 	PublicURL string
-	// Profiles are the names of all profiles.
-	Profiles []string
 }
 
 type site struct {

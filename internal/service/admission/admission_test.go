@@ -1,13 +1,19 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/config"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/record/store/storetest"
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
@@ -19,9 +25,14 @@ type arrival struct {
 
 func (r *arrival) waiting() bool { return r.leave == nil && r.err == nil }
 
+// token returns the same caller for the same name.
+func token(name string) store.Caller {
+	return store.Caller{ID: "tok_" + store.Digest([]byte(name))[:32], Name: name}
+}
+
 func arrive(ctx context.Context, a *Controller, caller string, memory int64) *arrival {
 	r := &arrival{}
-	go func() { r.leave, r.err = a.Enter(ctx, caller, Demand{1, memory}, caller == "patient") }()
+	go func() { r.leave, r.err = a.Enter(ctx, token(caller), Demand{1, memory}, caller == "patient") }()
 	synctest.Wait()
 	return r
 }
@@ -92,24 +103,79 @@ func TestWaitingEnds(t *testing.T) {
 		a.Close()
 		running.end()
 		wantBusy(t, patient.err, false)
-		if used, waiting := a.Load(); used != (Demand{}) || waiting != 0 || len(a.running) != 0 {
-			t.Fatalf("left over: %v, %d, %v", used, waiting, a.running)
+		if q := &a.sandboxes; q.used != (holding{}) || len(q.waiters)+len(q.held) != 0 {
+			t.Fatalf("left over: %v, %v, %v", q.used, q.waiters, q.held)
 		}
 	})
 }
 
 func TestBacklogAlwaysLeavesRoomForANewcomer(t *testing.T) {
-	a, all := New(Capacity{Backlog: 100}), 0
-	var shares []int
-	for range 3 {
-		own := 0
-		for ; a.CheckBacklog(all, own) == nil; own++ {
-			all++
+	storetest.Each(t, func(t *testing.T, s *store.Store) {
+		a := New(Capacity{Backlog: 20})
+		queue := func(caller store.Caller) error {
+			return s.Write(t.Context(), func(tx *store.Tx) error {
+				run := &store.Run{Caller: caller, Request: &store.RunInputs{}, Result: spec.Result{ID: store.NewID("run"), Status: spec.StatusQueued}}
+				return cmp.Or(a.CheckBacklog(t.Context(), tx, caller), tx.SaveRun(t.Context(), run, "test"))
+			})
 		}
-		shares = append(shares, own)
-	}
-	if !slices.Equal(shares, []int{50, 25, 13}) {
-		t.Fatalf("shares: %v", shares)
-	}
-	wantBusy(t, a.CheckBacklog(100, 0), false)
+		shares := make([]int, 6)
+		var err error
+		for i := range shares {
+			for err = queue(token(strconv.Itoa(i))); err == nil; err = queue(token(strconv.Itoa(i))) {
+				shares[i]++
+			}
+		}
+		if !slices.Equal(shares, []int{10, 5, 3, 1, 1, 0}) {
+			t.Fatalf("shares: %v", shares)
+		}
+		wantBusy(t, err, false)
+	})
+}
+
+func TestATokenAtItsQuotaHoldsNobodyElseUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quotas := map[string]config.Quota{"few": {Sandboxes: 1}, "small": {Memory: 30}}
+		a := New(Capacity{Sandboxes: 10, Memory: 100, Queue: 10, Wait: time.Minute, Quota: func(name string) config.Quota { return quotas[name] }})
+		first, second := arrive(t.Context(), a, "few", 10), arrive(t.Context(), a, "few", 10)
+		arrive(t.Context(), a, "small", 20)
+		more, other := arrive(t.Context(), a, "small", 20), arrive(t.Context(), a, "other", 10)
+		if !second.waiting() || !more.waiting() || other.leave == nil {
+			t.Fatalf("over quota: %+v, %+v; another token: %+v", second, more, other)
+		}
+		first.end()
+		time.Sleep(time.Hour)
+		if wantBusy(t, more.err, true); second.leave == nil || !strings.Contains(more.err.Error(), "quota.memory") {
+			t.Fatalf("%+v, %v", second, more.err)
+		}
+	})
+}
+
+func TestWorkIsSharedAndTheLargestPieceStillGetsDone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const mib = 1 << 20
+		a := New(Capacity{Workflows: 6, WorkMemory: 100 * mib})
+		now, cancel := context.WithCancel(t.Context())
+		cancel()
+		try := func(caller string, memory int64) *Room {
+			room, _ := a.Begin(now, token(caller), Work{Workflow: true, Memory: memory, Patient: true})
+			return room
+		}
+		huge := try("greedy", 1000*mib)
+		if huge == nil || try("greedy", 2*mib) != nil {
+			t.Fatal("the largest piece must be admitted, and by itself")
+		}
+		modest := try("modest", 10*mib)
+		if modest == nil || !modest.Grow(10*mib) || modest.Grow(10*mib) {
+			t.Fatal("another caller has the rest, and no more")
+		}
+		huge.Leave()
+		modest.Leave()
+		places := 0
+		for try("greedy", 1) != nil {
+			places++
+		}
+		if places != 4 || try("modest", 1) == nil {
+			t.Fatalf("one caller got %d of 6 places, or left none", places)
+		}
+	})
 }

@@ -22,8 +22,8 @@ const (
 )
 
 // Ask stores a question in the transaction that makes its owner wait, and tells
-// the reviewers once that has committed. A *spec.RequestError, for a question
-// that is malformed or too large, leaves the transaction untouched.
+// the reviewers once that has committed. A *spec.RequestError, for a question that is malformed
+// or too large, leaves the transaction untouched, and so does an error of admission.CheckStorage.
 func (s *Service) Ask(ctx context.Context, tx *store.Tx, q Question) (*Approval, error) {
 	a := &Approval{
 		ID: store.NewID("apr"), Status: store.ApprovalPending, Kind: q.Kind, Summary: Summary(cmp.Or(q.Summary, q.Kind)),
@@ -39,13 +39,14 @@ func (s *Service) Ask(ctx context.Context, tx *store.Tx, q Question) (*Approval,
 			return nil, err
 		}
 	}
-	a.Digest, a.ApprovalTally = digest(a, a.Action), tally(a.Kind, a.Action)
+	a.Digest, a.ApprovalTally = a.DigestOf(a.Action), tally(a.Kind, a.Action)
+	if err := s.options.Admission.CheckStorage(ctx, s.store, tx.Reader, a.AskedBy, int64(len(a.Action)+len(a.Bound)+len(a.Context))); err != nil {
+		return nil, err
+	}
 	if err := tx.AddApproval(ctx, a); err != nil {
 		return nil, err
 	}
-	if err := audit(ctx, tx, "asked", a.AskedBy, a); err != nil {
-		return nil, err
-	}
+	s.observe(ctx, tx, a)
 	if err := tx.Enqueue(ctx, expiryJob{a.ExpiresAt}, a.ExpiresAt); err != nil {
 		return nil, err
 	}
@@ -64,11 +65,12 @@ func (s *Service) Use(ctx context.Context, tx *store.Tx, id string) (*Approval, 
 	case !a.UsedAt.IsZero():
 		return nil, fmt.Errorf("approval %s: %w", id, errUsed)
 	}
-	a.UsedAt = store.Now()
-	if err := tx.UpdateApproval(ctx, a); err != nil {
-		return nil, err
+	if a.UsedAt = store.Now(); sendsRequests(a) {
+		if err := tx.SaveRequestOutcome(ctx, id, store.RequestOutcome{Status: spec.NotSent}); err != nil {
+			return nil, err
+		}
 	}
-	return a, audit(ctx, tx, "used", glovebox(), a)
+	return a, tx.UpdateApproval(ctx, a, "used", glovebox(), nil)
 }
 
 // Report keeps what came of an approved action with its approval.
@@ -81,10 +83,7 @@ func (s *Service) Report(ctx context.Context, tx *store.Tx, id string, outcome s
 		outcome.Details = a.Outcome.Details // what else its yes has let through
 	}
 	a.Outcome, outcome.At = &outcome, store.Now()
-	if err := tx.UpdateApproval(ctx, a); err != nil {
-		return err
-	}
-	return audit(ctx, tx, "outcome", glovebox(), a)
+	return tx.UpdateApproval(ctx, a, "outcome", glovebox(), nil)
 }
 
 // RunEnded is the usual reason to withdraw a question.
@@ -110,7 +109,7 @@ func (s *Service) WithdrawOne(ctx context.Context, tx *store.Tx, a *Approval, by
 		return nil
 	}
 	a.Status, a.Decision = store.ApprovalWithdrawn, &store.ApprovalDecision{By: by, At: store.Now(), Reason: why}
-	return record(ctx, tx, a)
+	return s.record(ctx, tx, a)
 }
 
 // load returns an approval whose contents are those that its digests name.
@@ -124,18 +123,13 @@ func load(ctx context.Context, r store.Reader, id string) (*Approval, error) {
 		return nil, notFound(id)
 	case err != nil:
 		return nil, err
-	case digest(a, a.Action) != a.Digest, a.Granted() && (a.Decision == nil || digest(a, a.Final()) != a.Decision.Digest):
+	case !a.Intact():
 		return nil, fmt.Errorf("approval %s: %w: it has been changed in the store", id, ErrStale)
 	}
 	return a, nil
 }
 
 func notFound(id string) error { return fmt.Errorf("approval %.80q: %w", id, store.ErrNotFound) }
-
-// digest joins its parts with line feeds, which compact JSON never holds.
-func digest(a *Approval, action json.RawMessage) string {
-	return "sha256:" + store.Digest(bytes.Join([][]byte{[]byte(a.Kind), action, a.Bound}, []byte("\n")))
-}
 
 func compact(field string, value json.RawMessage) (json.RawMessage, error) {
 	if len(value) > MaxAction {
@@ -174,32 +168,10 @@ func shorten(text string, limit int) string {
 // glovebox is the actor of what no person does.
 func glovebox() store.Caller { return store.Caller{ID: "system", Name: "glovebox"} }
 
-// audit puts digests in the chain, which is never pruned, and no text of anyone's.
-func audit(ctx context.Context, tx *store.Tx, verb string, actor store.Caller, a *Approval) error {
-	detail := map[string]string{"kind": a.Kind, "digest": a.Digest, "owner": a.Owner.ID}
-	if d := a.Decision; d != nil {
-		if d.Digest != "" {
-			detail["granted"] = d.Digest
-		}
-		if m := d.More; m != nil {
-			detail["more"] = fmt.Sprintf("%d in %d ms, at sha256:%s", m.Count, m.DurationMS, store.Digest([]byte(m.Path)))
-		}
-		if d.Reason != "" {
-			detail["reason"] = "sha256:" + store.Digest([]byte(d.Reason))
-		}
-	}
-	if a.Outcome != nil {
-		detail["outcome"] = a.Outcome.Status
-	}
-	return tx.Audit(ctx, store.Event{Kind: "approval." + verb, Actor: actor.String(), Subject: a.ID, Detail: detail})
-}
-
 // record stores how an approval was closed.
-func record(ctx context.Context, tx *store.Tx, a *Approval) error {
-	if err := tx.UpdateApproval(ctx, a); err != nil {
-		return err
-	}
-	return audit(ctx, tx, string(a.Status), a.Decision.By, a)
+func (s *Service) record(ctx context.Context, tx *store.Tx, a *Approval) error {
+	s.observe(ctx, tx, a)
+	return tx.UpdateApproval(ctx, a, string(a.Status), a.Decision.By, nil)
 }
 
 // Summary cuts a text to the length of an approval's summary.

@@ -84,7 +84,6 @@ func (s *Service) Decide(ctx context.Context, caller store.Caller, id string, d 
 	if err != nil {
 		return nil, err
 	}
-	s.log.Info("approval", "id", a.ID, "status", a.Status, "by", caller.Name)
 	return a, nil
 }
 
@@ -149,7 +148,7 @@ func (s *Service) applyEdit(ctx context.Context, a *Approval, action json.RawMes
 	if text, ok := Text(a.Edit); ok && strings.TrimSpace(text) == "" {
 		return bad("is empty; to send nothing, refuse")
 	}
-	a.Status, a.Decision.Digest, a.Decision.ApprovalTally = store.ApprovalEdited, digest(a, a.Edit), tally(a.Kind, a.Edit)
+	a.Status, a.Decision.Digest, a.Decision.ApprovalTally = store.ApprovalEdited, a.DigestOf(a.Edit), tally(a.Kind, a.Edit)
 	if err = check(ctx, a); err == nil || errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {
 		return err
 	}
@@ -183,7 +182,7 @@ func (s *Service) conclude(ctx context.Context, tx *store.Tx, a *Approval) error
 	if !ok {
 		return fmt.Errorf("close approval %s: this process cannot continue a %s", a.ID, a.Owner.Kind)
 	}
-	if err := record(ctx, tx, a); err != nil {
+	if err := s.record(ctx, tx, a); err != nil {
 		return err
 	}
 	return owner.Decided(ctx, tx, a)

@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -37,7 +38,7 @@ func (s *Service) Get(ctx context.Context, caller store.Caller, id string) (*App
 	case overdue(a):
 		return s.expire(ctx, id)
 	}
-	return a, nil
+	return a, s.describeRequests(ctx, a, true)
 }
 
 // List returns the approvals that the caller may see, newest first and without
@@ -61,6 +62,9 @@ func (s *Service) List(ctx context.Context, caller store.Caller, f store.Approva
 	f.Limit = limit + 1
 	if page, err = s.store.Approvals(ctx, f); len(page) > limit {
 		page, next = page[:limit], page[limit-1].ID
+	}
+	for _, a := range page {
+		err = cmp.Or(err, s.describeRequests(ctx, a, false))
 	}
 	return page, next, err
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 )
 
 // Approval is a question and its answer.
@@ -47,7 +48,9 @@ type Options struct {
 	RequireSignIn bool
 	// Webhook, when set, is told of questions, expiries and failures.
 	Webhook *Webhook
-	Log     *slog.Logger
+	// Admission bounds what questions take of the store. Nil knows only the disk's own bound.
+	Admission *admission.Controller
+	Log       *slog.Logger
 }
 
 // Owner is a kind of work that waits for approvals.
@@ -69,11 +72,13 @@ type Service struct {
 	log     *slog.Logger
 	owners  map[string]Owner
 	sending sync.WaitGroup
+	metrics metrics
 }
 
 // New returns a service. It starts nothing.
 func New(o Options) *Service {
-	return &Service{options: o, store: o.Store, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), owners: map[string]Owner{}}
+	o.Admission = cmp.Or(o.Admission, admission.New(admission.Capacity{}))
+	return &Service{metrics: newMetrics(), options: o, store: o.Store, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), owners: map[string]Owner{}}
 }
 
 // Register names the owner of the approvals whose Owner.Kind is kind.

@@ -3,12 +3,13 @@
 package health
 
 import (
+	"github.com/prometheus/client_golang/prometheus"
+
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"sync"
@@ -217,11 +218,27 @@ func (m *Monitor) Recorded(ctx context.Context, id string) (probed *Probed, err 
 	return probed, err
 }
 
-// WriteMetrics writes the verdicts in Prometheus's text format.
-func (m *Monitor) WriteMetrics(w io.Writer) {
-	failing := 0
-	for _, v := range m.verdicts.all() {
-		failing += min(len(v.failing), 1)
+// Metrics returns the verdicts, for Prometheus.
+func (m *Monitor) Metrics() []prometheus.Collector {
+	return []prometheus.Collector{telemetry.Gauge("probe_failing_profiles", "Profiles whose probe fails.", func() (failing int64) {
+		for _, v := range m.verdicts.all() {
+			failing += int64(min(len(v.failing), 1))
+		}
+		return failing
+	})}
+}
+
+// Reload has later probes use the profiles as they now are. A verdict on an engine and image that its profile no
+// longer uses is dropped: a sandbox that still does gets a probe of its own.
+func (m *Monitor) Reload() {
+	m.verdicts.mu.Lock()
+	defer m.verdicts.mu.Unlock()
+	for key, v := range m.verdicts.latest {
+		var err error
+		if v.profile, err = m.profile(key.profile); err == nil && platformOf(v.profile.Policy) == key.platform {
+			m.verdicts.latest[key] = v
+		} else {
+			delete(m.verdicts.latest, key)
+		}
 	}
-	telemetry.WriteGauge(w, "glovebox_probe_failing_profiles", "Profiles whose probe fails.", int64(failing))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
@@ -123,7 +124,7 @@ func (g *gate) Ask(ctx context.Context, held spec.HeldRequest, earlier []spec.HT
 	}
 	g.mu.Unlock()
 	// Texts and bytes always encode.
-	q.Action, _ = json.Marshal(held)
+	q.Action, _ = jsonshape.Marshal(held)
 	q.Bound, _ = json.Marshal(g.rules)
 	q.Context, _ = json.Marshal(led)
 
@@ -207,8 +208,7 @@ func (g *gate) UseMore(ctx context.Context, id string, r spec.HTTPRequest) error
 		if a.Outcome != nil && len(a.Outcome.Details) < maxListedMore {
 			a.Outcome.Details = append(a.Outcome.Details, fmt.Sprintf("also let through: %s %.500s", r.Method, r.URL))
 		}
-		return cmp.Or(tx.UpdateApproval(ctx, a), tx.Audit(ctx, store.Event{Kind: "approval.covered", Actor: store.System().String(), Subject: id,
-			Detail: map[string]string{"owner": g.owner.ID, "request": "sha256:" + store.Digest([]byte(r.Method+" "+r.URL))}}))
+		return tx.UpdateApproval(ctx, a, "covered", store.System(), store.Facts{"request": "sha256:" + store.Digest([]byte(r.Method+" "+r.URL))})
 	}))
 }
 

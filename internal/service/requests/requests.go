@@ -128,7 +128,7 @@ func (s *Service) decided(ctx context.Context, tx *store.Tx, a *approval.Approva
 		a.Summary = summarize(held)
 	}
 	a.Outcome = &store.ApprovalOutcome{Status: string(spec.NotSent), At: store.Now(), Summary: "not sent so far"}
-	return tx.UpdateApproval(ctx, a)
+	return tx.UpdateApproval(ctx, a, "outcome", store.System(), nil)
 }
 
 const died = "the process that held it has died"

@@ -66,7 +66,9 @@ func (s *Service) Profile(caller Caller, name string) (Profile, error) {
 		}
 		p, err = s.profile(cmp.Or(name, caller.Profiles[0]))
 	}
-	if err != nil {
+	if p.Restricted && caller.IsToken() && !slices.Contains(caller.Profiles, p.Name) {
+		return Profile{}, fmt.Errorf("%w: profile: %s is restricted to the tokens that were created with --profile %[2]s", ErrForbidden, p.Name)
+	} else if err != nil {
 		return Profile{}, &sandbox.RequestError{Field: "profile", Reason: err.Error()}
 	}
 	return p, nil

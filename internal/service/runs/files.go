@@ -2,16 +2,63 @@ package runs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 
+	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/record/spool"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// NewSpool returns a place for the files of one request. The caller must close it.
-func (s *Service) NewSpool() *spool.Spool { return spool.New(s.home) }
+// NewSpool returns a place for the files of one of a caller's requests. It must be closed.
+func (s *Service) NewSpool(caller Caller) *spool.Spool { return s.admission.Spool(s.home, caller) }
+
+// outputs keeps a run's output files until they are in the record.
+type outputs struct {
+	*spool.Spool
+	// lost says why they cannot all be kept.
+	lost error
+}
+
+// save is a sandbox.Request.SaveFile that a full disk does not fail, so that the rest of the result, and a kept sandbox, survive that.
+func (o *outputs) save(path string, content io.Reader) (open func() (io.ReadCloser, error), err error) {
+	if o.lost == nil {
+		if open, err = o.Save(path, content); !admission.IsStorage(err) {
+			return open, err
+		}
+		o.lost = err
+		o.Close()
+	}
+	_, err = io.Copy(io.Discard, content)
+	return nil, err
+}
+
+// loseOutputs fails a run whose output files there is no room for.
+func loseOutputs(run *store.Run, cause error) {
+	if errors.Is(cause, store.ErrFull) && !errors.As(cause, new(admission.FullError)) {
+		cause = errors.New("the server's disk is full") // the database's own words are for the log
+	}
+	why := fmt.Sprintf("the code ran, but its %s of output files were not kept: %v", bytesize.Format(sizeOf(run.Files)), cause)
+	run.Files, run.Entries, run.Warnings = []sandbox.File{}, nil, append(run.Warnings, why)
+	if !slices.Contains(run.LimitsReached, "disk") {
+		run.LimitsReached = append(run.LimitsReached, "disk")
+	}
+	if run.Status == sandbox.StatusOK {
+		run.Status, run.ExitCode, run.Error = sandbox.StatusError, exitNeverRan, &sandbox.Exception{Type: "StorageError", Message: why}
+	}
+}
+
+func sizeOf(files []sandbox.File) (size int64) {
+	for _, f := range files {
+		size += f.Size
+	}
+	return size
+}
 
 // describeInput returns an input file as the record names it.
 func describeInput(f sandbox.File) (sandbox.File, error) {

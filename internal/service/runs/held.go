@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/sandbox"
@@ -62,7 +63,7 @@ func heldParts(run *store.Run) (action, bound json.RawMessage) {
 	if in.Argv == nil {
 		a.Code = &in.Code
 	}
-	action, _ = json.Marshal(a) // both have been validated
+	action, _ = jsonshape.Marshal(a) // both have been validated
 	bound, _ = json.Marshal(b)
 	return action, bound
 }

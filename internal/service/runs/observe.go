@@ -12,12 +12,11 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-// Spans and logs carry names, states and figures. Code, parameters, output and
-// error messages can hold anything, so they stay in the record.
-
 func startSpan(ctx context.Context, run *store.Run) (context.Context, trace.Span) {
 	return telemetry.Tracer().Start(ctx, "run", trace.WithAttributes(
 		attribute.String("glovebox.run.id", run.ID),
+		attribute.String("glovebox.run.parent", run.Parent),
+		attribute.String("glovebox.language", run.Request.Language),
 		attribute.String("glovebox.entrance", run.Caller.Entrance),
 		attribute.String("glovebox.profile", run.Profile),
 		attribute.String("glovebox.engine", run.Sandbox.Engine),
@@ -52,5 +51,5 @@ func (s *Service) observe(ctx context.Context, run *store.Run) {
 	}
 	s.metrics.count(run)
 	s.log.Info("run", "id", run.ID, "status", run.Status, "caller", run.Caller.Name, "entrance", run.Caller.Entrance,
-		"profile", run.Profile, "pooled", run.Sandbox.Pooled, "wall_ms", run.Usage.WallMS)
+		"language", run.Request.Language, "parent", run.Parent, "profile", run.Profile, "pooled", run.Sandbox.Pooled, "wall_ms", run.Usage.WallMS)
 }

@@ -1,12 +1,16 @@
 package runs
 
 import (
+	"cmp"
+
+	"go.opentelemetry.io/otel/trace"
+
 	"context"
 	"errors"
-	"math/bits"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/health"
 	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
@@ -19,15 +23,11 @@ type Queue struct{ runs *Service }
 // NewQueue returns the queue of a service that has a store.
 func NewQueue(runs *Service) *Queue { return &Queue{runs} }
 
-// runJob has a server take up a queued run.
+// runJob tells a server that a run has been queued.
 type runJob struct {
-	ID string `json:"id"`
-	// ahead is how many runs its caller had waiting.
-	ahead int
+	ID     string `json:"id"`
+	Caller string `json:"caller,omitempty"`
 }
-
-// Priority lets a caller with few runs waiting pass another's backlog.
-func (j runJob) Priority() int { return min(1+bits.Len(uint(j.ahead))/3, 4) }
 
 func (runJob) Kind() string { return "run" }
 
@@ -60,61 +60,81 @@ func (q *Queue) startPlan(ctx context.Context, p *Plan) (*store.Run, error) {
 	return q.runs.accept(ctx, p, func(tx *store.Tx) error { return enqueue(ctx, tx, p.run, p.run.Caller.String()) })
 }
 
-// enqueue saves a run as queued, with the job that will take it up.
+// enqueue saves a run as queued, with the job that tells a server.
 func enqueue(ctx context.Context, tx *store.Tx, run *store.Run, actor string) error {
-	_, ahead, err := tx.CountWaitingRuns(ctx, run.Caller.ID)
-	if err != nil {
-		return err
-	}
 	run.Status = sandbox.StatusQueued
 	if err := tx.SaveRun(ctx, run, actor); err != nil {
 		return err
 	}
-	return tx.Enqueue(ctx, runJob{run.ID, ahead}, time.Time{})
+	return tx.Enqueue(ctx, runJob{run.ID, run.Caller.ID}, time.Time{})
 }
 
-// RegisterWorkers makes this process do queued runs once the store's jobs start.
-func (q *Queue) RegisterWorkers() {
-	// More workers than sandboxes, so that admission has callers to be fair between.
-	store.Work(q.runs.store, max(4*q.runs.admission.Capacity().Sandboxes, 4), func(ctx context.Context, job runJob) error {
-		return q.Resume(ctx, job.ID)
-	})
+// Serve has this process do queued runs. Call it before the store's StartJobs. Stop is that of an admission.Dispatcher.
+func (q *Queue) Serve(ctx context.Context) (stop func(context.Context)) {
+	d := &admission.Dispatcher{Store: q.runs.store, Queued: q.runs.store.QueuedRuns, Admit: q.admit, Log: q.runs.log}
+	store.Work(q.runs.store, 16, func(_ context.Context, job runJob) error { d.Notify(job.Caller); return nil })
+	return d.Start(ctx)
 }
 
 // Resume does a queued run in this process, unless it has been cancelled or
 // another process has it. An error means that the run may still be queued, as it
-// is while this process's probe fails.
+// is while this process's probe fails or its disk is full.
 func (q *Queue) Resume(ctx context.Context, id string) error {
-	run, err := q.runs.store.Run(ctx, id)
-	if errors.Is(err, store.ErrNotFound) || (err == nil && run.Status != sandbox.StatusQueued) {
-		return nil
-	} else if err != nil {
+	do, err := q.admit(ctx, id)
+	if err != nil {
 		return err
 	}
+	return do(ctx)
+}
+
+// admit is the half of Resume that waits for room. It returns the other half.
+func (q *Queue) admit(ctx context.Context, id string) (do func(context.Context) error, _ error) {
+	run, err := q.runs.store.Run(ctx, id)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && run.Status != sandbox.StatusQueued) {
+		return func(context.Context) error { return nil }, nil
+	} else if err != nil {
+		return nil, err
+	} else if q.runs.store.Room() < 0 {
+		return nil, store.ErrFull
+	}
 	ctx, span := startSpan(telemetry.WithTraceparent(ctx, run.Request.Traceparent), run)
-	defer span.End()
 	p := &Plan{service: q.runs, run: run, waitForRoom: true}
 	p.request.Policy = run.Request.Policy
 	leave, err := q.runs.admit(ctx, p)
-	if err == nil {
+	if err != nil {
+		span.End()
+		return func(context.Context) error { return nil }, q.settle(ctx, id, err)
+	}
+	return func(ctx context.Context) error {
+		defer span.End()
 		defer leave()
-		p.request, err = q.runs.reload(ctx, run, nil)
+		return q.settle(ctx, id, q.execute(trace.ContextWithSpan(ctx, span), p))
+	}, nil
+}
+
+func (q *Queue) execute(ctx context.Context, p *Plan) error {
+	// The wait may have been long. This spares a sandbox, and Service.begin has the last word.
+	state, err := q.runs.store.RunState(ctx, p.run.ID)
+	if err != nil || state.Status != sandbox.StatusQueued {
+		return cmp.Or(err, errTaken)
 	}
-	var through RunFunc
-	if err == nil {
-		through, err = q.runs.held.runFunc(ctx, run.Approval, run.ID)
+	if p.request, err = q.runs.reload(ctx, p.run, nil); err != nil {
+		return err
 	}
+	through, err := q.runs.held.runFunc(ctx, p.run.Approval, p.run.ID)
 	if err == nil {
 		_, err = q.runs.execute(ctx, p, through)
 	}
-	var refused *sandbox.RefusedError
-	var bad *sandbox.RequestError
-	if errors.As(err, &refused) && !errors.As(err, new(health.UnsafeError)) || errors.As(err, &bad) {
+	return err
+}
+
+// settle ends a queued run that no server could do. It returns an error that may pass.
+func (q *Queue) settle(ctx context.Context, id string, err error) error {
+	if errors.As(err, new(*sandbox.RefusedError)) && !errors.As(err, new(health.UnsafeError)) || errors.As(err, new(*sandbox.RequestError)) {
 		return q.runs.endIf(ctx, id, sandbox.StatusRefused, err.Error(), store.System(), func(state store.RunState) bool {
 			return state.Status == sandbox.StatusQueued
 		})
-	}
-	if errors.Is(err, errTaken) {
+	} else if errors.Is(err, errTaken) {
 		return nil
 	}
 	return err

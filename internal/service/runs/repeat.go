@@ -26,6 +26,7 @@ func checkRepeat(ctx context.Context, r store.Reader, run *store.Run) error {
 		return nil
 	case err != nil:
 		return err
+	case !first.ErasedAt.IsZero(): // there is nothing left to compare with
 	case first.Profile != run.Profile || first.Parent != run.Parent || cmp.Or(first.Request.EditedFrom, fingerprint(*first.Request)) != fingerprint(*run.Request):
 		return &sandbox.RequestError{Field: "Idempotency-Key", Reason: "was used for a different request, " + first.ID}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,7 +19,9 @@ import (
 // of secrets that the run's profile does not have.
 func (o Operator) Replay(ctx context.Context, run *store.Run, lookup func(name string) string) (Request, error) {
 	s := o.service
-	if run.Request.Project != "" {
+	if !run.ErasedAt.IsZero() {
+		return Request{}, errors.New("its contents were erased")
+	} else if run.Request.Project != "" {
 		return Request{}, fmt.Errorf("it ran on the folder %s, whose files are not in the record; run it again with --dir", run.Request.Project)
 	}
 	was, err := s.reload(ctx, run, lookup)

@@ -19,11 +19,13 @@ type Restart struct {
 }
 
 // PlanRestart gives a persistent sandbox its recorded policy, less what its profile, or the override, no
-// longer allows. If the profile allows it no code at all, it starts with no rights and only for its files.
+// longer allows. If the profile allows it no code at all, or the caller is not its creator, it starts with no rights and only for its files.
 func (s *Service) PlanRestart(ctx context.Context, caller Caller, b *store.Sandbox, override Override) (Restart, error) {
 	var r Restart
 	profile, refusal := s.Ceiling(caller, b.Profile, override)
 	switch {
+	case caller.ID != b.Caller.ID:
+		refusal = errors.New("the token that created it has expired or been revoked")
 	case refusal != nil:
 	case profile.RequireApproval:
 		refusal = errors.New("it now needs approval")

@@ -56,8 +56,8 @@ func (s *Service) admit(ctx context.Context, p *Plan) (leave func(), err error) 
 	}
 	_, span := telemetry.Tracer().Start(ctx, "queue")
 	defer span.End()
-	defer func(since time.Time) { s.metrics.waits.Observe(time.Since(since)) }(time.Now())
-	return s.admission.Enter(ctx, p.run.Caller.ID, p.demand(), p.waitForRoom)
+	defer func(since time.Time) { s.metrics.waits.Observe(time.Since(since).Seconds()) }(time.Now())
+	return s.admission.Enter(ctx, p.run.Caller, p.demand(), p.waitForRoom)
 }
 
 // Gate returns what holds the requests of a run or a kept sandbox, if its policy asks about any.
@@ -112,9 +112,9 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 			p.request.OnPhase(phase)
 		}
 	}
-	outputs := s.NewSpool()
+	outputs := &outputs{Spool: s.NewSpool(p.run.Caller)}
 	defer outputs.Close()
-	req.SaveFile = outputs.Save
+	req.SaveFile = outputs.save
 	stdin := captureStdin(&req, maxStdin)
 	result, failure := through(ctx, req)
 	phases.end()
@@ -129,6 +129,9 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 		p.run.Index = s.index
 	}
 	conclude(p.run, result, failure, phases.executed, context.Cause(ctx))
+	if outputs.lost != nil && len(p.run.Files) > 0 {
+		loseOutputs(p.run, outputs.lost)
+	}
 	p.ended(ctx)
 	if err := s.finish(context.WithoutCancel(ctx), p.run); err != nil {
 		return nil, err

@@ -79,6 +79,7 @@ func New(o Options) (*Service, Operator) {
 		admission: cmp.Or(o.Admission, admission.New(admission.Capacity{})),
 		health:    cmp.Or[Health](o.Health, health.New(health.Options{})),
 		log:       cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		metrics:   newMetrics(),
 		held:      heldRuns{store: o.Store, approvals: o.Approvals, runner: o.Runner, profile: o.Profile},
 		active:    activeRuns{store: o.Store, cancels: map[string]context.CancelCauseFunc{}},
 	}

@@ -2,7 +2,6 @@ package sandboxes
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -53,7 +52,7 @@ func (set *attachments) add() (*Attachment, error) {
 	if set.exited {
 		return nil, ErrCommandEnded
 	} else if len(set.all) >= maxAttachments {
-		return nil, admission.Busy(true, fmt.Sprintf("%d clients are attached to the command, the most that it can have, so disconnect one", maxAttachments))
+		return nil, admission.Busy(true, "%d clients are attached to the command, the most that it can have, so disconnect one", maxAttachments)
 	}
 	a := &Attachment{set: set, ready: make(chan struct{}, 1), over: make(chan struct{})}
 	set.all = append(set.all, a)

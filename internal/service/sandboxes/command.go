@@ -118,7 +118,7 @@ func (s *Service) startCommand(ctx context.Context, caller store.Caller, id stri
 		return nil, err
 	}
 	// The place lasts as long as this call, so a background command holds one only while it starts.
-	leave, err := s.admission.Enter(ctx, caller.ID, admission.Demand{Sandboxes: 1}, false)
+	leave, err := s.admission.Enter(ctx, caller, admission.Demand{Sandboxes: 1}, false)
 	if err != nil {
 		lease.Release()
 		return nil, err

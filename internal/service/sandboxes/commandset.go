@@ -2,7 +2,6 @@ package sandboxes
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -79,7 +78,7 @@ func (set *commandSet) add(c *liveCommand) error {
 		}
 	}
 	if running >= maxRunningCommands {
-		return admission.Busy(true, fmt.Sprintf("sandbox %s is running %d commands, the most that it can at once, so end one", c.sandboxID, running))
+		return admission.Busy(true, "sandbox %s is running %d commands, the most that it can at once, so end one", c.sandboxID, running)
 	}
 	if set.bySandbox == nil {
 		set.bySandbox = map[string][]*liveCommand{}

@@ -141,7 +141,7 @@ func (s *Service) newRecord(ctx context.Context, caller store.Caller, plan *runs
 		s.renew(b)
 	}
 	b.Stored = &store.Disk{Home: home, Seed: from.SHA256, Language: req.Language, Env: req.Env}
-	s.balance(ctx, caller.ID)
+	s.balance(ctx, caller)
 	return b, cmp.Or(err, s.checkReserve(from.Size))
 }
 
@@ -150,7 +150,7 @@ func (s *Service) recordCreation(ctx context.Context, b *store.Sandbox) error {
 		persistent := ""
 		if b.Persistent {
 			persistent = "true"
-			if total, err := tx.Usage(ctx, b.Caller.ID); err != nil {
+			if total, err := s.usage(ctx, tx.Reader, b.Caller); err != nil {
 				return err
 			} else if err := s.checkToken(total, store.Usage{Disks: 1}); err != nil {
 				return err
@@ -164,6 +164,6 @@ func (s *Service) recordCreation(ctx context.Context, b *store.Sandbox) error {
 		if err := tx.SaveSandbox(ctx, b); err != nil {
 			return err
 		}
-		return audit(ctx, tx, "sandbox.created", b.Caller, b.ID, "profile", b.Profile, "policy", b.Policy.Digest(), "from", b.From, "persistent", persistent)
+		return s.audit(ctx, tx, "sandbox.created", b.Caller, b.ID, "profile", b.Profile, "policy", b.Policy.Digest(), "from", b.From, "persistent", persistent)
 	})
 }

@@ -124,7 +124,7 @@ func (s *Service) claim(ctx context.Context, caller store.Caller, k *instance) e
 		if err := tx.SaveSandbox(ctx, b); err != nil {
 			return err
 		}
-		return audit(ctx, tx, "sandbox.started", caller, b.ID, "policy", k.policy.Digest())
+		return s.audit(ctx, tx, "sandbox.started", caller, b.ID, "policy", k.policy.Digest())
 	})
 }
 
@@ -141,7 +141,7 @@ func (s *Service) renew(b *store.Sandbox) {
 func (s *Service) bootOnDisk(k *instance, req sandbox.Request) (*sandbox.Kept, error) {
 	ctx, id, disk := k.life, k.record.ID, k.record.Stored
 	k.saved = sandbox.DiskUsage{Bytes: disk.Bytes, Files: disk.Files}
-	total, err := s.store.Usage(ctx, k.record.Caller.ID)
+	total, err := s.usage(ctx, s.store.Reader, k.record.Caller)
 	if err != nil {
 		return nil, err
 	}
@@ -190,7 +190,7 @@ func (s *Service) discard(ctx context.Context, id, why string, due func(*store.S
 		if !due(b) {
 			return nil
 		}
-		return endSandbox(ctx, tx, b, why)
+		return s.endSandbox(ctx, tx, b, why)
 	}))
 	if err != nil {
 		return err
@@ -212,7 +212,7 @@ func (s *Service) discard(ctx context.Context, id, why string, due func(*store.S
 	if err := s.store.Write(ctx, func(tx *store.Tx) error { return tx.DropDisk(ctx, id) }); err != nil {
 		return err
 	}
-	s.balance(ctx, b.Caller.ID)
+	s.balance(ctx, b.Caller)
 	return nil
 }
 

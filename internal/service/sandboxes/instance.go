@@ -16,7 +16,8 @@ import (
 
 // instance is a kept sandbox that runs in this process. A persistent one gets a new instance at each start.
 type instance struct {
-	record store.Sandbox // as it was when this instance was made
+	record  store.Sandbox // as it was when this instance was made
+	created time.Time
 	// policy is the one that it runs under, and shared the ceiling and the defaults of its calls.
 	policy sandbox.Policy
 	shared runs.KeptSandbox
@@ -25,6 +26,8 @@ type instance struct {
 	life context.Context
 	end  context.CancelCauseFunc
 	done chan struct{}
+	// release ends its count against its token.
+	release func()
 
 	// started is closed once box or startErr is set.
 	started  chan struct{}
@@ -57,7 +60,7 @@ type instance struct {
 
 func newInstance(record store.Sandbox, policy sandbox.Policy, shared runs.KeptSandbox) *instance {
 	k := &instance{record: record, policy: policy, shared: shared, done: make(chan struct{}), started: make(chan struct{})}
-	k.began, k.timeoutChanged = time.Now(), make(chan struct{}, 1)
+	k.created, k.began, k.timeoutChanged = time.Now(), time.Now(), make(chan struct{}, 1)
 	k.life, k.end = context.WithCancelCause(context.Background())
 	return k
 }
@@ -68,8 +71,9 @@ func newInstance(record store.Sandbox, policy sandbox.Policy, shared runs.KeptSa
 func (s *Service) live(k *instance, req sandbox.Request, begin func(context.Context) error) {
 	defer s.deleteIfTimedOut(k)
 	defer s.forget(k)
+	defer s.traceLife(k)
 	recorded := false
-	release, err := s.admission.Enter(k.life, k.record.Caller.ID, admission.Demand{Memory: req.Policy.Limits.Memory}, false)
+	release, err := s.admission.Enter(k.life, k.record.Caller, admission.Demand{Memory: req.Policy.Limits.Memory}, false)
 	if err == nil {
 		defer release()
 		err = s.withPlace(k.life, k.record.Caller, func() (err error) {
@@ -105,7 +109,7 @@ func (s *Service) live(k *instance, req sandbox.Request, begin func(context.Cont
 
 // withPlace calls f once there is a place among the sandboxes that run code.
 func (s *Service) withPlace(ctx context.Context, caller store.Caller, f func() error) error {
-	leave, err := s.admission.Enter(ctx, caller.ID, admission.Demand{Sandboxes: 1}, false)
+	leave, err := s.admission.Enter(ctx, caller, admission.Demand{Sandboxes: 1}, false)
 	if err != nil {
 		return err
 	}
@@ -187,13 +191,13 @@ func (s *Service) recordStop(k *instance, network []sandbox.Connection) error {
 	return s.update(ctx, k.record.ID, func(tx *store.Tx, b *store.Sandbox) error {
 		b.Network = append(b.Network, network...)
 		if !b.Persistent {
-			return endSandbox(ctx, tx, b, why)
+			return s.endSandbox(ctx, tx, b, why)
 		}
 		b.State, b.Reason, b.Network = store.SandboxStopped, why, b.Network[max(0, len(b.Network)-maxKeptDecisions):]
 		if k.box != nil {
 			s.noteUsage(b, k.box.Sandbox().DiskUsage())
 		}
-		return audit(ctx, tx, "sandbox.stopped", store.System(), b.ID, "reason", why)
+		return s.audit(ctx, tx, "sandbox.stopped", store.System(), b.ID, "reason", why)
 	})
 }
 

@@ -87,7 +87,7 @@ func (s *Service) Extend(ctx context.Context, caller store.Caller, id string, tt
 		if b.Timeout != nil && !b.Suspended() {
 			s.moveTimeout(b, later(b.Timeout.At, now.Add(runFor)))
 		}
-		return audit(ctx, tx, "sandbox.extended", caller, id, "expires_at", b.ExpiresAt.Format(time.RFC3339))
+		return s.audit(ctx, tx, "sandbox.extended", caller, id, "expires_at", b.ExpiresAt.Format(time.RFC3339))
 	})
 	if err != nil {
 		return nil, err
@@ -156,7 +156,7 @@ func (s *Service) setPaused(ctx context.Context, caller store.Caller, k *instanc
 		} else {
 			s.resumeTimeout(b)
 		}
-		return audit(ctx, tx, kind, caller, b.ID)
+		return s.audit(ctx, tx, kind, caller, b.ID)
 	})
 	if err != nil {
 		return err

@@ -19,7 +19,7 @@ func (s *Service) Get(ctx context.Context, caller store.Caller, id string) (*sto
 	if err != nil {
 		return nil, err
 	}
-	return b, s.describeDisk(ctx, b, map[string]store.Usage{})
+	return b, s.describeDisk(ctx, b, map[string]tokenUsage{})
 }
 
 func (s *Service) get(ctx context.Context, caller store.Caller, id string) (*store.Sandbox, error) {
@@ -37,12 +37,12 @@ func (s *Service) get(ctx context.Context, caller store.Caller, id string) (*sto
 }
 
 // describeDisk sets an open persistent sandbox's Disk. Totals remembers the tokens' usage from one sandbox to the next.
-func (s *Service) describeDisk(ctx context.Context, b *store.Sandbox, totals map[string]store.Usage) (err error) {
+func (s *Service) describeDisk(ctx context.Context, b *store.Sandbox, totals map[string]tokenUsage) (err error) {
 	if !b.Persistent || b.Status == store.SandboxEnded {
 		return nil
 	}
 	if _, known := totals[b.Caller.ID]; !known {
-		if totals[b.Caller.ID], err = s.store.Usage(ctx, b.Caller.ID); err != nil {
+		if totals[b.Caller.ID], err = s.usage(ctx, s.store.Reader, b.Caller); err != nil {
 			return err
 		}
 	}
@@ -73,7 +73,7 @@ func (f Filter) matches(b *store.Sandbox) bool {
 // List returns the open kept sandboxes that the caller may see, stopped ones included, oldest first.
 func (s *Service) List(ctx context.Context, caller store.Caller, filter Filter) ([]*store.Sandbox, error) {
 	all, err := s.store.OpenSandboxes(ctx)
-	open, totals := []*store.Sandbox{}, map[string]store.Usage{}
+	open, totals := []*store.Sandbox{}, map[string]tokenUsage{}
 	for _, b := range all {
 		if !caller.Sees(b.Caller.ID) {
 			continue
@@ -119,11 +119,11 @@ func (s *Service) reconcileOwner(ctx context.Context, seen *store.Sandbox) (*sto
 		case b.Owner == s.store.Owner() && s.local(b.ID) != nil:
 			return nil
 		case !b.Persistent:
-			return endSandbox(ctx, tx, b, why)
+			return s.endSandbox(ctx, tx, b, why)
 		}
 		b.State, b.Reason = store.SandboxStopped, why
 		s.renew(b)
-		return audit(ctx, tx, "sandbox.stopped", store.System(), b.ID, "reason", why)
+		return s.audit(ctx, tx, "sandbox.stopped", store.System(), b.ID, "reason", why)
 	})
 	if err != nil {
 		return nil, err
@@ -138,11 +138,12 @@ func (s *Service) find(ctx context.Context, caller store.Caller, id string, anyo
 		return k, &k.record, nil
 	}
 	b, err := s.get(ctx, caller, id)
+	if err == nil && !anyones && b.Caller.ID != caller.ID {
+		err = s.inherits(ctx, caller, b)
+	}
 	switch {
 	case err != nil:
 		return nil, nil, err
-	case !anyones && b.Caller.ID != caller.ID:
-		return nil, nil, fmt.Errorf("%w: only the token that created a sandbox can use it", runs.ErrForbidden)
 	case b.Status == store.SandboxEnded:
 		return nil, nil, gone(id, b.Reason)
 	case b.State != store.SandboxStopped && b.Owner != s.store.Owner():

@@ -157,7 +157,7 @@ func (l *Lease) RunCell(ctx context.Context, name string, cell Cell) (*store.Run
 // runInNotebook takes a place among the sandboxes that run code only until the cell starts, since
 // compiling and installing have sandboxes of their own. From then on a cell is like a command.
 func (l *Lease) runInNotebook(ctx context.Context, n *notebook, req sandbox.Request) (*sandbox.Result, error) {
-	leave, err := l.service.admission.Enter(ctx, l.instance.record.Caller.ID, admission.Demand{Sandboxes: 1}, false)
+	leave, err := l.service.admission.Enter(ctx, l.instance.record.Caller, admission.Demand{Sandboxes: 1}, false)
 	if err != nil {
 		return nil, err
 	}

@@ -60,7 +60,7 @@ func (s *Service) openWorkspace(ctx context.Context, caller store.Caller, id str
 		return nil, err
 	}
 	f := &Files{service: s, caller: caller, id: id, root: lease.Kept.Sandbox().Workspace(), lease: lease, box: lease.Kept.Sandbox()}
-	if f.leave, err = s.admission.Enter(ctx, caller.ID, admission.Demand{Sandboxes: 1}, false); err != nil {
+	if f.leave, err = s.admission.Enter(ctx, caller, admission.Demand{Sandboxes: 1}, false); err != nil {
 		lease.Release()
 		return nil, err
 	}

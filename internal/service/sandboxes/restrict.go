@@ -21,7 +21,7 @@ func (s *Service) Restrict(ctx context.Context, caller store.Caller, id string, 
 	err = s.update(ctx, id, func(tx *store.Tx, b *store.Sandbox) error {
 		b.Restriction, b.Settings = r, settings
 		text, _ := json.Marshal(r) // it is only strings
-		return audit(ctx, tx, "sandbox.restricted", caller, id, "restriction", string(text))
+		return s.audit(ctx, tx, "sandbox.restricted", caller, id, "restriction", string(text))
 	})
 	// An instance that appears after this reads the record for itself.
 	k := s.local(id)

@@ -4,6 +4,8 @@
 package sandboxes
 
 import (
+	"github.com/prometheus/client_golang/prometheus"
+
 	"cmp"
 	"context"
 	"errors"
@@ -15,6 +17,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/telemetry"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -66,6 +69,7 @@ type Service struct {
 	bounds    config.Kept
 	log       *slog.Logger
 	commands  commandSet
+	events    *prometheus.CounterVec
 
 	home string
 	// overrides maps a profile's name to what replaces its policy in this process.
@@ -86,6 +90,7 @@ func New(o Options) *Service {
 	return &Service{
 		store: o.Store, runs: o.Runs, runner: o.Runner, admission: o.Admission, health: o.Health, bounds: o.Bounds, home: o.Home,
 		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), open: map[string]*instance{},
+		events: telemetry.Counter("sandbox_events_total", "What has happened to kept sandboxes.", "event"),
 	}
 }
 
@@ -95,50 +100,29 @@ func (s *Service) RestartUnder(profile string, override runs.Override) {
 	s.overrides = map[string]runs.Override{profile: override}
 }
 
-// reserve counts a sandbox against its token, and against the three quarters of
-// the memory budget that kept ones may take. The rest is for throwaway runs.
-// It returns k or, if another call has begun to start the same sandbox, that one's instance.
-func (s *Service) reserve(k *instance) (*instance, error) {
+// reserve counts a sandbox against its token until forget. It returns k or,
+// if another call has begun to start the same sandbox, that one's instance.
+func (s *Service) reserve(k *instance) (_ *instance, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if first := s.open[k.record.ID]; first != nil {
 		return first, nil
-	} else if err := s.checkRoom(k); err != nil {
+	} else if s.bounds.PerToken == 0 {
+		return nil, fmt.Errorf("%w: kept sandboxes are turned off, by kept.per_token", runs.ErrForbidden)
+	} else if s.closed {
+		return nil, admission.Busy(false, "the server is shutting down")
+	} else if k.release, err = s.admission.Keep(k.record.Caller, k.policy.Limits.Memory, s.bounds.PerToken); err != nil {
 		return nil, err
 	}
 	s.open[k.record.ID] = k
 	return k, nil
 }
 
-func (s *Service) checkRoom(k *instance) error {
-	own, memory, room := 0, k.policy.Limits.Memory, s.admission.Capacity().Memory/4*3
-	if s.bounds.PerToken == 0 {
-		return fmt.Errorf("%w: kept sandboxes are turned off, by kept.per_token", runs.ErrForbidden)
-	} else if room > 0 && memory > room {
-		return &sandbox.RequestError{Field: "limits.memory_bytes",
-			Reason: fmt.Sprintf("%d is more than the %d that kept sandboxes may take; ask for less, or raise server.memory_budget", memory, room)}
-	}
-	for _, other := range s.open {
-		memory += other.policy.Limits.Memory
-		if other.record.Caller.ID == k.record.Caller.ID {
-			own++
-		}
-	}
-	switch {
-	case s.closed:
-		return admission.Busy(false, "the server is shutting down")
-	case own >= s.bounds.PerToken:
-		return admission.Busy(true, fmt.Sprintf("this token has %d kept sandboxes running, the most that kept.per_token allows, so delete one", own))
-	case room > 0 && memory > room:
-		return admission.Busy(false, "kept sandboxes have taken their share of server.memory_budget, so delete one or ask for less memory")
-	}
-	return nil
-}
-
 func (s *Service) forget(k *instance) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.open, k.record.ID)
+	k.release()
 	close(k.done)
 }
 

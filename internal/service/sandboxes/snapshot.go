@@ -41,8 +41,8 @@ func (s *Service) makeSnapshot(ctx context.Context, caller store.Caller, id stri
 		return nil, err
 	}
 	defer release()
-	s.balance(ctx, caller.ID)
-	total, err := s.store.Usage(ctx, caller.ID)
+	s.balance(ctx, caller)
+	total, err := s.usage(ctx, s.store.Reader, caller)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func (s *Service) makeSnapshot(ctx context.Context, caller store.Caller, id stri
 	if err := fits(0, 0); err != nil {
 		return nil, err
 	}
-	waiting := spool.New(s.home)
+	waiting := s.admission.Spool(s.home, caller)
 	defer waiting.Close()
 	var archive sandbox.File
 	err = s.withPlace(ctx, caller, func() (err error) {
@@ -73,7 +73,7 @@ func (s *Service) makeSnapshot(ctx context.Context, caller store.Caller, id stri
 			} else if b.Persistent && b.Status == store.SandboxEnded { // its files were being removed while they were read
 				return gone(id, b.Reason)
 			}
-			if total, err = tx.Usage(ctx, caller.ID); err != nil {
+			if total, err = s.usage(ctx, tx.Reader, caller); err != nil {
 				return err
 			} else if err := fits(made.Size, made.Files); err != nil {
 				return err
@@ -85,7 +85,7 @@ func (s *Service) makeSnapshot(ctx context.Context, caller store.Caller, id stri
 		_ = s.store.Write(ctx, func(tx *store.Tx) error { return tx.DropBlobs(ctx, made.ID) }) // or else retention does
 		return nil, err
 	}
-	s.balance(ctx, caller.ID)
+	s.balance(ctx, caller)
 	return made, nil
 }
 
@@ -205,6 +205,6 @@ func (s *Service) DeleteSnapshot(ctx context.Context, caller store.Caller, id st
 	if err := s.store.Write(ctx, func(tx *store.Tx) error { return tx.DropSnapshot(ctx, id, caller.String()) }); err != nil {
 		return err
 	}
-	s.balance(ctx, found.Caller.ID)
+	s.balance(ctx, found.Caller)
 	return nil
 }

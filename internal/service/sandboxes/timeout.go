@@ -163,7 +163,7 @@ func (s *Service) setTimeout(ctx context.Context, caller store.Caller, id string
 		}
 		b.Timeout.LengthMS = length.Milliseconds()
 		s.moveTimeout(b, at)
-		return audit(ctx, tx, "sandbox.timeout_set", caller, id, "at", at.Format(time.RFC3339))
+		return s.audit(ctx, tx, "sandbox.timeout_set", caller, id, "at", at.Format(time.RFC3339))
 	})
 }
 
@@ -191,7 +191,7 @@ func (s *Service) Suspend(ctx context.Context, caller store.Caller, id string, k
 	}
 	err = s.update(ctx, id, func(tx *store.Tx, b *store.Sandbox) error {
 		s.liftTimeout(b)
-		return audit(ctx, tx, "sandbox.paused", caller, id)
+		return s.audit(ctx, tx, "sandbox.paused", caller, id)
 	})
 	if err == nil {
 		k.stop(errors.New("it was paused, without its memory, by " + caller.String()))

@@ -230,8 +230,12 @@ func (s *Services) policyAsks(ctx context.Context, requests []*curl.Request) boo
 }
 
 // sendAll sends the requests in order, each with a checkpoint of its own, and
-// stops at the first that fails.
+// stops at the first that fails. Large replies do not stop it: a list is never left half sent for their sake.
 func (h *httpNode) sendAll(ctx context.Context, step *Step, requests []*curl.Request, out *expr.Object) (expr.Value, error) {
+	size := 0
+	for _, part := range step.Done {
+		size += len(part)
+	}
 	for i := len(step.Done); i < len(requests); i++ {
 		reply, err := h.send(ctx, step, requests[i])
 		if err != nil {
@@ -239,13 +243,21 @@ func (h *httpNode) sendAll(ctx context.Context, step *Step, requests []*curl.Req
 		}
 		status, _ := reply.Get("status")
 		body, _ := reply.Get("body")
-		if err := step.Append(expr.Encode(expr.NewObject().Set("status", status).Set("body", body))); err != nil {
-			return nil, err
+		if size > MaxValue {
+			body = nil
 		}
+		part := expr.Encode(expr.NewObject().Set("status", status).Set("body", body))
+		if err := step.Append(part); err != nil {
+			return nil, fmt.Errorf("after %d of %d requests were sent: %w", i+1, len(requests), err)
+		}
+		size += len(part)
 	}
 	results := make([]expr.Value, len(step.Done))
 	for i, part := range step.Done {
 		results[i] = parsedOrText(string(part))
 	}
-	return out.Set("results", expr.NewList(results...)).Set("total", len(results)), nil
+	if out.Set("results", expr.NewList(results...)).Set("total", len(results)); size > MaxValue || expr.Size(out) > MaxValue {
+		return nil, Final(fmt.Errorf("all %d requests were sent, and the trace has the status of each; but their replies add up to more than the %d MiB that a step can pass on", len(requests), MaxValue>>20))
+	}
+	return out, nil
 }

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/curl"
 	"github.com/glovebox/glovebox/internal/network/egress"
+	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -30,8 +32,10 @@ const (
 // send makes one request, behind the mark of an effect unless it only reads.
 func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr.Object, error) {
 	if step.Happened {
-		step.Warnings = append(step.Warnings, "a person confirmed that a request arrived, but its reply was lost")
-		return expr.NewObject().Set("status", nil).Set("headers", expr.NewObject()).Set("body", nil), nil
+		const confirmed = "a person confirmed that a request arrived, but its reply was lost"
+		step.Warnings = append(step.Warnings, confirmed)
+		err := step.Report(store.RequestOutcome{Status: sandbox.Sent, Error: confirmed})
+		return expr.NewObject().Set("status", nil).Set("headers", expr.NewObject()).Set("body", nil), err
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(cmp.Or(time.Duration(r.TimeoutMS)*time.Millisecond, requestTimeout), requestTimeout))
 	defer cancel()
@@ -39,7 +43,7 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	req, redact, err := fill(ctx, step, r)
 	if err != nil {
-		return nil, Final(err)
+		return nil, errors.Join(Final(err), step.Report(notSent(err)))
 	}
 	// A file with no gate but hitlEnabled may expect to read the status itself.
 	once := h.once(step, r)
@@ -49,41 +53,34 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 	if step.Decision != nil {
 		req = egress.Approved(req)
 	}
+	// This comes first, so that it is on disk with the mark of the effect.
+	if err := step.Report(store.RequestOutcome{Status: sandbox.MaybeSent}); err != nil {
+		return nil, err
+	}
 	if once || writes(r.Method) {
 		excerpt, _ := sandbox.Cut(r.Body.String(), 300)
 		if err := step.effect(strings.TrimSpace(describe(r) + " " + excerpt)); err != nil {
-			return nil, err
+			return nil, errors.Join(err, step.Report(notSent(errors.New("the run was stopped first"))))
 		}
-	}
-	report := func(outcome sandbox.Outcome, text string) error {
-		if !asked {
-			return nil
-		} else if h.forEach != nil {
-			text = fmt.Sprintf("request %d of the list, after those before it were sent: %s", len(step.Done)+1, text)
-		}
-		if outcome == sandbox.NotSent && len(step.Done) > 0 { // that would not be true of the list
-			outcome = sandbox.MaybeSent
-		}
-		return step.Report(outcome, text)
-	}
-	if err := report(sandbox.MaybeSent, "may have been sent: no answer has been recorded"); err != nil {
-		return nil, err
 	}
 	began := time.Now()
 	// What was approved is this address, not one that it points to.
 	resp, body, err := step.exchange(req, r, !once && step.ReviewLink == nil) //nolint:bodyclose // exchange has read and closed it
 	if err != nil {
-		err = fmt.Errorf("%s: %s", describe(r), redact(err.Error()))
-		if once && connected.Load() {
-			return nil, Final(fmt.Errorf("%w; it may have arrived, so it is not sent again", err))
+		err = errors.New(redact(err.Error()))
+	}
+	outcome, told := outcomeOf(resp, err, connected.Load())
+	if step.Report(outcome) != nil {
+		step.Warnings = append(step.Warnings, fmt.Sprintf("the approval could not be told what came of %s: %s", describe(r), told))
+	}
+	if h.forEach == nil || once || writes(r.Method) {
+		step.Notes = append(step.Notes, Note{Kind: "request", Summary: describe(r) + ": " + told, MS: time.Since(began).Seconds() * 1000})
+	}
+	if err != nil {
+		if err = fmt.Errorf("%s: %w", describe(r), err); once && connected.Load() {
+			err = Final(fmt.Errorf("%w; it may have arrived, so it is not sent again", err))
 		}
-		return nil, errors.Join(err, report(sandbox.NotSent, fmt.Sprintf("not sent: %.300s", err)))
-	}
-	if err := report(sandbox.Sent, fmt.Sprintf("sent once, and answered with %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))); err != nil {
-		step.Warnings = append(step.Warnings, "the approval could not be told that its request was sent")
-	}
-	if h.forEach == nil {
-		step.Notes = append(step.Notes, Note{Kind: "request", Summary: fmt.Sprintf("%s: %d", describe(r), resp.StatusCode), MS: time.Since(began).Seconds() * 1000})
+		return nil, err
 	}
 	reply := readReply(body, redact)
 	if step.ReviewLink != nil {
@@ -97,6 +94,21 @@ func (h *httpNode) send(ctx context.Context, step *Step, r *curl.Request) (*expr
 		return nil, err
 	}
 	return replyValue(r, resp, reply, redact), nil
+}
+
+func notSent(cause error) store.RequestOutcome {
+	return store.RequestOutcome{Status: sandbox.NotSent, Error: fmt.Sprintf("%.300s", cause)}
+}
+
+// outcomeOf says what came of a request, for its approval and for the trace. An answer can come with a failure to read its body.
+func outcomeOf(resp *http.Response, failure error, connected bool) (_ store.RequestOutcome, told string) {
+	switch {
+	case resp != nil:
+		return store.RequestOutcome{Status: sandbox.Sent, HTTPStatus: resp.StatusCode}, strconv.Itoa(resp.StatusCode)
+	case connected:
+		return store.RequestOutcome{Status: sandbox.MaybeSent, Error: notSent(failure).Error}, "may have been sent"
+	}
+	return notSent(failure), "not sent"
 }
 
 // fill adds what is kept out of every record: credentials and the reviewer's link.

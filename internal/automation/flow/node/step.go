@@ -9,6 +9,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/agent"
 	"github.com/glovebox/glovebox/internal/automation/expr"
+	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -54,8 +55,8 @@ type Step struct {
 	Execute func(ctx context.Context, workflow string, body expr.Value, wait bool) (expr.Value, error)
 	// ReviewLink is set on a hitl branch alone. It makes the reviewer's link.
 	ReviewLink func(context.Context) (placeholder, link string, err error)
-	// Report keeps what has come of a request with the approval of Decision.
-	Report func(outcome sandbox.Outcome, summary string) error
+	// Report keeps what has come of the request after those in Done with the approval of Decision, if there is one.
+	Report func(store.RequestOutcome) error
 	// Warnings and Notes are gathered for the trace.
 	Warnings []string
 	Notes    []Note

@@ -1,5 +1,5 @@
 -- name: add
-INSERT INTO peers (owner, url, home) VALUES ($1, $2, $3) ON CONFLICT (owner) DO NOTHING;
+INSERT INTO peers (owner, url, home, seen_at) VALUES ($1, $2, $3, $4) ON CONFLICT (owner) DO UPDATE SET seen_at = $4;
 
 -- name: all
 SELECT owner, url, home FROM peers;

@@ -18,21 +18,17 @@ SELECT id, status, owner, cancel_asked FROM runs WHERE status = 'running';
 -- name: ask_cancel
 UPDATE runs SET cancel_asked = TRUE WHERE id = $1;
 
--- name: count_waiting
-SELECT count(*), count(*) FILTER (WHERE caller_id = $1) FROM runs WHERE status IN ('queued', 'pending');
+-- name: charged
+SELECT status, size FROM runs WHERE id = $1;
+
+-- name: queued
+SELECT id FROM runs WHERE status = 'queued' AND caller_id = $1 AND id > $2 ORDER BY id LIMIT $3;
 
 -- name: list
--- Runs adds a condition for each filter, and then list_end.
-SELECT summary FROM runs WHERE id >= $1 AND id < $2
-
--- name: list_end
-ORDER BY id DESC LIMIT $3
-
--- name: size
-SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM runs;
+SELECT summary FROM runs WHERE id < $1 AND id >= $3
 
 -- name: oldest_finished
-SELECT id, size FROM runs WHERE status NOT IN ('queued', 'pending', 'running') ORDER BY id LIMIT $1;
+SELECT id, caller_id, size FROM runs WHERE status NOT IN ('queued', 'pending', 'running') ORDER BY id LIMIT $1;
 
 -- name: stray_holders
 SELECT DISTINCT holder FROM blob_holders WHERE holder > 'run_' AND holder < $1

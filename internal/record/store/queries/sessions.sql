@@ -2,9 +2,9 @@
 INSERT INTO sessions (digest, token_id, expires_at) VALUES ($1, $2, $3);
 
 -- name: token
-SELECT t.id, t.name, t.role, t.profiles, t.created_at, t.revoked_at
+SELECT t.id, t.name, t.role, t.profiles, t.created_at, t.revoked_at, t.expires_at, t.digest
 FROM sessions s JOIN tokens t ON t.id = s.token_id
-WHERE s.digest = $1 AND s.expires_at > $2 AND t.revoked_at = 0;
+WHERE s.digest = $1 AND s.expires_at > $2 AND t.revoked_at = 0 AND (t.expires_at = 0 OR t.expires_at > $2);
 
 -- name: drop
 DELETE FROM sessions WHERE digest = $1;

@@ -12,13 +12,22 @@ PRAGMA synchronous = FULL;
 PRAGMA synchronous = NORMAL;
 
 -- name: shrink
-PRAGMA incremental_vacuum(2048);
+PRAGMA incremental_vacuum(512);
 
 -- name: free_pages
 PRAGMA freelist_count;
 
 -- name: checkpoint
 PRAGMA wal_checkpoint(PASSIVE);
+
+-- name: empty_log
+PRAGMA wal_checkpoint(TRUNCATE);
+
+-- name: overwrite_deleted
+PRAGMA secure_delete = ON;
+
+-- name: leave_deleted
+PRAGMA secure_delete = OFF;
 
 -- name: tables
 -- Ours, in the order of their making, so that a row comes after those it refers to.

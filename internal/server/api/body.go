@@ -1,0 +1,122 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/glovebox/glovebox/internal/record/spool"
+	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
+	"github.com/glovebox/glovebox/internal/service/runs"
+)
+
+const (
+	// smallBody is how much of a body is read into memory without asking for room.
+	smallBody = 1 << 20
+	// maxInMemory is the most of it that can be, whatever server.max_body allows for files.
+	maxInMemory = 360 << 20
+	// bodyCopies is about how many times its size a body takes while it is decoded, recorded and passed on.
+	bodyCopies = 6
+)
+
+// admittedBody is the body of a request, as a handler that reads it into memory sees it. Past smallBody, the
+// rest goes to a spool first, and is handed out only once there is room for it in memory. So a slow
+// client holds no memory, and no body is cut off half way to make room for another.
+type admittedBody struct {
+	server *Server
+	ctx    context.Context
+	// caller is set once the request has been authenticated.
+	caller store.Caller
+	// source is what has yet to be handed out.
+	source  io.Reader
+	read    int64
+	spool   *spool.Spool
+	room    *admission.Room
+	refused error
+}
+
+type bodyKey struct{}
+
+// admitBody returns the request with an admittedBody, which must be released.
+func (s *Server) admitBody(w http.ResponseWriter, r *http.Request) (*http.Request, *admittedBody) {
+	b := &admittedBody{server: s, ctx: r.Context(), source: s.Bound(w, r.Body)}
+	r = r.WithContext(context.WithValue(r.Context(), bodyKey{}, b))
+	r.Body = io.NopCloser(b)
+	return r, b
+}
+
+// bodyOf returns a request's admittedBody. If it has none, that is one which passes the body through.
+func bodyOf(r *http.Request) *admittedBody {
+	if b, has := r.Context().Value(bodyKey{}).(*admittedBody); has {
+		return b
+	}
+	return &admittedBody{source: r.Body}
+}
+
+// Bound gives a stream the limits of a body's size and pace, as for what a compressed one unpacks to.
+func (s *Server) Bound(w http.ResponseWriter, stream io.ReadCloser) io.Reader {
+	return &limitedBody{ReadCloser: http.MaxBytesReader(w, stream, s.MaxBody()), control: http.NewResponseController(w)}
+}
+
+// Stream returns a request's body for a handler that never has much of it in memory. It takes no room.
+func Stream(r *http.Request) io.Reader { return bodyOf(r).source }
+
+// filterBody changes what a body hands out, and so what it needs room for.
+func filterBody(r *http.Request, filter func(io.Reader) io.Reader) {
+	b := bodyOf(r)
+	b.source = filter(b.source)
+}
+
+func (b *admittedBody) Read(p []byte) (int, error) {
+	if b.read > smallBody && b.spool == nil {
+		b.spool = b.server.Runs.NewSpool(b.caller)
+		if err := b.admit(); err != nil {
+			b.refused = b.server.problem(err)
+		}
+	}
+	if b.refused != nil {
+		return 0, b.refused
+	}
+	n, err := b.source.Read(p)
+	b.read += int64(n)
+	return n, err
+}
+
+func (b *admittedBody) admit() error {
+	rest, err := b.spool.Add("body", b.source)
+	if err != nil {
+		return Unreadable(err)
+	}
+	if err := b.takeRoom(b.read + rest.Size); err != nil {
+		return err
+	}
+	b.source, err = rest.Reader()
+	return err
+}
+
+// takeRoom waits for the memory that a body of this size needs.
+func (b *admittedBody) takeRoom(size int64) (err error) {
+	if size > maxInMemory {
+		return overLimit("a request, without its files,", maxInMemory)
+	}
+	b.room, err = b.server.Admission.Begin(b.ctx, b.caller, admission.Work{Memory: bodyCopies * size})
+	return err
+}
+
+// release gives the body's room back. A handler that has finished with what it read need not wait for its own end.
+func (b *admittedBody) release() {
+	if b.room != nil {
+		b.room.Leave()
+	}
+	if b.spool != nil {
+		b.spool.Close()
+	}
+}
+
+// Open counts an authenticated request against its caller until done is called, and returns it with that caller in its context.
+func (s *Server) Open(r *http.Request, caller runs.Caller) (_ *http.Request, done func(), err error) {
+	bodyOf(r).caller = caller
+	done, err = s.Admission.OpenRequest(caller)
+	return r.WithContext(runs.WithCaller(r.Context(), caller)), done, err
+}
