@@ -140,6 +140,8 @@ func (f *runFlags) executeOnProject(ctx context.Context, s *server.Services, req
 	})
 	closeWorkspace(w)
 	switch {
+	case failure != nil && err != nil && !errors.As(err, new(exitCode)): // there was no run to show
+		return errors.Join(err, failure)
 	case failure != nil && !f.json:
 		return exitCode(exitFailed) // the run's warnings have said why
 	case failure != nil:

@@ -65,6 +65,8 @@ type Store struct {
 	wires          wires
 	// rejoined is when this process last took its owner's lock again, after losing it.
 	rejoined atomic.Pointer[time.Time]
+	// turns has a channel for each caller who has written: see WritingFor.
+	turns sync.Map
 	// announced is the outcome of the last Announce.
 	announced atomic.Pointer[error]
 }
@@ -220,6 +222,11 @@ func (s *Store) write(ctx context.Context, durable bool, change func(*Tx) error)
 }
 
 func (s *Store) transact(ctx context.Context, durable bool, change func(*Tx) error) error {
+	done, err := s.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
 	conn, err := s.writes.Conn(ctx)
 	if err != nil {
 		return failure(err)

@@ -118,5 +118,5 @@ func (b *admittedBody) release() {
 func (s *Server) Open(r *http.Request, caller runs.Caller) (_ *http.Request, done func(), err error) {
 	bodyOf(r).caller = caller
 	done, err = s.Admission.OpenRequest(caller)
-	return r.WithContext(runs.WithCaller(r.Context(), caller)), done, err
+	return r.WithContext(store.WritingFor(runs.WithCaller(r.Context(), caller), caller.ID)), done, err
 }

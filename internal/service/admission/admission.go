@@ -47,7 +47,7 @@ type Controller struct {
 // New returns a controller with all of its room free.
 func New(c Capacity) *Controller {
 	a := &Controller{capacity: c, keptMemory: tally{}, keptCount: tally{}, requests: tally{}, spooled: tally{}}
-	a.sandboxes.init(c, c.Sandboxes, c.Memory, "a sandbox", a.overSandboxQuota)
+	a.sandboxes.init(c, c.Sandboxes, c.Memory, "a sandbox", a.overSandboxShare)
 	a.work.init(c, c.Workflows, c.WorkMemory, "room in server.work_memory", a.overWorkShare)
 	return a
 }

@@ -179,3 +179,20 @@ func TestWorkIsSharedAndTheLargestPieceStillGetsDone(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLastPlaceIsKeptOnlyWhileAnotherCallerIsActive(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := New(Capacity{Sandboxes: 3, Queue: 10})
+		arrive(t.Context(), a, "modest", 1).end()
+		arrive(t.Context(), a, "greedy", 1)
+		arrive(t.Context(), a, "greedy", 1)
+		third, modest := arrive(t.Context(), a, "greedy", 1), arrive(t.Context(), a, "modest", 1)
+		if modest.end(); !third.waiting() || !a.Heavy(token("greedy").ID) {
+			t.Fatal("the greedy caller got the last place")
+		}
+		time.Sleep(2 * sharedFor)
+		if synctest.Wait(); third.leave == nil {
+			t.Fatal("a place is left unused")
+		}
+	})
+}

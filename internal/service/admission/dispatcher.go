@@ -132,7 +132,7 @@ func (d *Dispatcher) begin(callerID, id string) (begun bool) {
 		finish(err)
 		return false
 	}
-	d.working.Go(func() { finish(do(d.work)) })
+	d.working.Go(func() { finish(do(store.WritingFor(d.work, callerID))) })
 	return true
 }
 

@@ -52,11 +52,17 @@ type queue struct {
 	served  map[string]uint64
 	turn    uint64
 	waiters []*claim // in order of arrival
+	// last is the caller who got room last. Until sharedUntil, more than one counts as active.
+	last        string
+	sharedUntil time.Time
+	unshare     *time.Timer
 }
 
 func (q *queue) init(c Capacity, places int, memory int64, noun string, over func(*claim, holding, holding) error) {
 	q.places, q.memory, q.length, q.wait, q.noun, q.over = places, memory, c.Queue, c.Wait, noun, over
 	q.held, q.served = map[string]holding{}, map[string]uint64{}
+	q.unshare = time.AfterFunc(sharedFor, func() { q.locked(q.dispatch) })
+	q.unshare.Stop()
 }
 
 func (q *queue) locked(f func()) {
@@ -131,12 +137,27 @@ func (q *queue) dispatch() {
 			return
 		}
 		q.change(next.caller.ID, next.holding, +1)
+		q.noteCaller(next.caller.ID)
 		q.turn++
 		q.served[next.caller.ID] = q.turn
 		q.answer(next, nil)
 	}
 	clear(q.served)
 }
+
+// sharedFor is how long a caller counts as active after it has had room.
+const sharedFor = 10 * time.Second
+
+func (q *queue) noteCaller(id string) {
+	if id != q.last && q.last != "" {
+		q.sharedUntil = time.Now().Add(sharedFor)
+		q.unshare.Reset(sharedFor)
+	}
+	q.last = id
+}
+
+// shared says whether several callers are active. The lock must be held.
+func (q *queue) shared() bool { return time.Now().Before(q.sharedUntil) }
 
 func (q *queue) before(a, b *claim) bool {
 	first, second := a.caller.ID, b.caller.ID

@@ -43,7 +43,7 @@ func (a *Controller) Enter(ctx context.Context, caller store.Caller, d Demand, p
 	if d.Sandboxes == 0 {
 		c.parked = d.Memory
 	} else if !patient { // it would wait in vain for the caller's own kept sandboxes
-		a.locked(func() { err = a.overSandboxQuota(c, a.kept(caller), holding{}) })
+		a.locked(func() { err = a.overSandboxQuota(c, a.kept(caller)) })
 	}
 	if err == nil {
 		err = a.sandboxes.enter(ctx, c)
@@ -59,7 +59,22 @@ func (a *Controller) kept(caller store.Caller) holding {
 	return holding{memory: a.keptMemory[caller.ID], claims: int(a.keptCount[caller.ID])}
 }
 
-func (a *Controller) overSandboxQuota(c *claim, own, _ holding) error {
+// overSandboxShare keeps the last place for a caller who has none, while several are
+// active. A running sandbox is never taken away, so that caller could otherwise wait for long.
+func (a *Controller) overSandboxShare(c *claim, own, used holding) error {
+	if q := &a.sandboxes; q.places > 2 && used.places == q.places-1 && c.places > 0 && own.places > 0 && q.shared() {
+		return Busy(true, "this token has %d of server.max_sandboxes, and the last is kept for one that has none", own.places)
+	}
+	return a.overSandboxQuota(c, own)
+}
+
+// Heavy says that a caller has several sandboxes running while others are active too.
+func (a *Controller) Heavy(callerID string) (heavy bool) {
+	a.sandboxes.locked(func() { heavy = a.sandboxes.shared() && a.sandboxes.held[callerID].places > 1 })
+	return heavy
+}
+
+func (a *Controller) overSandboxQuota(c *claim, own holding) error {
 	switch quota := a.Quota(c.caller); {
 	case c.memory == 0:
 	case quota.Sandboxes > 0 && own.claims >= quota.Sandboxes:
@@ -97,7 +112,7 @@ func (a *Controller) Keep(caller store.Caller, memory int64, perToken int) (rele
 		err = Busy(false, "kept sandboxes may take %s of server.memory_budget; other tokens' have %s, and this one's %s",
 			bytesize.Format(room), bytesize.Format(others), bytesize.Format(own.memory))
 	default:
-		err = cmp.Or(a.Possible(caller, Demand{Memory: memory}), a.overSandboxQuota(&claim{caller: caller, holding: holding{memory: memory}}, own, holding{}))
+		err = cmp.Or(a.Possible(caller, Demand{Memory: memory}), a.overSandboxQuota(&claim{caller: caller, holding: holding{memory: memory}}, own))
 	}
 	if err != nil {
 		return nil, err

@@ -26,6 +26,7 @@ SELECT caller_id, sum(waiting), sum(bytes) FROM (
 CREATE INDEX runs_queued ON runs (caller_id, id) WHERE status = 'queued';
 CREATE INDEX flow_runs_running ON flow_runs (owner, caller_id, id) WHERE status = 'running';
 CREATE INDEX flow_runs_by_parent ON flow_runs (parent) WHERE parent <> '';
+CREATE INDEX flow_runs_by_status ON flow_runs (status, id);
 CREATE INDEX flow_runs_by_caller ON flow_runs (caller_id, id);
 CREATE INDEX approvals_by_asker ON approvals (asker_id, id);
 
