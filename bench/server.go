@@ -76,6 +76,22 @@ func (s *server) stop() {
 	_ = s.cmd.Wait()
 }
 
+// peak is the most that the server has had resident.
+func (s *server) peak() string {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+	return strings.Join(strings.Fields(string(regexp.MustCompile(`VmHWM:.*`).Find(status)))[1:], " ")
+}
+
+// reviewer returns the server as another token sees it, since none may decide what it asked for.
+func (s *server) reviewer() (*server, error) {
+	create := exec.Command(s.cmd.Path, "token", "create", "reviewer", "--role", "review")
+	create.Env = s.cmd.Env
+	token, err := create.Output()
+	other := *s
+	other.token = strings.TrimSpace(string(token))
+	return &other, err
+}
+
 // call returns the answer to a request such as "GET /v1/runs", which must succeed and contain want.
 func (s *server) call(route, body, want string) (string, error) {
 	method, path, _ := strings.Cut(route, " ")
@@ -196,11 +212,7 @@ func serverMemory(b *bench) error {
 		if _, err := saturate(s.runs("glovebox serve", answer), 2500); err != nil {
 			return err
 		}
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
-		if err != nil {
-			return err
-		}
-		fmt.Printf("after %5d runs %s\n", done, regexp.MustCompile(`VmHWM:(.*)`).FindSubmatch(status)[1])
+		fmt.Printf("after %5d runs %s\n", done, s.peak())
 	}
 	return nil
 }

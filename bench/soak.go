@@ -5,88 +5,123 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/glovebox/glovebox/internal/record/store"
 )
 
 func init() { onRequest["soak"] = soak }
 
-var soakRuns = flag.Int64("runs", 20_000, "the soak's accepted runs")
+var (
+	soakOperations = flag.Int64("operations", 50_000, "how many operations the soak's callers must have had accepted")
+	soakSQLite     = flag.Bool("sqlite", false, "soak on SQLite rather than PostgreSQL")
+)
 
-// The limits bound what the worst program can take.
+// The limits bound what the worst program can take. Retention is off, so that every run can be looked for at the end.
 const soakConfiguration = `[record]
 database = %q
+max_size = "0"
 [server]
-max_sandboxes = 2
-memory_budget = "2g"
+max_sandboxes = 4
+memory_budget = "3g"
 queue = 16
-pool = 2
+backlog = 400
+[kept]
+reserve = "64m"
 [profiles.standard]
 memory = "128m"
-scratch = "8m"
+scratch = "32m"
 pids = 32
 timeout = "20s"
 stdout = "64k"
+[profiles.asking]
+extends = "standard"
+ask = ["POST %s"]
 `
 
-// keeper is the server that holds the kept sandboxes. Callers use those before it,
-// so that its cheap runs do not wait behind the dear ones.
-const keeper = 3
-
-// fleet is four servers on a PostgreSQL of their own, and what their callers have seen.
+// fleet is two servers on one small disk and one store, and what their callers have seen.
 type fleet struct {
 	*bench
 	postgres string
-	servers  [keeper + 1]atomic.Pointer[server]
+	// The first server is never killed. It has the samples, and most callers. The second has the persistent sandboxes.
+	servers [2]atomic.Pointer[server]
+	samples []sample
 	// started holds the process ID of every server that there has been.
 	started  []int
 	accepted atomic.Int64
-	// seen maps the ID of each accepted run to the status that its caller got.
-	seen sync.Map
-	// samples are of the first server, which is never killed.
-	samples []sample
+	// host stands in for an outside service.
+	host *httptest.Server
+	// seen maps the ID of each accepted run or workflow run to the status that its caller
+	// got, and received maps the body of each request that the host has had to how often.
+	seen, received sync.Map
 }
 
-// soak needs root and Debian's postgresql, as the tests' database does.
+// soak needs root and, but for -sqlite, Debian's postgresql, as the tests' database does.
 func soak(b *bench) (err error) {
 	f := &fleet{bench: b}
-	if f.postgres, err = os.MkdirTemp("", "glovebox-soak-"); err != nil {
-		return err
+	if err := syscall.Mount("tmpfs", b.home, "tmpfs", 0, "size=3g,mode=700"); err != nil {
+		return fmt.Errorf("mount a disk to fill: %w", err)
 	}
-	defer os.RemoveAll(f.postgres)
-	defer f.database("stop") //nolint:errcheck // it may not have started
-	text := fmt.Sprintf(soakConfiguration, "postgres://postgres@/postgres?host="+f.postgres)
-	if err := cmp.Or(f.database("start"), os.WriteFile(filepath.Join(b.home, "glovebox.toml"), []byte(text), 0o600)); err != nil {
+	defer syscall.Unmount(b.home, syscall.MNT_DETACH) //nolint:errcheck // nothing is left to do about it
+	f.host = httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		count, _ := f.received.LoadOrStore(string(body), new(atomic.Int64))
+		count.(*atomic.Int64).Add(1)
+	}))
+	defer f.host.Close()
+	database := ""
+	if !*soakSQLite {
+		if f.postgres, err = os.MkdirTemp("", "glovebox-soak-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(f.postgres)
+		defer f.database("stop") //nolint:errcheck // it may not have started
+		database, err = "postgres://postgres@/postgres?host="+f.postgres, f.database("start")
+	}
+	text := fmt.Sprintf(soakConfiguration, database, f.host.Listener.Addr())
+	if err := cmp.Or(err, os.WriteFile(filepath.Join(b.home, "glovebox.toml"), []byte(text), 0o600)); err != nil {
 		return err
 	}
 	stop := sync.OnceFunc(f.stop)
 	defer stop()
-	for i := range f.servers {
-		if err := f.start(i); err != nil {
-			return err
-		}
+	if err := cmp.Or(f.start(0), f.start(1)); err != nil {
+		return err
 	}
 	callers, err := f.callers()
 	if err != nil {
 		return err
 	}
+
+	reviewing, stopReviewing := context.WithCancel(context.Background())
+	defer stopReviewing()
+	go f.review(reviewing)
+	for _, c := range callers {
+		if err := c.timeAlone(f); err != nil {
+			return err
+		}
+	}
 	began := time.Now()
 	if err := f.load(callers); err != nil {
 		return err
 	}
-	fmt.Printf("\n%d runs in %s on four servers\n", f.accepted.Load(), time.Since(began).Round(time.Second))
-	failures := errors.Join(checkService(callers), f.checkRecord(), f.checkGrowth())
+	fmt.Printf("\n%d operations in %s\n", f.accepted.Load(), time.Since(began).Round(time.Second))
+	failures := errors.Join(checkService(callers), f.checkSettled(), f.checkRecord(), f.checkEffects(callers), f.checkGrowth())
 	stop()
 	return errors.Join(failures, f.checkLeaks(), f.checkChain())
 }
@@ -99,7 +134,7 @@ func (f *fleet) database(verb string) error {
 }
 
 func (f *fleet) start(i int) error {
-	s, err := f.serve()
+	s, err := f.serve("--pool", []string{"4", "0"}[i])
 	if err == nil {
 		f.servers[i].Store(s)
 		f.started = append(f.started, s.cmd.Process.Pid)
@@ -115,14 +150,27 @@ func (f *fleet) stop() {
 	}
 }
 
-// load keeps the callers going until enough runs have been accepted and every fault has passed.
+// review approves every question until ctx ends, but for those about a request that a crash cut off.
+func (f *fleet) review(ctx context.Context) {
+	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		var open struct{ Approvals []store.Approval }
+		s := f.servers[0].Load()
+		text, _ := s.call("GET /v1/approvals", "", "") // after a fault it looks again
+		_ = json.Unmarshal([]byte(text), &open)
+		for _, a := range open.Approvals {
+			_, _ = s.call("POST /v1/approvals/"+a.ID+cmp.Or(map[string]string{"interrupted": "/refuse"}[a.Kind], "/approve"), "", "")
+		}
+	}
+}
+
+// load keeps the callers going until enough operations have been accepted and every fault has passed.
 func (f *fleet) load(callers []*caller) error {
-	running, cancel := context.WithTimeout(context.Background(), 2*time.Minute+time.Duration(*soakRuns)*100*time.Millisecond)
+	running, cancel := context.WithTimeout(context.Background(), 2*time.Minute+time.Duration(*soakOperations)*50*time.Millisecond)
 	defer cancel()
 	all, ctx := errgroup.WithContext(running)
 	for _, c := range callers {
-		for range c.connections {
-			all.Go(func() error { return c.call(ctx, f) })
+		for range max(c.connections, 1) {
+			all.Go(func() error { return c.keepCalling(ctx, f) })
 		}
 	}
 	all.Go(func() error {
@@ -132,24 +180,27 @@ func (f *fleet) load(callers []*caller) error {
 	return all.Wait()
 }
 
-// faults takes a sample after each twentieth of the runs, and now and then breaks something.
+// faults takes a sample after each twentieth of the operations, and now and then breaks something.
 func (f *fleet) faults(ctx context.Context) (err error) {
 	for step := int64(1); step <= 20 && err == nil; step++ {
-		for f.accepted.Load() < *soakRuns*step/20 {
+		for f.accepted.Load() < *soakOperations*step/20 {
 			if time.Sleep(50 * time.Millisecond); ctx.Err() != nil {
-				return fmt.Errorf("stopped after %d runs: %w", f.accepted.Load(), ctx.Err())
+				return fmt.Errorf("stopped after %d operations: %w", f.accepted.Load(), ctx.Err())
 			}
 		}
 		f.samples = append(f.samples, sampleOf(f.servers[0].Load()))
-		switch step {
-		case 3, 9, 15:
-			i := 1 + int(step/6)%2
-			fmt.Printf("after %d runs: killing server %d\n", f.accepted.Load(), i)
-			victim := f.servers[i].Load().cmd
+		say := func(what string) { fmt.Printf("after %d operations: %s\n", f.accepted.Load(), what) }
+		switch {
+		case step%6 == 3:
+			say("killing the second server")
+			victim := f.servers[1].Load().cmd
 			_, _ = victim.Process.Kill(), victim.Wait()
-			err = f.start(i)
-		case 6, 12:
-			fmt.Printf("after %d runs: restarting the database\n", f.accepted.Load())
+			err = f.start(1)
+		case step%6 == 5:
+			say("filling the disk")
+			err = f.fillDisk()
+		case step%12 == 7 && !*soakSQLite:
+			say("restarting the database")
 			err = f.database("stop")
 			time.Sleep(2 * time.Second)
 			err = cmp.Or(err, f.database("start"))
@@ -158,21 +209,18 @@ func (f *fleet) faults(ctx context.Context) (err error) {
 	return err
 }
 
-func (f *fleet) callers() ([]*caller, error) {
-	callers := soakCallers()
-	for _, c := range callers {
-		token, err := f.command(f.binary, "token", "create", c.name, "--role", "run").Output()
-		if err != nil {
-			return nil, err
-		}
-		if c.token = strings.TrimSpace(string(token)); c.kept {
-			c.path = "/v1/sandboxes"
-			status, created := (&caller{path: c.path, token: c.token}).send(f.servers[keeper].Load())
-			if status != http.StatusCreated {
-				return nil, fmt.Errorf("create a kept sandbox: %d %s", status, created.Detail)
-			}
-			c.path += "/" + created.ID + "/runs"
+// fillDisk keeps the disk full for three seconds, as another program might.
+func (f *fleet) fillDisk() error {
+	filler, err := os.Create(filepath.Join(f.home, "filler"))
+	if err != nil {
+		return err
+	}
+	block, until := make([]byte, 1<<20), time.Now().Add(time.Minute)
+	for time.Now().Before(until) {
+		if _, err := filler.Write(block); err != nil {
+			until = slices.MinFunc([]time.Time{until, time.Now().Add(3 * time.Second)}, time.Time.Compare)
+			time.Sleep(10 * time.Millisecond)
 		}
 	}
-	return callers, nil
+	return errors.Join(filler.Close(), os.Remove(filler.Name()))
 }

@@ -60,7 +60,7 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 		engine: chosen, runtime: policy.Runtime, packages: packages, provenance: result.Sandbox,
 		box: engine.Spec{
 			Image: img, Env: imageEnvironment(img, limits.CPUs, req.User), User: req.User, Layers: packages.layers, Freezable: len(policy.Ask) > 0,
-			Limits: engine.Limits{Memory: limits.Memory, CPUs: limits.CPUs, Processes: limits.Processes, Scratch: limits.Scratch},
+			Limits: engine.Limits{Memory: limits.Memory, CPUs: limits.CPUs, Processes: limits.Processes, Scratch: limits.Scratch, LowPriority: req.LowPriority},
 		},
 	}
 	if err := cmp.Or(r.nameUser(launch, policy), r.lendFolders(&launch.box, policy), r.showProject(launch, req.Project)); err != nil {

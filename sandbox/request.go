@@ -37,8 +37,10 @@ type Request struct {
 	// NoCache installs afresh and keeps nothing.
 	NoCache bool
 	// Cold starts a sandbox for this run even if the pool has one waiting.
-	Cold   bool
-	Policy Policy
+	Cold bool
+	// LowPriority starts a sandbox that gets a tenth of the usual share of a CPU which others want too.
+	LowPriority bool
+	Policy      Policy
 	// Gate asks a person about the requests that match the policy's Ask. Without one they are denied.
 	Gate Gate
 	// User names the sandbox's user in place of "sandbox", and so moves the home to /home/NAME. It gives no

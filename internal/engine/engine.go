@@ -115,6 +115,8 @@ type Limits struct {
 	CPUs      float64
 	Processes int   // processes and threads
 	Scratch   int64 // bytes in the writable folders
+	// LowPriority gives the sandbox a tenth of the usual share of a CPU that others want too.
+	LowPriority bool
 }
 
 // Usage comes from outside the sandbox.

@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"bytes"
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -38,4 +40,17 @@ func TestAppendingLeavesOtherListsAlone(t *testing.T) {
 	if _, ok := right.Extends(left); ok {
 		t.Error("right is taken for an extension of left")
 	}
+}
+
+func FuzzCompactGivesWhatDecodeWould(f *testing.F) {
+	for _, text := range []string{"\ufeff {\"a\": [1e2, -0.50, \"\\u003c\\n\", null, true], \"a\": {}} ", "[1e999]", "[", "12", strings.Repeat("[", 201) + strings.Repeat("]", 201)} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		want, wantErr := Decode(text)
+		compact, err := Compact(text, 0)
+		if got, _ := Decode(compact); fmt.Sprint(err) != fmt.Sprint(wantErr) || err == nil && !bytes.Equal(Encode(got), Encode(want)) {
+			t.Errorf("got %s (%v), want %v", compact, err, wantErr)
+		}
+	})
 }

@@ -80,6 +80,10 @@ func (g *Group) create(limits engine.Limits, freezable bool) error {
 				Fix: "ask for no more than Glovebox itself is allowed"}
 		}
 	}
+	if limits.LowPriority {
+		weight := map[bool]setting{true: {"cpu.weight", "10"}, false: {"cpu.shares", "102"}}[g.home.unified]
+		_ = g.set(weight.file, weight.value) // it is a courtesy to others, and no limit
+	}
 	if err := g.set(swap.file, swap.value); err != nil && hostHasSwap() {
 		return &spec.RefusedError{Cause: "this host has swap and its kernel does not account for it, so the memory limit would not hold",
 			Fix: "boot with swapaccount=1, or run swapoff -a"}

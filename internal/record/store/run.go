@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -156,12 +155,7 @@ func (t *Tx) SaveRun(ctx context.Context, r *Run, actor string) error {
 	for _, f := range slices.Concat(r.Inputs(), r.Files) {
 		size += f.Size
 	}
-	var was Run
-	var wasSize int64
-	if err := t.row(ctx, "runs.charged", r.ID).Scan(&was.Status, &wasSize); err != nil && !errors.Is(err, ErrNotFound) {
-		return err
-	}
-	if err := t.charge(ctx, r.Caller.ID, Account{r.waiting() - was.waiting(), size - wasSize}); err != nil {
+	if _, err := t.exec(ctx, "accounts.replace_run", r.Caller.ID, r.waiting(), size, r.ID); err != nil {
 		return err
 	}
 	key := r.Request.IdempotencyKey

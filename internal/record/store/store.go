@@ -63,10 +63,9 @@ type Store struct {
 	released       sync.Once
 	jobs           jobs
 	wires          wires
+	turns          turns
 	// rejoined is when this process last took its owner's lock again, after losing it.
 	rejoined atomic.Pointer[time.Time]
-	// turns has a channel for each caller who has written: see WritingFor.
-	turns sync.Map
 	// announced is the outcome of the last Announce.
 	announced atomic.Pointer[error]
 }
@@ -222,7 +221,7 @@ func (s *Store) write(ctx context.Context, durable bool, change func(*Tx) error)
 }
 
 func (s *Store) transact(ctx context.Context, durable bool, change func(*Tx) error) error {
-	done, err := s.takeTurn(ctx)
+	done, err := s.turns.take(ctx)
 	if err != nil {
 		return err
 	}

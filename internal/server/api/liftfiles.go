@@ -102,13 +102,26 @@ func (l *liftedFiles) restore(files []inputFile) {
 	}
 }
 
-// jsonString reads the rest of a JSON string, up to and including its closing quote.
+// jsonString reads the rest of a JSON string that holds base64, up to and including its closing quote.
 type jsonString struct {
-	in    *bufio.Reader
-	ended bool
+	in            *bufio.Reader
+	ended, padded bool
 }
 
+// Read refuses text after base64's padding, which the streaming decoder notices only within one read.
 func (s *jsonString) Read(p []byte) (int, error) {
+	n, err := s.read(p)
+	rest := p[:n]
+	if !s.padded {
+		_, rest, s.padded = bytes.Cut(rest, []byte("="))
+	}
+	if len(bytes.Trim(rest, "=\r\n")) > 0 {
+		return 0, base64.CorruptInputError(0)
+	}
+	return n, err
+}
+
+func (s *jsonString) read(p []byte) (int, error) {
 	if s.ended {
 		return 0, io.EOF
 	}
@@ -118,7 +131,7 @@ func (s *jsonString) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	ready, _ := s.in.Peek(min(len(p), s.in.Buffered()))
-	switch n := bytes.IndexAny(ready, `"\`); {
+	switch n := bytes.IndexAny(ready, "\"\\\r\n"); {
 	case n < 0:
 		return s.in.Read(p[:len(ready)])
 	case n > 0:

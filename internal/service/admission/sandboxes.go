@@ -68,9 +68,12 @@ func (a *Controller) overSandboxShare(c *claim, own, used holding) error {
 	return a.overSandboxQuota(c, own)
 }
 
-// Heavy says that a caller has several sandboxes running while others are active too.
+// Heavy says that a caller has several sandboxes running on a server that is all but full, and that others are using too.
 func (a *Controller) Heavy(callerID string) (heavy bool) {
-	a.sandboxes.locked(func() { heavy = a.sandboxes.shared() && a.sandboxes.held[callerID].places > 1 })
+	q := &a.sandboxes
+	q.locked(func() {
+		heavy = q.places > 0 && q.used.places >= q.places-1 && q.held[callerID].places > 1 && q.shared()
+	})
 	return heavy
 }
 

@@ -97,7 +97,7 @@ func (s *Service) execute(ctx context.Context, p *Plan, through RunFunc) (*store
 		return err
 	})
 	req, phases := p.request, phaseSpans{ctx: ctx}
-	req.Cold = req.Cold || s.runner.Idle() == 1 && s.admission.Heavy(p.run.Caller.ID) // the pool's last is for a lighter caller
+	req.LowPriority = s.admission.Heavy(p.run.Caller.ID) // which also leaves the pool to the others
 	req.Gate = s.Gate(p.run.ID, p.run.Profile, p.run.Caller, req.Policy)
 	defer s.requests.Running(p.run)()
 	req.OnPhase = func(phase sandbox.Phase) {

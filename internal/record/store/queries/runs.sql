@@ -18,9 +18,6 @@ SELECT id, status, owner, cancel_asked FROM runs WHERE status = 'running';
 -- name: ask_cancel
 UPDATE runs SET cancel_asked = TRUE WHERE id = $1;
 
--- name: charged
-SELECT status, size FROM runs WHERE id = $1;
-
 -- name: queued
 SELECT id FROM runs WHERE status = 'queued' AND caller_id = $1 AND id > $2 ORDER BY id LIMIT $3;
 
