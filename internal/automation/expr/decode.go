@@ -58,9 +58,10 @@ func Compact(data []byte, within int) ([]byte, error) {
 			}
 			out = compactJSON.append(out, scalar)
 		default:
-			if c == ']' || c == '}' {
+			switch c {
+			case ']', '}':
 				depth--
-			} else if c == '[' || c == '{' {
+			case '[', '{':
 				if depth++; depth > maxDepth {
 					return nil, d.fail(fmt.Sprintf("nested more than %d deep", maxDepth-within))
 				}
