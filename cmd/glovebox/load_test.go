@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -167,4 +168,33 @@ func TestALimitFollowsItsProfileOrNamesItsSetting(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "caf\xe9.py")
 	site.must(os.WriteFile(name, nil, 0o600))
 	site.wantText(site.fail(125, "run", name), "is not UTF-8", "rename the file")
+}
+
+func TestReadersOfALargeRecordTakeBoundedMemory(t *testing.T) {
+	t.Parallel()
+	site := newSite(t, store.Options{Home: t.TempDir()}, "[server]\nrequests_per_token = 50\n")
+	srv := site.serve("--pool", "0")
+	greedy := site.client(srv, "greedy")
+	route := "GET /v1/runs/" + greedy.Run(strings.Repeat("#", 15<<20)).ID
+	// None of these reads its answer.
+	var all sync.WaitGroup
+	var refused atomic.Int32
+	for range 60 {
+		all.Go(func() {
+			if resp, err := greedy.Send(route, nil); err == nil { //nolint:bodyclose // the clean-up does
+				t.Cleanup(func() { resp.Body.Close() })
+				if resp.StatusCode == http.StatusTooManyRequests {
+					if text, _ := io.ReadAll(resp.Body); bytes.Contains(text, []byte("has yet to read")) {
+						refused.Add(1)
+					}
+				}
+			}
+		})
+	}
+	all.Wait()
+	srv.Call(200, route, "")
+	if t.Logf("%d calls were refused, and the peak was %d MiB", refused.Load(), srv.peakMemory()); refused.Load() == 0 || srv.peakMemory() >= 1024 {
+		t.Fail()
+	}
+	_ = srv.stop(syscall.SIGKILL)
 }

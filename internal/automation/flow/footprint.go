@@ -85,10 +85,8 @@ func (e *Engine) Read(ctx context.Context, caller store.Caller, id string) (*Res
 	if err != nil {
 		return nil, err
 	}
-	room, err := e.Admission.Begin(ctx, caller, admission.Work{Memory: head.Weight})
-	if err != nil {
+	if err := store.Reserve(ctx, head.Weight); err != nil {
 		return nil, err
 	}
-	defer room.Leave()
 	return e.Get(ctx, caller, id)
 }

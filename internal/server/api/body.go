@@ -6,9 +6,6 @@ import (
 	"net/http"
 
 	"github.com/glovebox/glovebox/internal/record/spool"
-	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/service/admission"
-	"github.com/glovebox/glovebox/internal/service/runs"
 )
 
 const (
@@ -26,19 +23,16 @@ const (
 type admittedBody struct {
 	server *Server
 	ctx    context.Context
-	// caller is set once the request has been authenticated.
-	caller store.Caller
 	// source is what has yet to be handed out.
 	source  io.Reader
 	read    int64
 	spool   *spool.Spool
-	room    *admission.Room
 	refused error
 }
 
 type bodyKey struct{}
 
-// admitBody returns the request with an admittedBody, which must be released.
+// admitBody returns the request with an admittedBody, whose close must be called.
 func (s *Server) admitBody(w http.ResponseWriter, r *http.Request) (*http.Request, *admittedBody) {
 	b := &admittedBody{server: s, ctx: r.Context(), source: s.Bound(w, r.Body)}
 	r = r.WithContext(context.WithValue(r.Context(), bodyKey{}, b))
@@ -70,7 +64,7 @@ func filterBody(r *http.Request, filter func(io.Reader) io.Reader) {
 
 func (b *admittedBody) Read(p []byte) (int, error) {
 	if b.read > smallBody && b.spool == nil {
-		b.spool = b.server.Runs.NewSpool(b.caller)
+		b.spool = b.server.Runs.NewSpool(callOf(b.ctx).Caller())
 		if err := b.admit(); err != nil {
 			b.refused = b.server.problem(err)
 		}
@@ -88,35 +82,23 @@ func (b *admittedBody) admit() error {
 	if err != nil {
 		return Unreadable(err)
 	}
-	if err := b.takeRoom(b.read + rest.Size); err != nil {
+	if err := reserveForBody(b.ctx, b.read+rest.Size); err != nil {
 		return err
 	}
 	b.source, err = rest.Reader()
 	return err
 }
 
-// takeRoom waits for the memory that a body of this size needs.
-func (b *admittedBody) takeRoom(size int64) (err error) {
+// reserveForBody waits for the memory that a body of this size needs.
+func reserveForBody(ctx context.Context, size int64) error {
 	if size > maxInMemory {
 		return overLimit("a request, without its files,", maxInMemory)
 	}
-	b.room, err = b.server.Admission.Begin(b.ctx, b.caller, admission.Work{Memory: bodyCopies * size})
-	return err
+	return callOf(ctx).Reserve(ctx, bodyCopies*size)
 }
 
-// release gives the body's room back. A handler that has finished with what it read need not wait for its own end.
-func (b *admittedBody) release() {
-	if b.room != nil {
-		b.room.Leave()
-	}
+func (b *admittedBody) close() {
 	if b.spool != nil {
 		b.spool.Close()
 	}
-}
-
-// Open counts an authenticated request against its caller until done is called, and returns it with that caller in its context.
-func (s *Server) Open(r *http.Request, caller runs.Caller) (_ *http.Request, done func(), err error) {
-	bodyOf(r).caller = caller
-	done, err = s.Admission.OpenRequest(caller)
-	return r.WithContext(store.WritingFor(runs.WithCaller(r.Context(), caller), caller.ID)), done, err
 }

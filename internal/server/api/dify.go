@@ -74,11 +74,9 @@ func (s *Server) difyRun(r *http.Request) (*difyData, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, done, err := s.Open(r, t.Caller("dify"))
-	if err != nil {
+	if r, err = Open(r, t.Caller("dify")); err != nil {
 		return nil, err
 	}
-	defer done()
 	profile, err := s.Runs.Profile(t.Caller("dify"), "")
 	if err != nil {
 		return nil, err

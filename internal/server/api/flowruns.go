@@ -157,7 +157,7 @@ func (s *Server) startFlow(w http.ResponseWriter, r *http.Request, async bool, r
 	if err != nil {
 		return err
 	}
-	bodyOf(r).release() // its run needs the room
+	callOf(ctx).Release() // its run needs the room
 	// From here on the run exists, so an error that invites a retry would have it done twice.
 	w.Header().Set("Location", "/v1/flow-runs/"+id)
 	head, err := s.Flows.Await(ctx, caller, id, flowPatience, left, func(head store.FlowRun) bool {

@@ -34,11 +34,13 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // Advice is for a caller who has named no route, and fail writes the answer for an error.
 func (s *Server) ServeBounded(w http.ResponseWriter, r *http.Request, mux *http.ServeMux, advice string, fail func(http.ResponseWriter, error)) {
 	control := http.NewResponseController(w)
-	answer := &deadlineWriter{ResponseWriter: w, control: control, status: http.StatusOK}
+	r, call := s.withCall(r)
+	defer call.Close()
+	answer := &deadlineWriter{ResponseWriter: w, control: control, call: call, status: http.StatusOK}
 	if r.ContentLength != 0 {
 		var body *admittedBody
 		r, body = s.admitBody(w, r)
-		defer body.release()
+		defer body.close()
 	}
 	switch handler, pattern := mux.Handler(r); {
 	case r.ContentLength > s.MaxBody():

@@ -81,15 +81,13 @@ func (s *Server) Require(role store.Role, entrance string, next http.Handler) ht
 		if err == nil && role != anyRole && !caller.Can(role) {
 			err = fmt.Errorf("%w: this needs the role %s, and the token has %s", runs.ErrForbidden, role, caller.Role)
 		}
-		var done func()
 		if err == nil {
-			r, done, err = s.Open(r, caller)
+			r, err = Open(r, caller)
 		}
 		if err != nil {
 			s.Fail(w, err)
 			return
 		}
-		defer done()
 		w.Header().Set("Cache-Control", "no-store")
 		if !strings.HasPrefix(r.URL.Path, "/v1/sandboxes/") || !s.Forward(w, r, r.PathValue("id")) {
 			next.ServeHTTP(w, r)

@@ -77,7 +77,7 @@ func (in *runRequest) decodeParts(r *http.Request, parts []formPart) error {
 		}
 	}
 	if size > smallBody {
-		if err := bodyOf(r).takeRoom(size); err != nil {
+		if err := reserveForBody(r.Context(), size); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/glovebox/glovebox/internal/service/admission"
 )
 
 // A client gets baseTimeout to begin with, and then has to keep up minRate on
@@ -59,6 +61,7 @@ func (b *limitedBody) Read(p []byte) (int, error) {
 type deadlineWriter struct {
 	http.ResponseWriter
 	control *http.ResponseController
+	call    *admission.Call
 	status  int
 }
 
@@ -74,6 +77,7 @@ func (w *deadlineWriter) WriteHeader(status int) {
 }
 
 func (w *deadlineWriter) Write(p []byte) (total int, err error) {
+	defer w.call.Answer(len(p))()
 	defer w.clearDeadline()
 	for piece := range slices.Chunk(p, writeSize) {
 		w.setDeadline(len(piece))

@@ -12,6 +12,8 @@ import (
 // Nothing of it is stored, and the number of connections bounds what slow clients can hold.
 func (s *Server) ServeUnbounded(w http.ResponseWriter, r *http.Request, handler http.Handler) {
 	control := http.NewResponseController(w)
+	r, call := s.withCall(r)
+	defer call.Close()
 	answer := &statusWriter{ResponseWriter: w, status: http.StatusOK}
 	defer func() { s.answers.WithLabelValues(r.Pattern, strconv.Itoa(answer.status)).Inc() }()
 	if r.ContentLength != 0 {

@@ -141,11 +141,10 @@ func (s *Server) asCreator(g grant, w http.ResponseWriter, r *http.Request, hand
 	} else if err := s.Sandboxes.Ready(ctx, t.Caller("e2b"), g.sandbox); err != nil {
 		return err
 	}
-	r, done, err := s.Open(r.WithContext(context.WithValue(ctx, sandboxKey{}, g.sandbox)), t.Caller("e2b"))
+	r, err = api.Open(r.WithContext(context.WithValue(ctx, sandboxKey{}, g.sandbox)), t.Caller("e2b"))
 	if err != nil {
 		return err
 	}
-	defer done()
 	r, stop := api.UntilRevoked(r, func() error {
 		_, err := token.CheckDigest(ctx, s.Store, g.tokenDigest)
 		return err

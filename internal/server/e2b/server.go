@@ -54,12 +54,10 @@ type handler func(http.ResponseWriter, *http.Request) error
 func (s *Server) route(pattern string, handle handler) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		caller, err := s.callerOf(r)
-		var done func()
 		if err == nil {
-			r, done, err = s.Open(r, caller)
+			r, err = api.Open(r, caller)
 		}
 		if err == nil {
-			defer done()
 			err = handle(w, r)
 		}
 		if err != nil {

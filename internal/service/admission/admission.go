@@ -40,13 +40,13 @@ type Controller struct {
 	sandboxes, work queue
 
 	mu sync.Mutex
-	// These are by caller: the memory limits of kept sandboxes, their number, open requests, and bytes in spools.
-	keptMemory, keptCount, requests, spooled tally
+	// These are by caller: the memory limits of kept sandboxes, their number, open calls, bytes in answers that are being written, and bytes in spools.
+	keptMemory, keptCount, requests, unread, spooled tally
 }
 
 // New returns a controller with all of its room free.
 func New(c Capacity) *Controller {
-	a := &Controller{capacity: c, keptMemory: tally{}, keptCount: tally{}, requests: tally{}, spooled: tally{}}
+	a := &Controller{capacity: c, keptMemory: tally{}, keptCount: tally{}, requests: tally{}, unread: tally{}, spooled: tally{}}
 	a.sandboxes.init(c, c.Sandboxes, c.Memory, "a sandbox", a.overSandboxShare)
 	a.work.init(c, c.Workflows, c.WorkMemory, "room in server.work_memory", a.overWorkShare)
 	return a
@@ -119,17 +119,6 @@ func (a *Controller) locked(f func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	f()
-}
-
-// OpenRequest counts one of a caller's calls until done is called.
-func (a *Controller) OpenRequest(caller store.Caller) (done func(), err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if most := int64(a.capacity.Requests); most > 0 && a.requests[caller.ID] >= most {
-		return nil, Busy(true, "this token has %d calls open, the most that server.requests_per_token allows", most)
-	}
-	a.requests.add(caller.ID, 1)
-	return func() { a.locked(func() { a.requests.add(caller.ID, -1) }) }, nil
 }
 
 // Metrics returns the load, for Prometheus.

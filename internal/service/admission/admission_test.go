@@ -196,3 +196,16 @@ func TestTheLastPlaceIsKeptOnlyWhileAnotherCallerIsActive(t *testing.T) {
 		}
 	})
 }
+
+func TestATokensOpenCallsAreBounded(t *testing.T) {
+	a := New(Capacity{Requests: 1})
+	first, second := a.NewCall(), a.NewCall()
+	if err := cmp.Or(first.Open(token("app")), a.NewCall().Open(token("other"))); err != nil {
+		t.Fatal(err)
+	}
+	wantBusy(t, second.Open(token("app")), true)
+	second.Close()
+	if first.Close(); a.NewCall().Open(token("app")) != nil {
+		t.Error("a call that has ended still counts")
+	}
+}

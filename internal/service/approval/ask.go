@@ -56,7 +56,7 @@ func (s *Service) Ask(ctx context.Context, tx *store.Tx, q Question) (*Approval,
 // Use releases the action that a person granted, once. Call it in the
 // transaction that commits the owner to acting, and act on Final and nothing else.
 func (s *Service) Use(ctx context.Context, tx *store.Tx, id string) (*Approval, error) {
-	a, err := load(ctx, tx.Reader, id)
+	a, err := load(ctx, tx.Approval, id)
 	switch {
 	case err != nil:
 		return nil, err
@@ -113,11 +113,11 @@ func (s *Service) WithdrawOne(ctx context.Context, tx *store.Tx, a *Approval, by
 }
 
 // load returns an approval whose contents are those that its digests name.
-func load(ctx context.Context, r store.Reader, id string) (*Approval, error) {
+func load(ctx context.Context, read func(context.Context, string) (*Approval, error), id string) (*Approval, error) {
 	if !store.IsID("apr", id) {
 		return nil, notFound(id)
 	}
-	a, err := r.Approval(ctx, id)
+	a, err := read(ctx, id)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil, notFound(id)

@@ -71,7 +71,7 @@ func (s *Service) Decide(ctx context.Context, caller store.Caller, id string, d 
 	}
 	err = s.store.WriteDurable(ctx, func(tx *store.Tx) error {
 		// Writes are serial, so of two deciders the second sees the first's here.
-		current, err := load(ctx, tx.Reader, id)
+		current, err := load(ctx, tx.Approval, id)
 		if err != nil {
 			return err
 		}

@@ -29,7 +29,7 @@ func (s *Service) expireOnTime(ctx context.Context, job expiryJob) error {
 // Get returns an approval with its contents, having expired it if its time is
 // up. One that the caller may not see does not exist. Never call it in a transaction.
 func (s *Service) Get(ctx context.Context, caller store.Caller, id string) (*Approval, error) {
-	a, err := load(ctx, s.store.Reader, id)
+	a, err := load(ctx, s.store.Approval, id)
 	switch {
 	case err != nil:
 		return nil, err

@@ -8,6 +8,9 @@ UPDATE approvals SET status = $2, head = $3, edit = $4 WHERE id = $1;
 -- name: get
 SELECT head, action, bound, context, edit FROM approvals WHERE id = $1;
 
+-- name: size
+SELECT length(action) + coalesce(length(bound), 0) + coalesce(length(edit), 0) FROM approvals WHERE id = $1;
+
 -- name: head
 SELECT head FROM approvals WHERE id = $1;
 

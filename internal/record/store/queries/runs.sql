@@ -6,6 +6,9 @@ ON CONFLICT (id) DO UPDATE SET status = $2, idempotency_key = $7, owner = $8, au
 -- name: get
 SELECT record FROM runs WHERE id = $1;
 
+-- name: record_size
+SELECT octet_length(record) FROM runs WHERE id = $1;
+
 -- name: by_key
 SELECT record FROM runs WHERE caller_id = $1 AND idempotency_key = $2 AND idempotency_key <> '';
 
