@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -197,4 +198,21 @@ func TestReadersOfALargeRecordTakeBoundedMemory(t *testing.T) {
 		t.Fail()
 	}
 	_ = srv.stop(syscall.SIGKILL)
+}
+
+func TestStalledUploadsTakeLittleMemory(t *testing.T) {
+	t.Parallel()
+	srv := newSite(t, store.Options{Home: t.TempDir()}, quickProbe).serve("--pool", "0")
+	start := append([]byte(`{"code": "`), bytes.Repeat([]byte("#"), 4<<20)...)
+	for range 100 {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(srv.URL, "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		fmt.Fprintf(conn, "POST /v1/runs HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nContent-Length: 6000000\r\n\r\n%s", srv.Token, start)
+	}
+	if srv.Run("pass"); srv.peakMemory() > 400 {
+		t.Errorf("400 MiB of bodies took %d MiB", srv.peakMemory())
+	}
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
@@ -77,6 +78,14 @@ func TestQuotasBoundATokenAndShowItsUse(t *testing.T) {
 		small.Call(201, "POST /v1/sandboxes", "{"+little+"}")
 		site.wantAnswer(small, 429, "POST /v1/runs", `{"code": "", `+little+"}", "200MiB of its quota.memory of 300MiB")
 
+		// A queued run that waits for the kept sandbox holds up none that fits.
+		stuck := apitest.JSON[store.Run](small, 202, "POST /v1/runs?async=true", `{"code": "", `+little+"}")
+		if run := small.Wait(apitest.JSON[store.Run](small, 202, "POST /v1/runs?async=true", `{"code": "", "limits": {"memory_bytes": 67108864}}`).ID); run.Status != "ok" {
+			t.Errorf("the smaller run is %s", run.Status)
+		}
+		small.Call(200, "POST /v1/runs/"+stuck.ID+"/cancel", "")
+		srv.AwaitMetric("glovebox_queue_length 0")
+
 		kept := app.Run(writeMiB(2))
 		site.wantText(app.Run(writeMiB(2)).Error.Message, "were not kept", "quota.storage")
 		site.wantAnswer(app, 507, "POST /v1/runs", apitest.Code(strings.Repeat("#", 2<<20)), "may have 3MiB")
@@ -121,7 +130,7 @@ func TestErasingARunLeavesNoneOfItAndTheChainWhole(t *testing.T) {
 		site := newSite(t, o, "[profiles.gated]\nrequire_approval = true\n"+quickProbe)
 		srv := site.serve("--pool", "0")
 		app := site.client(srv, "app")
-		const request = `{"profile": "gated", "code": "print(open('hush.txt').read()); open('out', 'w').write('hush-out')", "env": {"A": "hush-env"},
+		request := `{"profile": "gated", "code": "print(open('hush.txt').read()); open('out', 'w').write('hush-out')` + strings.Repeat(`\n# hush`, 9000) + `", "env": {"A": "hush-env"},
 			"files": [{"path": "hush.txt", "content_base64": "aHVzaC1pbnB1dA=="}]}`
 		held := apitest.JSON[store.Run](app, 202, "POST /v1/runs", request, "Idempotency-Key", "once")
 		route := "/v1/runs/" + held.ID
@@ -132,6 +141,15 @@ func TestErasingARunLeavesNoneOfItAndTheChainWhole(t *testing.T) {
 		site.must(os.WriteFile(head, []byte(site.run("audit", "export")), 0o600))
 		app.Call(403, "DELETE "+route+"/contents", "")
 		site.run("runs", "erase", held.ID)
+
+		p := site.project()
+		var onProject store.Run
+		out, _ := site.command("exec", "--json", "--dir", p.dir, "--", "sh", "-c", "echo hush >a").Output()
+		site.must(json.Unmarshal(out, &onProject))
+		site.wantText(site.fail(125, "runs", "erase", onProject.ID), "its changes have yet to be decided")
+		site.run("approvals", "refuse", onProject.Approval, "--reason", "no")
+		site.run("runs", "erase", onProject.ID)
+		srv.Call(404, "GET /v1/approvals/"+onProject.Approval, "")
 
 		left, _ := app.Call(200, "POST /v1/runs", request, "Idempotency-Key", "once")
 		site.wantText(left, held.ID, `"status":"ok"`, `"erased_at"`)
@@ -146,7 +164,7 @@ func TestErasingARunLeavesNoneOfItAndTheChainWhole(t *testing.T) {
 		app.Call(404, "GET "+route+"/files/out", "")
 		srv.Call(404, "GET /v1/approvals/"+held.Approval, "")
 		site.wantText(site.fail(125, "runs", "replay", held.ID), "erased")
-		site.wantText(site.run("audit", "verify", "--head", head), "1 runs verified")
+		site.wantText(site.run("audit", "verify", "--head", head), "2 runs verified")
 	})
 }
 

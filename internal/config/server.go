@@ -53,7 +53,7 @@ func defaultServer() Server {
 	return Server{
 		Listen: "127.0.0.1:8750", Pool: 4,
 		MaxSandboxes: min(4*runtime.GOMAXPROCS(0), 256), Queue: 128, QueueWait: Duration{30 * time.Second}, Backlog: 10_000,
-		WorkMemory: 768 << 20, MaxWorkflows: 128, RequestsPerToken: 2048,
+		WorkMemory: 768 << 20, MaxWorkflows: 128, RequestsPerToken: 1024,
 		ProbeInterval: Duration{time.Hour}, Drain: Duration{75 * time.Second},
 	}
 }

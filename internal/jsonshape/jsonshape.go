@@ -105,10 +105,14 @@ func marks(text []byte) iter.Seq[mark] {
 }
 
 // Weight is about how much memory a document takes while it is worked on as a tree of values, garbage included.
-// It counts brackets and commas inside strings too, which errs on the safe side.
 func Weight(text []byte) int64 {
-	count := func(char string) int64 { return int64(bytes.Count(text, []byte(char))) }
-	return 4*int64(len(text)) + 160*(count("{")+count("[")) + 32*(count(",")+count(":"))
+	weight := 4 * int64(len(text))
+	for m := range marks(text) {
+		if weight += 32; m.char == '[' || m.char == '{' {
+			weight += 128
+		}
+	}
+	return weight
 }
 
 // Marshal is json.Marshal without the escapes for HTML, each of which takes six times its character's size.

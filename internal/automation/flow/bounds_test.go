@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -15,8 +16,9 @@ import (
 func TestTheLargestInputPassesThroughAndIsStoredOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
+	r.Admission = admission.New(admission.Capacity{WorkMemory: 768 << 20})
 	for _, input := range []string{
-		`{"rows": "` + strings.Repeat("<", MaxInput-12) + `"}`,
+		`{"rows": "` + strings.Repeat("<[{,", MaxInput/4-3) + `"}`,
 		`{"rows": [` + strings.Repeat("1,", MaxInput/2-7) + `1]}`,
 	} {
 		before, err := r.Store.Total(t.Context())
@@ -66,4 +68,20 @@ func TestARunThatPassesItsStorageQuotaFailsWithTheCause(t *testing.T) {
 	if r.want(result, StatusError, "could not be stored", "quota.storage"); statuses(result, "get") != "success success error" {
 		t.Errorf("its steps: %s", statuses(result, "get"))
 	}
+}
+
+func TestAFullBacklogFailsNoRunThatWasAccepted(t *testing.T) {
+	r := newRig(t)
+	r.Admission = admission.New(admission.Capacity{Backlog: 4})
+	r.save("child", say("out", "done"))
+	var parents []string
+	for _, more := range []string{"", `, "executeDoNotWait": true`} {
+		parents = append(parents, r.start(Request{Workflow: load(t, `call execute {"executeWorkflowId": "child"`+more+`}`)}))
+	}
+	if _, err := r.Start(t.Context(), asker, Request{Name: "child"}); !errors.As(err, new(*admission.BusyError)) {
+		t.Fatalf("the share is not full: %v", err)
+	}
+	r.want(r.follow(parents[1]), StatusSuccess, "dispatched")
+	r.start(Request{Name: "child"})
+	r.want(r.follow(parents[0]), StatusSuccess, `"status":"success"`)
 }

@@ -178,10 +178,10 @@ func encodeRequest(headers, query *expr.Object, body []byte) []byte {
 func (e *Engine) create(ctx context.Context, tx *store.Tx, head *store.FlowRun, w *Workflow, o origin) error {
 	head.Status, head.CreatedAt, head.CallerID, head.Caller = StatusRunning, time.Now(), o.Caller.ID, o.Caller.String()
 	start, err := jsonshape.Marshal(o)
-	if err == nil {
-		err = cmp.Or(e.Admission.CheckBacklog(ctx, tx, o.Caller), e.Admission.CheckStorage(ctx, e.Store, tx.Reader, o.Caller, int64(len(start))))
+	if child := head.Parent != ""; err == nil && (!child || o.Detached) { // a parent's own limits bound the children that it waits for
+		err = e.Admission.CheckBacklog(ctx, tx, o.Caller, child)
 	}
-	if err != nil {
+	if err = cmp.Or(err, e.Admission.CheckStorage(ctx, e.Store, tx.Reader, o.Caller, int64(len(start)))); err != nil {
 		return err
 	}
 	e.observe(tx, head)

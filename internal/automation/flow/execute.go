@@ -10,12 +10,13 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/node"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/telemetry"
 )
 
 const (
 	maxDepth = 5
-	// childPatience is when a parent looks again at a child that another process drives.
+	// childPatience is when a parent looks again at a child that another process drives, or that the backlog had no room for.
 	childPatience = 10 * time.Second
 )
 
@@ -31,7 +32,9 @@ func (d *driver) execute(ctx context.Context, step *node.Step, workflow string, 
 	id := expr.Render(saved)
 	head, err := d.Store.FlowRun(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
-		head, err = d.startChild(ctx, step, id, workflow, body, wait)
+		if head, err = d.startChild(ctx, step, id, workflow, body, wait); errors.As(err, new(*admission.BusyError)) {
+			return nil, &node.Pause{State: step.State, Until: time.Now().Add(childPatience)}
+		}
 		step.Notes = append(step.Notes, node.Note{Kind: "workflow", Summary: workflow, Ref: head.ID})
 	}
 	if err != nil {

@@ -21,16 +21,17 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
-// inMemory is how many bytes a spool holds before it needs the disk.
-const inMemory = 4 << 20
+// InMemory is how many bytes a spool usually holds before it needs the disk.
+const InMemory = 4 << 20
 
 // grantSize is how much of the disk a spool asks for at a time.
 const grantSize = 1 << 20
 
 // Spool holds copies until it is closed. It is safe for concurrent use.
 type Spool struct {
-	dir   string
-	bound Bound
+	dir      string
+	bound    Bound
+	inMemory int64
 
 	mu sync.Mutex
 	// file holds every copy that is not in memory, end to end, so that
@@ -44,20 +45,22 @@ type Spool struct {
 
 // New returns an empty spool, which touches dir only if it outgrows memory.
 // The system's temporary folder will not do for dir, since that is often memory too.
-func New(dir string) *Spool { return Bounded(dir, nil) }
+func New(dir string) *Spool { return Bounded(dir, InMemory, nil) }
 
 // Bound is asked before a spool writes more bytes to disk, and is told with a negative count when it gives them back.
 type Bound func(more int64) error
 
-// Bounded is New for a spool that stops at the bound's first error.
-func Bounded(dir string, bound Bound) *Spool { return &Spool{dir: dir, bound: bound} }
+// Bounded is New for a spool that has so many bytes in memory, and stops at the bound's first error.
+func Bounded(dir string, inMemory int64, bound Bound) *Spool {
+	return &Spool{dir: dir, inMemory: inMemory, bound: bound}
+}
 
 // Add copies content to its end, and returns it as a file with a size and a digest.
 // An error is content's or the bound's own, or else it matches store.ErrUnavailable.
 func (s *Spool) Add(path string, content io.Reader) (spec.File, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	room := inMemory - s.memory
+	room := s.inMemory - s.memory
 	head, err := io.ReadAll(io.LimitReader(content, room+1))
 	if err != nil {
 		return spec.File{}, err

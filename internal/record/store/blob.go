@@ -93,6 +93,10 @@ func (t *Tx) HoldBlob(ctx context.Context, holder, digest string) error {
 
 // DropBlobs ends a holder's claims, and deletes the blobs that nobody else holds.
 func (t *Tx) DropBlobs(ctx context.Context, holder string) error {
+	return t.leavingBytes(ctx, func() error { return t.dropBlobs(ctx, holder) })
+}
+
+func (t *Tx) dropBlobs(ctx context.Context, holder string) error {
 	for _, name := range []string{"blobs.drop_chunks", "blobs.drop", "blobs.release"} {
 		if _, err := t.exec(ctx, name, holder); err != nil {
 			return err

@@ -3,6 +3,8 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -10,20 +12,37 @@ import (
 // EraseRun deletes all that an ended run was given and gave, and the approvals that quote it. What stays is who ran
 // it, when, under what policy, and how it ended. The chain gets an entry that says so, and one for the new record.
 func (s *Store) EraseRun(ctx context.Context, id string, by Caller) error {
-	err := s.WriteDurable(ctx, func(tx *Tx) error {
-		if !s.postgres {
-			if _, err := tx.exec(ctx, "sqlite.overwrite_deleted"); err != nil {
-				return err
-			}
-			defer tx.exec(context.WithoutCancel(ctx), "sqlite.leave_deleted") //nolint:errcheck // overwriting is only slower
-		}
-		return tx.eraseRun(ctx, id, by.String())
-	})
+	err := s.WriteDurable(ctx, func(tx *Tx) error { return tx.eraseRun(ctx, id, by.String()) })
 	if err == nil && !s.postgres { // the log has older copies of the same pages
 		_, err = s.writes.ExecContext(ctx, statement("sqlite.empty_log"))
 		return failure(err)
 	}
 	return err
+}
+
+// ErrChangesWait says that a run cannot be erased yet.
+var ErrChangesWait = errors.New("its changes have yet to be decided or applied; see to those first")
+
+func (t *Tx) eraseChanges(ctx context.Context, set, actor string) error {
+	all, err := t.ApprovalsOf(ctx, set)
+	if slices.ContainsFunc(all, func(a *Approval) bool { return a.Status == ApprovalPending || a.Granted() && a.Outcome == nil }) {
+		return ErrChangesWait
+	}
+	return cmp.Or(err, t.dropApprovals(ctx, set, actor))
+}
+
+// leavingBytes calls drop while SQLite does not overwrite the pages that it frees. As a rule it does, since a run that is
+// erased must leave no older version of its row. But to overwrite is to write, and these deletions must work on a full disk.
+func (t *Tx) leavingBytes(ctx context.Context, drop func() error) error {
+	if t.store.postgres {
+		return drop()
+	}
+	if _, err := t.exec(ctx, "sqlite.leave_deleted"); err != nil {
+		return err
+	}
+	err := drop()
+	_, restoreErr := t.exec(context.WithoutCancel(ctx), "sqlite.overwrite_deleted")
+	return cmp.Or(err, restoreErr)
 }
 
 func (t *Tx) eraseRun(ctx context.Context, id, actor string) error {
@@ -42,6 +61,15 @@ func (t *Tx) eraseRun(ctx context.Context, id, actor string) error {
 			Warnings: []string{"its contents were deleted by " + actor},
 		},
 	}
+	if was.Request.Project != "" && was.Approval != "" { // the approvals of its changes belong to those
+		a, err := t.ApprovalHead(ctx, was.Approval)
+		if err == nil {
+			err = t.eraseChanges(ctx, a.Owner.ID, actor)
+		}
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
 	// The held requests of a kept sandbox belong to the sandbox, and name the run.
 	shared, err := t.ApprovalsOf(ctx, was.Parent)
 	for _, a := range shared {
@@ -49,6 +77,6 @@ func (t *Tx) eraseRun(ctx context.Context, id, actor string) error {
 			err = cmp.Or(err, t.dropApproval(ctx, a.ID, actor))
 		}
 	}
-	return cmp.Or(err, t.dropApprovals(ctx, id, actor), t.DropBlobs(ctx, id), t.DropBlobs(ctx, OutputsOf(id)),
+	return cmp.Or(err, t.dropApprovals(ctx, id, actor), t.dropBlobs(ctx, id), t.dropBlobs(ctx, OutputsOf(id)),
 		t.Audit(ctx, Event{Kind: "run.erased", Actor: actor, Subject: id}), t.SaveRun(ctx, run, actor))
 }

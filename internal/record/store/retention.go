@@ -26,9 +26,11 @@ const pruneBatch = 100
 func (s *Store) Prune(ctx context.Context, cutoff time.Time, maxSize int64, actor string) (total int, err error) {
 	for more := true; more; {
 		var runs int
-		err := s.Write(ctx, func(tx *Tx) (err error) {
-			runs, more, err = tx.pruneOldest(ctx, cutoff, maxSize, actor)
-			return err
+		err := s.Write(ctx, func(tx *Tx) error {
+			return tx.leavingBytes(ctx, func() (err error) {
+				runs, more, err = tx.pruneOldest(ctx, cutoff, maxSize, actor)
+				return err
+			})
 		})
 		if err != nil {
 			return total, err
@@ -139,6 +141,6 @@ func (t *Tx) dueForPruning(ctx context.Context, cutoff time.Time, maxSize int64)
 // dropWork deletes a run or a workflow run with the named statement, and all that it holds.
 func (t *Tx) dropWork(ctx context.Context, statement string, p prunable, actor string) error {
 	_, err := t.exec(ctx, statement, p.id)
-	return cmp.Or(err, t.DropBlobs(ctx, p.id), t.DropBlobs(ctx, OutputsOf(p.id)), t.dropApprovals(ctx, p.id, actor),
+	return cmp.Or(err, t.dropBlobs(ctx, p.id), t.dropBlobs(ctx, OutputsOf(p.id)), t.dropApprovals(ctx, p.id, actor),
 		t.charge(ctx, p.callerID, Account{Bytes: -p.size}))
 }

@@ -122,7 +122,7 @@ func (s *Store) connect(o Options) (where string, err error) {
 	if o.Server {
 		logPages = serverLogPages
 	}
-	s.writes, err = sql.Open("sqlite", dsn+"&_txlock=immediate&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)"+
+	s.writes, err = sql.Open("sqlite", dsn+"&_txlock=immediate&_pragma=synchronous(NORMAL)&_pragma=foreign_keys(1)&_pragma=secure_delete(1)"+
 		"&_pragma=journal_size_limit(40000000)&_pragma=wal_autocheckpoint("+logPages+")")
 	if err != nil {
 		return "", err

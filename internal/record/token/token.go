@@ -17,7 +17,7 @@ import (
 const Prefix = "gbx_"
 
 // ErrInvalid says that a secret is not that of a token in force.
-var ErrInvalid = errors.New("the token is unknown, has expired or has been revoked")
+var ErrInvalid = errors.New("the token is unknown or has been revoked, or has expired")
 
 // Create makes a token with the name, the role, the profiles and the expiry of want, and returns its secret, which is not kept.
 func Create(ctx context.Context, s *store.Store, by store.Caller, want store.Token) (secret string, err error) {

@@ -3,13 +3,14 @@ package api
 import (
 	"context"
 	"io"
+	"math/bits"
 	"net/http"
 
 	"github.com/glovebox/glovebox/internal/record/spool"
 )
 
 const (
-	// smallBody is how much of a body is read into memory without asking for room.
+	// smallBody is the most of a body that is read into memory without asking for room.
 	smallBody = 1 << 20
 	// maxInMemory is the most of it that can be, whatever server.max_body allows for files.
 	maxInMemory = 360 << 20
@@ -17,17 +18,18 @@ const (
 	bodyCopies = 6
 )
 
-// admittedBody is the body of a request, as a handler that reads it into memory sees it. Past smallBody, the
+// admittedBody is the body of a request, as a handler that reads it into memory sees it. Past its start, the
 // rest goes to a spool first, and is handed out only once there is room for it in memory. So a slow
-// client holds no memory, and no body is cut off half way to make room for another.
+// client holds little memory, and no body is cut off half way to make room for another.
 type admittedBody struct {
 	server *Server
 	ctx    context.Context
 	// source is what has yet to be handed out.
-	source  io.Reader
-	read    int64
-	spool   *spool.Spool
-	refused error
+	source io.Reader
+	// read is how much has been, and free how much may be without asking for room.
+	read, free int64
+	spool      *spool.Spool
+	refused    error
 }
 
 type bodyKey struct{}
@@ -63,7 +65,10 @@ func filterBody(r *http.Request, filter func(io.Reader) io.Reader) {
 }
 
 func (b *admittedBody) Read(p []byte) (int, error) {
-	if b.read > smallBody && b.spool == nil {
+	if b.free == 0 {
+		b.free = min(smallBody, b.server.Admission.Buffer(callOf(b.ctx).Caller()))
+	}
+	if b.read > b.free && b.spool == nil {
 		b.spool = b.server.Runs.NewSpool(callOf(b.ctx).Caller())
 		if err := b.admit(); err != nil {
 			b.refused = b.server.problem(err)
@@ -95,6 +100,13 @@ func reserveForBody(ctx context.Context, size int64) error {
 		return overLimit("a request, without its files,", maxInMemory)
 	}
 	return callOf(ctx).Reserve(ctx, bodyCopies*size)
+}
+
+// ReserveForNames counts the descriptions of an upload's files, which stay in memory while their contents go to a spool.
+// Call it with each file, and with the number and the length of all the names so far.
+func ReserveForNames(ctx context.Context, files, length int) error {
+	const perFile = 400
+	return callOf(ctx).Reserve(ctx, 1<<bits.Len(uint(8*(files*perFile+length)))/2) // in steps, so that it seldom waits
 }
 
 func (b *admittedBody) close() {

@@ -25,6 +25,8 @@ import (
 type liftedFiles struct {
 	in    *bufio.Reader
 	spool *spool.Spool
+	// reserve is told of the number of files so far.
+	reserve func(files int) error
 	// files maps what each ticket decodes to, which no caller can guess, to its file.
 	files map[string]sandbox.File
 
@@ -87,7 +89,7 @@ func (l *liftedFiles) lift() error {
 	ticket := rand.Text()
 	l.files[ticket] = file
 	l.out.WriteString(base64.StdEncoding.EncodeToString([]byte(ticket)) + `"`)
-	return err
+	return cmp.Or(err, l.reserve(len(l.files)))
 }
 
 // restore gives the decoded files their contents back.

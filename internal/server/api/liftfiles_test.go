@@ -16,7 +16,7 @@ import (
 
 // lift reads a run request as a large one is read.
 func lift(t *testing.T, body io.Reader) (in runRequest, err error) {
-	lifted := &liftedFiles{in: bufio.NewReaderSize(body, 16), spool: spool.New(t.TempDir()), files: map[string]sandbox.File{}}
+	lifted := &liftedFiles{in: bufio.NewReaderSize(body, 16), spool: spool.New(t.TempDir()), files: map[string]sandbox.File{}, reserve: func(int) error { return nil }}
 	text, err := io.ReadAll(lifted)
 	if err == nil {
 		err = decodeJSON("body", text, &in)

@@ -36,6 +36,7 @@ func (in *runRequest) readForm(r *http.Request, boundary string, uploads *spool.
 	body := Stream(r)
 	form := multipart.NewReader(body, boundary)
 	var parts []formPart
+	names := 0
 	for range maxParts {
 		part, err := form.NextPart()
 		if err == io.EOF { //nolint:errorlint // a wrapped one is a form that was cut short
@@ -55,7 +56,10 @@ func (in *runRequest) readForm(r *http.Request, boundary string, uploads *spool.
 		if err != nil {
 			return Unreadable(err)
 		}
-		parts = append(parts, formPart{strings.Clone(part.FormName()), file})
+		parts, names = append(parts, formPart{strings.Clone(part.FormName()), file}), names+len(part.FormName())+len(file.Path)
+		if err := ReserveForNames(r.Context(), len(parts), names); err != nil {
+			return err
+		}
 	}
 	return &sandbox.RequestError{Field: "files", Reason: fmt.Sprintf("a form may have fewer than %d parts", maxParts)}
 }

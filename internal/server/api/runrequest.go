@@ -16,6 +16,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -92,9 +93,9 @@ func (in *runRequest) read(r *http.Request, uploads *spool.Spool) error {
 	if kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind == "multipart/form-data" {
 		return in.readForm(r, params["boundary"], uploads)
 	}
-	lifted := &liftedFiles{spool: uploads, files: map[string]sandbox.File{}}
+	lifted := &liftedFiles{spool: uploads, files: map[string]sandbox.File{}, reserve: func(files int) error { return ReserveForNames(r.Context(), files, 0) }}
 	if r.ContentLength < 0 || r.ContentLength > smallBody {
-		filterBody(r, func(body io.Reader) io.Reader { lifted.in = bufio.NewReaderSize(body, 64<<10); return lifted })
+		filterBody(r, func(body io.Reader) io.Reader { lifted.in = bufio.NewReaderSize(body, 32<<10); return lifted })
 	}
 	err := readJSON(r, cmp.Or[any](in.outer, in))
 	lifted.restore(in.Files)
@@ -118,7 +119,7 @@ func (in *runRequest) request(r *http.Request) runs.Request {
 
 // Unreadable passes on the problems of limitedBody and the failures of a spool, and makes one of any other failure to read.
 func Unreadable(err error) error {
-	if known := huma.StatusError(nil); err == nil || errors.As(err, &known) || errors.Is(err, store.ErrUnavailable) || errors.Is(err, context.Canceled) {
+	if known := huma.StatusError(nil); err == nil || errors.As(err, &known) || errors.Is(err, store.ErrUnavailable) || errors.Is(err, context.Canceled) || errors.As(err, new(*admission.BusyError)) {
 		return err
 	}
 	return huma.Error400BadRequest("body: " + err.Error())

@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"io"
@@ -72,7 +73,7 @@ func (s *Server) uploadFiles(w http.ResponseWriter, r *http.Request) error {
 
 // receiveFiles returns at least one file, each with an absolute path of its own.
 func receiveFiles(r *http.Request, body io.Reader, to *spool.Spool) (files []sandbox.File, _ error) {
-	named, taken := r.URL.Query().Get("path"), map[string]bool{}
+	named, taken, names := r.URL.Query().Get("path"), map[string]bool{}, 0
 	add := func(name string, content io.Reader) error {
 		at, err := filePath(name)
 		switch {
@@ -86,8 +87,8 @@ func receiveFiles(r *http.Request, body io.Reader, to *spool.Spool) (files []san
 			return refuse(http.StatusBadRequest, "one upload can have at most %d files", maxUploadedFiles)
 		}
 		file, err := to.Add(at, content)
-		files, taken[at] = append(files, file), true
-		return err
+		files, taken[at], names = append(files, file), true, names+len(at)
+		return cmp.Or(err, api.ReserveForNames(r.Context(), len(files), names))
 	}
 	kind, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if kind == "application/octet-stream" {

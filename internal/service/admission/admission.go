@@ -49,6 +49,7 @@ func New(c Capacity) *Controller {
 	a := &Controller{capacity: c, keptMemory: tally{}, keptCount: tally{}, requests: tally{}, unread: tally{}, spooled: tally{}}
 	a.sandboxes.init(c, c.Sandboxes, c.Memory, "a sandbox", a.overSandboxShare)
 	a.work.init(c, c.Workflows, c.WorkMemory, "room in server.work_memory", a.overWorkShare)
+	a.work.aside = c.WorkMemory / 4
 	return a
 }
 

@@ -115,7 +115,7 @@ func TestBacklogAlwaysLeavesRoomForANewcomer(t *testing.T) {
 		queue := func(caller store.Caller) error {
 			return s.Write(t.Context(), func(tx *store.Tx) error {
 				run := &store.Run{Caller: caller, Request: &store.RunInputs{}, Result: spec.Result{ID: store.NewID("run"), Status: spec.StatusQueued}}
-				return cmp.Or(a.CheckBacklog(t.Context(), tx, caller), tx.SaveRun(t.Context(), run, "test"))
+				return cmp.Or(a.CheckBacklog(t.Context(), tx, caller, false), tx.SaveRun(t.Context(), run, "test"))
 			})
 		}
 		shares := make([]int, 6)
@@ -164,6 +164,8 @@ func TestWorkIsSharedAndTheLargestPieceStillGetsDone(t *testing.T) {
 		if huge == nil || try("greedy", 2*mib) != nil {
 			t.Fatal("the largest piece must be admitted, and by itself")
 		}
+		go a.Begin(t.Context(), token("waiting"), Work{Memory: 70 * mib, Patient: true}) //nolint:errcheck // it only stands in the way
+		synctest.Wait()
 		modest := try("modest", 10*mib)
 		if modest == nil || !modest.Grow(10*mib) || modest.Grow(10*mib) {
 			t.Fatal("another caller has the rest, and no more")

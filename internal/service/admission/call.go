@@ -55,22 +55,21 @@ func (c *Call) Caller() store.Caller {
 	return c.caller
 }
 
-// Reserve makes sure that the call has this much memory. Only the first large amount is waited for: see Room.Grow.
-// Work that has outlived its call is let through.
+// Reserve makes sure that the call has this much memory. It gives back what it has before it waits for more, since two that
+// held some could wait for each other. Work that has outlived its call is let through.
 func (c *Call) Reserve(ctx context.Context, memory int64) (err error) {
 	if memory <= smallWork {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case c.closed:
-	case c.room == nil:
+	if !c.closed && (c.room == nil || c.room.needs < memory) {
+		if c.room != nil {
+			c.room.Leave()
+		}
 		if c.room, err = c.owner.Begin(ctx, c.caller, Work{Memory: memory}); err == nil {
 			c.owner.locked(func() { err = c.owner.checkUnread(c.caller) }) // it may have waited behind those very answers
 		}
-	case memory > c.room.needs:
-		c.room.Grow(memory - c.room.needs)
 	}
 	return err
 }

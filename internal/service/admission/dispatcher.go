@@ -14,6 +14,10 @@ const (
 	pageSize = 32
 	// retryAfter is how long work that has failed is left for another server.
 	retryAfter = 3 * time.Second
+	// A piece that has waited for passAfter may be waiting for something that its caller's next does not
+	// need. The lane then goes on beside it, until maxWaits of them are waiting.
+	passAfter = time.Second
+	maxWaits  = 16
 	// lookInterval finds the work that another server was told of, and has no room for.
 	lookInterval = time.Second
 )
@@ -32,6 +36,8 @@ type Dispatcher struct {
 	working sync.WaitGroup
 	// taken has the IDs of the work that is in hand, or has just failed.
 	taken sync.Map
+	// waits has, for each caller, a channel with an entry for each of its pieces that waits for room.
+	waits sync.Map
 
 	mu sync.Mutex
 	// taking ends when no more work is to be begun, and work when that in hand is to stop.
@@ -127,13 +133,23 @@ func (d *Dispatcher) begin(callerID, id string) (begun bool) {
 		d.taken.Delete(id)
 		d.Notify(callerID) // it may have been queued again while it was in hand
 	}
-	do, err := d.Admit(d.taking, id)
-	if err != nil {
+	found, _ := d.waits.LoadOrStore(callerID, make(chan struct{}, maxWaits))
+	waits, admitted := found.(chan struct{}), make(chan error, 1)
+	waits <- struct{}{} // each wait ends at the stop, if not before
+	d.working.Go(func() {
+		do, err := d.Admit(d.taking, id)
+		<-waits
+		if admitted <- err; err == nil {
+			err = do(store.WritingFor(d.work, callerID))
+		}
 		finish(err)
+	})
+	select {
+	case err := <-admitted:
+		return err == nil
+	case <-time.After(passAfter):
 		return false
 	}
-	d.working.Go(func() { finish(do(store.WritingFor(d.work, callerID))) })
-	return true
 }
 
 // complain logs at most once a minute, since a whole backlog can fail for one cause.

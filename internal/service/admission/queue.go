@@ -29,6 +29,8 @@ type claim struct {
 	caller store.Caller
 	holding
 	patient bool
+	// passed is the memory with which it was let past a claim that did not fit.
+	passed int64
 	// verdict gets nil when there is room, or why there will be none.
 	verdict chan error
 }
@@ -39,6 +41,8 @@ type queue struct {
 	places, length int
 	memory         int64
 	wait           time.Duration
+	// aside is how much memory may be given past a claim that does not fit, and passed how much has been. No claim needs that part.
+	aside, passed int64
 	// noun names what is waited for.
 	noun string
 	// over says why a caller who holds own, of all that is used, must wait for more though there may be room.
@@ -109,6 +113,7 @@ func (q *queue) change(callerID string, by holding, sign int) {
 func (q *queue) leave(c *claim) {
 	q.locked(func() {
 		q.change(c.caller.ID, c.holding, -1)
+		q.passed -= c.passed
 		q.dispatch()
 	})
 }
@@ -120,20 +125,23 @@ func (q *queue) answer(c *claim, verdict error) {
 	}
 }
 
-// dispatch gives out what room there is. A waiter that does not fit yet is not passed over, or small claims
-// could starve a large one, unless it has to wait for its caller's own work or for a kept sandbox to end.
+// dispatch gives out what room there is. A waiter that does not fit yet is not passed over, or small claims could starve
+// a large one: but for the memory that is set aside, and unless it has to wait for its caller's own work or for a kept sandbox to end.
 func (q *queue) dispatch() {
 	for q.closed && len(q.waiters) > 0 {
 		q.answer(q.waiters[0], errClosed())
 	}
 	for len(q.waiters) > 0 {
-		var next *claim
-		for _, c := range q.waiters {
-			if (next == nil || q.before(c, next)) && (q.memory == 0 || q.used.parked+c.memory <= q.memory) && q.over(c, q.held[c.caller.ID], q.used) == nil {
-				next = c
+		next := q.first(func(c *claim) bool { return q.memory == 0 || q.used.parked+c.memory <= q.memory })
+		if next != nil && !q.fits(q.used.plus(next.holding, +1)) {
+			next = q.first(func(c *claim) bool {
+				return q.aside > 0 && q.passed+c.memory <= q.aside && q.fits(q.used.plus(c.holding, +1))
+			})
+			if next != nil {
+				next.passed, q.passed = next.memory, q.passed+next.memory
 			}
 		}
-		if next == nil || !q.fits(q.used.plus(next.holding, +1)) {
+		if next == nil {
 			return
 		}
 		q.change(next.caller.ID, next.holding, +1)
@@ -143,6 +151,16 @@ func (q *queue) dispatch() {
 		q.answer(next, nil)
 	}
 	clear(q.served)
+}
+
+// first returns the waiter whose turn it is, of those that are eligible and within their caller's share.
+func (q *queue) first(eligible func(*claim) bool) (first *claim) {
+	for _, c := range q.waiters {
+		if (first == nil || q.before(c, first)) && eligible(c) && q.over(c, q.held[c.caller.ID], q.used) == nil {
+			first = c
+		}
+	}
+	return first
 }
 
 // sharedFor is how long a caller counts as active after it has had room.

@@ -13,8 +13,9 @@ import (
 )
 
 // CheckBacklog says whether a caller may leave one more run or workflow run waiting in the store.
-// No caller may take more than half of the places that the others leave. Call it in the transaction that adds one.
-func (a *Controller) CheckBacklog(ctx context.Context, tx *store.Tx, caller store.Caller) error {
+// No caller may take more than half of the places that the others leave. A child, which accepted work starts, may
+// go on to two thirds, or its parents could fill the share and wait for ever. Call it in the transaction that adds one.
+func (a *Controller) CheckBacklog(ctx context.Context, tx *store.Tx, caller store.Caller, child bool) error {
 	most := a.capacity.Backlog
 	if a.sandboxes.isClosed() {
 		return errClosed()
@@ -28,6 +29,7 @@ func (a *Controller) CheckBacklog(ctx context.Context, tx *store.Tx, caller stor
 		return cmp.Or(err, ownErr)
 	case all.Waiting >= most:
 		return Busy(false, "%d runs and workflow runs are waiting, which is server.backlog", all.Waiting)
+	case child && withinShare(int64(own.Waiting), int64(all.Waiting-own.Waiting), int64(most)):
 	case own.Waiting >= most-all.Waiting:
 		return Busy(true, "this token has %d runs and workflow runs waiting, which is its share of server.backlog", own.Waiting)
 	}
@@ -85,7 +87,7 @@ func IsStorage(err error) bool {
 // Spool returns a place in home for a caller's files on their way in or out. All of one caller's spools may
 // hold no more than the room that they leave, so each file can still be copied into the store, and others find room too.
 func (a *Controller) Spool(home string, caller store.Caller) *spool.Spool {
-	return spool.Bounded(home, func(more int64) error {
+	return spool.Bounded(home, a.Buffer(caller), func(more int64) error {
 		room := reserve.Room(home)
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -95,6 +97,17 @@ func (a *Controller) Spool(home string, caller store.Caller) *spool.Spool {
 		a.spooled.add(caller.ID, more)
 		return nil
 	})
+}
+
+// Buffer returns how much of a stream one of a caller's calls may hold in memory without asking for
+// room. It is little once the caller has several open, since each may then hold that for as long as it likes.
+func (a *Controller) Buffer(caller store.Caller) int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.requests[caller.ID] > 8 {
+		return 32 << 10
+	}
+	return spool.InMemory
 }
 
 // Spooled returns how many bytes all spools have on disk.

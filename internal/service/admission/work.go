@@ -33,7 +33,7 @@ func (a *Controller) counted(memory int64) int64 {
 	if a.capacity.WorkMemory == 0 {
 		return memory
 	}
-	return min(memory, a.capacity.WorkMemory/4*3)
+	return min(memory, a.capacity.WorkMemory-a.work.aside)
 }
 
 // Begin waits for room for a piece of work. With a context that has ended, it takes only room that is free now.

@@ -2,6 +2,7 @@ package runs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/glovebox/glovebox/internal/record/store"
@@ -18,5 +19,8 @@ func (s *Service) Erase(ctx context.Context, caller Caller, id string) error {
 	case run.Open():
 		return fmt.Errorf("%w: %s is %s; cancel it first", ErrConflict, id, run.Status)
 	}
-	return s.store.EraseRun(ctx, id, caller)
+	if err = s.store.EraseRun(ctx, id, caller); errors.Is(err, store.ErrChangesWait) {
+		return fmt.Errorf("%w: %s: %w", ErrConflict, id, err)
+	}
+	return err
 }

@@ -100,16 +100,35 @@ func (q *Queue) admit(ctx context.Context, id string) (do func(context.Context) 
 	ctx, span := startSpan(telemetry.WithTraceparent(ctx, run.Request.Traceparent), run)
 	p := &Plan{service: q.runs, run: run, waitForRoom: true}
 	p.request.Policy = run.Request.Policy
-	leave, err := q.runs.admit(ctx, p)
+	waiting, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go q.watch(waiting, id, run.Caller, p.demand(), stop)
+	leave, err := q.runs.admit(waiting, p)
 	if err != nil {
 		span.End()
-		return func(context.Context) error { return nil }, q.settle(ctx, id, err)
+		return func(context.Context) error { return nil }, q.settle(ctx, id, cmp.Or(context.Cause(waiting), err))
 	}
 	return func(ctx context.Context) error {
 		defer span.End()
 		defer leave()
 		return q.settle(ctx, id, q.execute(trace.ContextWithSpan(ctx, span), p))
 	}, nil
+}
+
+// watch stops a run's wait for room once it has been cancelled or taken, or a new quota leaves it no hope.
+func (q *Queue) watch(waiting context.Context, id string, caller Caller, demand admission.Demand, stop context.CancelCauseFunc) {
+	for ticks := time.Tick(time.Second); ; {
+		select {
+		case <-waiting.Done():
+			return
+		case <-ticks:
+		}
+		if state, err := q.runs.store.RunState(waiting, id); err == nil && state.Status != sandbox.StatusQueued {
+			stop(errTaken)
+		} else if err := q.runs.admission.Possible(caller, demand); err != nil {
+			stop(err)
+		}
+	}
 }
 
 func (q *Queue) execute(ctx context.Context, p *Plan) error {

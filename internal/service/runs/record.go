@@ -51,7 +51,7 @@ func (s *Service) accept(ctx context.Context, p *Plan, save func(*store.Tx) erro
 		return nil, err
 	}
 	err := s.create(ctx, p.run, s.store.WriteDurable, func(tx *store.Tx) error {
-		if err := s.admission.CheckBacklog(ctx, tx, p.run.Caller); err != nil {
+		if err := s.admission.CheckBacklog(ctx, tx, p.run.Caller, false); err != nil {
 			return err
 		}
 		return save(tx)

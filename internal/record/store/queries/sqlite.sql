@@ -27,7 +27,7 @@ PRAGMA wal_checkpoint(TRUNCATE);
 PRAGMA secure_delete = ON;
 
 -- name: leave_deleted
-PRAGMA secure_delete = OFF;
+PRAGMA secure_delete = FAST;
 
 -- name: tables
 -- Ours, in the order of their making, so that a row comes after those it refers to.
