@@ -115,28 +115,27 @@ var faultScenarios = map[string]func(*faulty){
 	},
 	"apply": func(f *faulty) {
 		p := project{f.site, filepath.Join(filepath.Dir(f.home), "project")}
-		want := store.NewID("text")
+		var want string
 		// The command may fail before it runs, or after. Then its changes are recovered, and wait like any others.
 		apitest.Until(f.t, "the command", func() bool {
 			f.beforeCall()
-			out, err := p.command("exec", "--dir", p.dir, "--", "sh", "-c", "echo "+want+" >a && echo "+want+" >b && echo ran").CombinedOutput()
+			want = store.NewID("file")
+			out, err := p.command("exec", "--dir", p.dir, "--", "sh", "-c", "echo 1 >"+want+"a && echo 2 >"+want+"b && echo ran").CombinedOutput()
 			if err != nil && f.refusals.Add(1) > 0 && !regexp.MustCompile("store|disk|space").Match(out) {
 				f.t.Fatalf("%v: %q", err, out)
 			}
 			return bytes.Contains(out, []byte("ran\n"))
 		})
-		apitest.Until(f.t, "the changes", func() bool {
-			var waiting struct{ Approvals []store.Approval }
-			f.call(f.srv.Client, "GET /v1/approvals", "", &waiting)
-			for _, a := range waiting.Approvals {
-				f.approve(a.ID)
-			}
-			return p.files() == "a="+want+" b="+want
-		})
-		apitest.Until(f.t, "the apply to be in the record", func() bool {
+		apitest.Until(f.t, "the changes to be applied, and that to be in the record", func() bool {
 			var all struct{ Approvals []store.Approval }
-			f.call(f.srv.Client, "GET /v1/approvals?status=all&limit=1", "", &all)
-			return all.Approvals[0].Outcome != nil && all.Approvals[0].Outcome.Status == "applied"
+			f.call(f.srv.Client, "GET /v1/approvals?status=all", "", &all)
+			settled := true
+			for _, a := range all.Approvals {
+				if settled = settled && (a.Outcome != nil || a.Status == store.ApprovalWithdrawn); a.Status == store.ApprovalPending {
+					f.approve(a.ID)
+				}
+			}
+			return settled && strings.Contains(p.files(), want+"a=1 "+want+"b=2")
 		})
 	},
 }
@@ -242,7 +241,7 @@ func TestTheStoreFailsAtEachStep(t *testing.T) {
 func TestTheDiskFillsAtEachStep(t *testing.T) {
 	t.Parallel()
 	together(t, func(t *testing.T, scenario func(*faulty)) {
-		disk := smallDisk(t, "24m") // which has the project too
+		disk := smallDisk(t, "200m") // which has the project too
 		newFaulty(t, store.Options{}, disk).eachStep(scenario, func(int) (func(), func()) {
 			return func() { fill(disk) }, func() { os.Remove(filepath.Join(disk, "filler")) }
 		})
