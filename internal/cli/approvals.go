@@ -62,11 +62,7 @@ func approvalsListCommand(a *app) *cobra.Command {
 			}
 			rows := [][]string{{"ID", "STATUS", "ASKED BY", "EXPIRES", "SUMMARY"}}
 			for _, item := range list {
-				summary := item.Summary
-				if item.Count > 0 {
-					summary += " (" + approval.Totals(item.ApprovalTally) + ")"
-				}
-				rows = append(rows, []string{item.ID, string(item.Status), item.AskedBy.Name, when(item.ExpiresAt), summary})
+				rows = append(rows, []string{item.ID, string(item.Status), item.AskedBy.Name, when(item.ExpiresAt), listedSummary(item)})
 			}
 			return printTable(rows)
 		}),
@@ -74,6 +70,24 @@ func approvalsListCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print them as one JSON array")
 	cmd.Flags().BoolVar(&all, "all", false, "list the closed ones too")
 	return cmd
+}
+
+// listedSummary has the totals of what was approved, who decided and why, and what came of it.
+func listedSummary(a *approval.Approval) string {
+	summary, tally := a.Summary, a.ApprovalTally
+	if a.Status == store.ApprovalEdited {
+		tally = a.Decision.ApprovalTally
+	}
+	if tally.Count > 0 {
+		summary += " (" + approval.Totals(tally) + ")"
+	}
+	if d := a.Decision; d != nil {
+		summary += strings.TrimSuffix(fmt.Sprintf("; by %s: %.200s", d.By.Name, d.Reason), ": ")
+	}
+	if a.Outcome != nil {
+		summary += "; " + a.Outcome.Summary
+	}
+	return summary
 }
 
 func approvalsShowCommand(a *app) *cobra.Command {

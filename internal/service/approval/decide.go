@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -87,6 +88,15 @@ func (s *Service) Decide(ctx context.Context, caller store.Caller, id string, d 
 	return a, nil
 }
 
+// Preview checks an edit as Decide would, and returns its tally. It decides nothing.
+func (s *Service) Preview(ctx context.Context, caller store.Caller, a Approval, action json.RawMessage) (store.ApprovalTally, error) {
+	if err := cmp.Or(MayDecide(caller, &a), CheckOpen(&a)); err != nil {
+		return store.ApprovalTally{}, err
+	}
+	err := s.apply(ctx, caller, &a, Decision{Verdict: Edit, Action: action})
+	return a.Decision.ApprovalTally, err
+}
+
 // CheckOpen says why an approval can no longer be decided.
 func CheckOpen(a *Approval) error {
 	switch {
@@ -147,6 +157,9 @@ func (s *Service) applyEdit(ctx context.Context, a *Approval, action json.RawMes
 	}
 	if text, ok := Text(a.Edit); ok && strings.TrimSpace(text) == "" {
 		return bad("is empty; to send nothing, refuse")
+	}
+	if err := checkSlips(a.Kind, a.Action, a.Edit); err != nil {
+		return bad(err.Error())
 	}
 	a.Status, a.Decision.Digest, a.Decision.ApprovalTally = store.ApprovalEdited, a.DigestOf(a.Edit), tally(a.Kind, a.Edit)
 	if err = check(ctx, a); err == nil || errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {

@@ -25,6 +25,9 @@ func Describe(kind string, action json.RawMessage) []Section {
 		return []Section{{"Text", text}}
 	}
 	switch {
+	case kind == KindInterrupted && string(action) == `{"repeat":true}`:
+		return []Section{{"Do it again", "Glovebox stopped in the middle of this step, and cannot tell whether it took effect. Ask the other side first.\n" +
+			`If it did not, approve. If it did, edit this to {"repeat": false}, and the workflow goes on. To stop the workflow, refuse.`}}
 	case kind == KindRequest:
 		return append([]Section{{"Request", describeRequest(action)}}, describeBody(action)...)
 	case kind == KindRequests && json.Unmarshal(action, &items) == nil && len(items) > 0:

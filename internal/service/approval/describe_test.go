@@ -13,6 +13,12 @@ func TestTotalsAreExact(t *testing.T) {
 		{KindList, `[9007199254740993, 1, 1e999999999]`, "3 items, value 9007199254740994"},
 		{KindList, `[{"refund": {"cents": 5}}]`, "1 item, refund.cents 5"},
 		{KindRequests, `[{"body": "{\"amount\": 3}"}, {"body": ["amount=4&key=", {"credential": "Pay"}]}, {}]`, "3 items, amount 7"},
+		{KindList, `[{"amount": 135.15}, {"amount": "1,240.00"}, {"amount": "1.000,05"}]`, "3 items, amount 2375.20"},
+		{KindList, `[{"Amount": 5, "Currency": "eur", "qty": 2, "accountNumber": 77}, {"Amount": 7, "currency_code": "USD", "qty": 1}]`, "2 items, Amount 5 EUR, Amount 7 USD, qty 3"},
+		{KindList, `[{"amount": 5, "currency": {"code": "EUR"}, "fee": 1, "fee_currency": "USD", "score": 9}]`, "1 item, amount 5 EUR, fee 1 USD, score 9"},
+		{KindList, `[{"betrag": 5, "currency": "EUR"}, {"betrag": 7, "currency": "USD"}]`, "2 items, betrag 5 EUR, betrag 7 USD"},
+		{KindList, `[{"a": 5, "b": 1, "currency": "EUR"}, {"a": 7, "b": 1, "currency": "USD"}]`, "2 items"},
+		{KindList, `[{"price_per_day_cents": 5, "total_items": 2, "payment": "card", "currency": "EUR"}]`, "1 item, price_per_day_cents 5 EUR cents, total_items 2"},
 		{KindTool, `[1, 2]`, ""},
 		{KindList, "[" + strings.Repeat("1,", maxValues+1) + "1]", "200002 items"},
 	} {

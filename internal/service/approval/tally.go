@@ -6,10 +6,11 @@ import (
 	"encoding/json"
 	"maps"
 	"math/big"
-	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 )
@@ -18,9 +19,10 @@ const (
 	maxTotals = 24
 	// maxDigits keeps a number such as 1e999999 from being written out.
 	maxDigits = 40
-	maxDepth  = 3
 	// maxValues bounds the time of a tally, for which every other write waits.
 	maxValues = 200_000
+	// maxUnread is how many of a field's unreadable values are quoted.
+	maxUnread = 5
 )
 
 // tally counts a list and sums its numeric fields. It is worked out from the
@@ -29,122 +31,136 @@ func tally(kind string, action json.RawMessage) store.ApprovalTally {
 	if kind != KindList && kind != KindRequests {
 		return store.ApprovalTally{}
 	}
-	if bytes.Count(action, []byte(","))+bytes.Count(action, []byte("=")) > maxValues {
+	if tooManyValues(action) {
 		var items []skipped
 		_ = json.Unmarshal(action, &items) // what is not a list has no items
 		return store.ApprovalTally{Count: len(items)}
 	}
-	var items []json.RawMessage
-	_ = json.Unmarshal(action, &items)
-	all := sums{}
-	for _, raw := range items {
-		if kind == KindRequests {
-			all.add("", "", requestBody(raw), maxDepth)
-		} else {
-			all.add("", "", decode(raw), maxDepth)
+	items, all := itemsOf(kind, action), sums{}
+	for _, item := range items {
+		for _, f := range fieldsOf(item) {
+			all.add(f)
 		}
 	}
 	return store.ApprovalTally{Count: len(items), Totals: all.totals()}
+}
+
+func tooManyValues(action json.RawMessage) bool {
+	return bytes.Count(action, []byte(","))+bytes.Count(action, []byte("=")) > maxValues
 }
 
 type skipped struct{}
 
 func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
-func decode(raw []byte) (value any) {
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	decoder.UseNumber()
-	_ = decoder.Decode(&value) // what is not JSON has nothing to sum
-	return value
+type number struct {
+	*big.Rat
+	decimals int
 }
 
-// requestBody returns the fields of a JSON or form body.
-func requestBody(request json.RawMessage) any {
-	var r struct{ Body json.RawMessage }
-	_ = json.Unmarshal(request, &r) // what is not a request has nothing to sum
-	body := joinParts(r.Body)
-	if json.Valid([]byte(body)) {
-		return decode([]byte(body))
+// grouped matches 1,240.00 and 1.240,00. With only one kind of separator, as in 1,240, the meaning depends on the country.
+var grouped = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([+-]?\d{1,3}(?:,\d{3})+)\.(\d+)$|^([+-]?\d{1,3}(?:\.\d{3})+),(\d+)$`)
+})
+
+// readNumber also reads text, which is what amounts from a CSV file or a form are.
+func readNumber(value any) (number, bool) {
+	text, _ := value.(string)
+	if n, ok := value.(json.Number); ok {
+		text = string(n)
 	}
-	values, _ := url.ParseQuery(body)
-	form := map[string]any{}
-	for name := range values {
-		form[name] = values.Get(name)
+	if text = strings.TrimSpace(text); len(text) > maxDigits {
+		return number{}, false
+	} else if strings.Contains(text, ",") {
+		if m := grouped().FindStringSubmatch(text); m != nil {
+			text = strings.NewReplacer(",", "", ".", "").Replace(m[1]+m[3]) + "." + m[2] + m[4]
+		}
 	}
-	return form
+	mantissa, power, _ := strings.Cut(strings.ToLower(text), "e")
+	exponent, err := strconv.Atoi(cmp.Or(power, "0"))
+	if strings.Trim(text, "0123456789+-.eE") != "" || err != nil || exponent > maxDigits || exponent < -maxDigits {
+		return number{}, false
+	}
+	n, ok := new(big.Rat).SetString(text)
+	_, fraction, _ := strings.Cut(mantissa, ".")
+	return number{n, len(fraction) - exponent}, ok
 }
 
-type column struct{ field, currency string }
+// column keeps currencies apart, even in a field that is not known to be money.
+type column struct {
+	field, currency string
+	meaning         meaning
+}
 
 type sum struct {
 	count, decimals int
 	total, min, max *big.Rat
+	unread          int
+	examples        []string
 }
 
 type sums map[column]*sum
 
-func (all sums) add(field, currency string, value any, depth int) {
-	switch v := value.(type) {
-	case map[string]any:
-		if own, ok := v["currency"].(string); ok {
-			currency = shorten(own, 20)
-		}
-		for name, member := range v {
-			if depth > 0 && !identifier(name) {
-				all.add(strings.TrimPrefix(field+"."+shorten(name, 60), "."), currency, member, depth-1)
-			}
-		}
-	case json.Number:
-		all.addNumber(column{cmp.Or(field, "value"), currency}, string(v))
-	case string: // amounts read from a CSV file or a form are text
-		all.addNumber(column{cmp.Or(field, "value"), currency}, strings.TrimSpace(v))
-	}
-}
-
-func identifier(name string) bool {
-	lower := strings.ToLower(name)
-	return lower == "id" || strings.HasSuffix(lower, "_id") || strings.HasSuffix(name, "Id") || strings.HasSuffix(name, "ID")
-}
-
-func (all sums) addNumber(c column, text string) {
-	if len(text) > maxDigits || strings.Trim(text, "0123456789+-.eE") != "" {
-		return
-	}
-	mantissa, power, _ := strings.Cut(strings.ToLower(text), "e")
-	exponent, err := strconv.Atoi(cmp.Or(power, "0"))
-	if err != nil || exponent > maxDigits || exponent < -maxDigits {
-		return
-	}
-	n, ok := new(big.Rat).SetString(text)
-	if !ok {
-		return
+func (all sums) add(f field) {
+	c := column{f.name, f.currency, f.meaning}
+	if f.meaning == quantity {
+		c.currency = ""
 	}
 	if all[c] == nil {
-		all[c] = &sum{total: new(big.Rat), min: n, max: n}
+		all[c] = &sum{total: new(big.Rat), min: new(big.Rat), max: new(big.Rat)}
 	}
 	s := all[c]
-	_, fraction, _ := strings.Cut(mantissa, ".")
-	s.count, s.decimals = s.count+1, max(s.decimals, len(fraction)-exponent)
-	s.total.Add(s.total, n)
-	if n.Cmp(s.min) < 0 {
-		s.min = n
+	n, ok := readNumber(f.value)
+	if !ok {
+		if s.unread++; s.unread <= maxUnread {
+			text, _ := json.Marshal(f.value) // it came from JSON
+			s.examples = append(s.examples, shorten(unescape(text), maxDigits))
+		}
+		return
 	}
-	if n.Cmp(s.max) > 0 {
-		s.max = n
+	if s.count == 0 || n.Cmp(s.min) < 0 {
+		s.min = n.Rat
 	}
+	if s.count == 0 || n.Cmp(s.max) > 0 {
+		s.max = n.Rat
+	}
+	s.count, s.decimals = s.count+1, max(s.decimals, n.decimals)
+	s.total.Add(s.total, n.Rat)
 }
 
-// totals keeps the fields that most items have.
+// totals has money first, and then the fields that most items have.
 func (all sums) totals() (totals []store.ApprovalTotal) {
-	columns := slices.SortedFunc(maps.Keys(all), func(a, b column) int {
-		return cmp.Or(all[b].count-all[a].count, cmp.Compare(a.field, b.field), cmp.Compare(a.currency, b.currency))
+	currencies := map[string]int{}
+	for c := range all {
+		currencies[c.field]++
+	}
+	columns := slices.DeleteFunc(slices.Collect(maps.Keys(all)), func(c column) bool {
+		s := all[c]
+		if c.meaning == money { // a name such as payment may also hold words
+			return s.count == 0 && !strings.ContainsAny(strings.Join(s.examples, ""), "0123456789")
+		}
+		// What may be money in several currencies has no one total, and what may not be can have no unit.
+		return s.count <= s.unread || currencies[c.field] > 1
+	})
+	rank := func(c column) int { return map[bool]int{false: 1}[c.meaning == money] }
+	slices.SortFunc(columns, func(a, b column) int {
+		return cmp.Or(rank(a)-rank(b), all[b].count-all[a].count, cmp.Compare(a.field, b.field), cmp.Compare(a.currency, b.currency))
 	})
 	for _, c := range columns[:min(len(columns), maxTotals)] {
 		s := all[c]
 		text := func(n *big.Rat) json.Number { return json.Number(n.FloatString(s.decimals)) }
 		totals = append(totals, store.ApprovalTotal{
-			Field: c.field, Currency: c.currency, Count: s.count, Sum: text(s.total), Min: text(s.min), Max: text(s.max),
+			Field: c.field, Currency: c.unit(), Count: s.count, Sum: text(s.total), Min: text(s.min), Max: text(s.max),
 		})
 	}
 	return totals
+}
+
+func (c column) unit() string {
+	if c.meaning != money || c.currency == "" {
+		return ""
+	} else if slices.Contains(wordsOf(c.field), "cents") {
+		return c.currency + " cents"
+	}
+	return c.currency
 }

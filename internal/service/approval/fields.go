@@ -1,0 +1,208 @@
+package approval
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const maxDepth = 3
+
+// meaning is what a field's name says about its numbers.
+type meaning int
+
+const (
+	unknown meaning = iota
+	money
+	quantity
+	// identifier is a number that names something, such as an account. A sum of those means nothing.
+	identifier
+)
+
+// The words that give a name its meaning.
+const (
+	moneyWords = " amount amt price total subtotal sum cost fee fees paid balance refund tax vat cents net gross charge payment payout " +
+		"salary wage discount credit debit tip deposit due value "
+	quantityWords   = " quantity qty count items units days hours minutes weight kg rate percent pct age size points "
+	identifierWords = " id ids number num no nr account acct iban routing card zip postcode code phone ref reference sku order invoice " +
+		"customer year month day date time timestamp at index version "
+)
+
+// wordsOf splits a name such as unit_price or accountID into words in lower case.
+func wordsOf(name string) []string {
+	var spaced []rune
+	for _, r := range name {
+		if n := len(spaced); n > 0 && unicode.IsUpper(r) && unicode.IsLower(spaced[n-1]) {
+			spaced = append(spaced, ' ')
+		}
+		spaced = append(spaced, r)
+	}
+	return strings.FieldsFunc(strings.ToLower(string(spaced)), func(r rune) bool { return !unicode.IsLetter(r) })
+}
+
+// meaningOf goes by the last word that it knows: invoice_total is money, and total_items is not.
+func meaningOf(name string) meaning {
+	words := wordsOf(name)
+	if per := slices.Index(words, "per"); per > 0 {
+		words = words[:per]
+	}
+	for _, word := range slices.Backward(words) {
+		for m, known := range []string{money: moneyWords, quantity: quantityWords, identifier: identifierWords} {
+			if strings.Contains(known, " "+word+" ") {
+				return meaning(m)
+			}
+		}
+	}
+	return unknown
+}
+
+// currencyOf reads a member such as Currency or currency_code. A member such as fee_currency is for the fee alone, which "of" names.
+func currencyOf(name string, value any) (currency, of string, found bool) {
+	words := wordsOf(name)
+	at := slices.IndexFunc(words, func(word string) bool { return word == "currency" || word == "ccy" || word == "currencycode" })
+	if at < 0 || len(words) > at+1 && !slices.Contains([]string{"code", "iso", "id"}, words[at+1]) {
+		return "", "", false
+	}
+	if object, ok := value.(map[string]any); ok && object["code"] != nil {
+		value = object["code"]
+	}
+	if value != nil {
+		currency = fmt.Sprint(value) // ISO 4217 has numbers too
+	}
+	return strings.ToUpper(shorten(strings.TrimSpace(currency), 20)), strings.Join(words[:at], " "), true
+}
+
+// field is a value of an item that is neither an object nor a list.
+type field struct {
+	// name has dots between the names of nested objects.
+	name    string
+	meaning meaning
+	// currency is that of the object which holds the field, whatever the field means.
+	currency string
+	value    any
+}
+
+// fieldsOf lists an item's fields, but for identifiers and currencies.
+func fieldsOf(item any) []field {
+	fields := appendFields(nil, field{value: item}, maxDepth)
+	// A currency is that of something. If no name says of what, and one number alone can be meant, it is that one.
+	candidate, candidates := 0, 0
+	for i, f := range fields {
+		if f.meaning == money {
+			return fields
+		} else if _, isNumber := readNumber(f.value); isNumber && f.meaning == unknown && f.currency != "" {
+			candidate, candidates = i, candidates+1
+		}
+	}
+	if candidates == 1 {
+		fields[candidate].meaning = money
+	}
+	return fields
+}
+
+func appendFields(fields []field, f field, depth int) []field {
+	object, isObject := f.value.(map[string]any)
+	if _, isList := f.value.([]any); isList || isObject && depth == 0 || !isObject && f.meaning == identifier {
+		return fields
+	} else if !isObject {
+		f.name = cmp.Or(f.name, "value")
+		return append(fields, f)
+	}
+	own, other := map[string]string{}, ""
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(object)), func(name string) bool {
+		currency, of, found := currencyOf(name, object[name])
+		if found {
+			own[of], other = currency, currency
+		}
+		return found
+	})
+	if len(own) > 1 {
+		other = "" // such as source_currency beside target_currency
+	}
+	for _, name := range names {
+		fields = appendFields(fields, field{
+			name: strings.TrimPrefix(f.name+"."+shorten(name, 60), "."), meaning: meaningOf(name),
+			currency: cmp.Or(namedCurrency(own, name), own[""], other, f.currency), value: object[name],
+		}, depth-1)
+	}
+	return fields
+}
+
+// namedCurrency gives fee_amount the currency in fee_currency.
+func namedCurrency(currencies map[string]string, name string) string {
+	for words := wordsOf(name); len(words) > 0; words = words[:len(words)-1] {
+		if currency, found := currencies[strings.Join(words, " ")]; found {
+			return currency
+		}
+	}
+	return ""
+}
+
+// itemsOf returns the items of a list or, of requests, their bodies.
+func itemsOf(kind string, action json.RawMessage) (items []any) {
+	for _, raw := range listOf(kind, action) {
+		if kind == KindList {
+			items = append(items, decode(raw))
+		} else {
+			items = append(items, bodyFields(readRequest(raw).body))
+		}
+	}
+	return items
+}
+
+// listOf takes one request for a list of one.
+func listOf(kind string, action json.RawMessage) (list []json.RawMessage) {
+	if kind == KindRequest {
+		return []json.RawMessage{action}
+	}
+	_ = json.Unmarshal(action, &list) // what is not a list has no items
+	return list
+}
+
+func decode(raw []byte) (value any) {
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.UseNumber()
+	_ = decoder.Decode(&value) // what is not JSON has no fields
+	return value
+}
+
+type request struct{ contentType, body string }
+
+func readRequest(raw json.RawMessage) request {
+	var r struct {
+		Body    json.RawMessage
+		Headers []struct {
+			Name  string
+			Value json.RawMessage
+		}
+	}
+	_ = json.Unmarshal(raw, &r) // what is not a request has no body
+	read := request{body: joinParts(r.Body)}
+	for _, h := range r.Headers {
+		if strings.EqualFold(h.Name, "Content-Type") {
+			read.contentType = strings.ToLower(joinParts(h.Value))
+		}
+	}
+	return read
+}
+
+// bodyFields returns the fields of a JSON or form body.
+func bodyFields(body string) any {
+	if json.Valid([]byte(body)) {
+		return decode([]byte(body))
+	}
+	values, _ := url.ParseQuery(body)
+	form := map[string]any{}
+	for name := range values {
+		if strings.Contains(body, "=") {
+			form[name] = values.Get(name)
+		}
+	}
+	return form
+}
