@@ -24,7 +24,7 @@ const exitFlowFailed = 1
 func flowCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "flow", Short: "Run, check and save workflows"}
 	cmd.AddCommand(flowRunCommand(a), flowCheckCommand(a), flowShowCommand(a), flowAddCommand(a),
-		flowListCommand(a), flowResumeCommand(a), flowCancelCommand(a), flowRemoveCommand(a))
+		flowListCommand(a), flowVersionsCommand(a), flowExportCommand(a), flowResumeCommand(a), flowCancelCommand(a), flowRemoveCommand(a))
 	return cmd
 }
 
@@ -194,7 +194,17 @@ func flowCancelCommand(a *app) *cobra.Command {
 		Short: "End a run, and withdraw its approvals",
 		Args:  exactly(1),
 		RunE: withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
-			return s.Flows.Cancel(ctx, runs.Local("cli"), args[0])
+			if err := s.Flows.Cancel(ctx, runs.Local("cli"), args[0]); err != nil {
+				return err
+			}
+			result, err := s.Flows.Get(ctx, runs.Local("cli"), args[0])
+			if err != nil {
+				return err
+			}
+			for _, warning := range result.Warnings { // among them, what had been sent
+				note("warning: %s", warning)
+			}
+			return nil
 		}),
 	}
 }

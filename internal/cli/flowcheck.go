@@ -3,11 +3,14 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
+	"github.com/glovebox/glovebox/internal/server"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/termsafe"
 )
 
@@ -17,15 +20,15 @@ func flowCheckCommand(a *app) *cobra.Command {
 		Use:   "check FILE",
 		Short: "Validate a workflow without running it, and list what it wants",
 		Long: `Validate a workflow without running it, list the hosts, packages, credentials and
-models that it wants, and warn where a gate is missing or wasted.
-Exits 1 if the file cannot run or, with --strict, if there is a warning.`,
+models that it wants, and warn where a gate is missing or wasted, code does not compile or a model is missing.
+Exits 1 if the file cannot run or, with --strict, if there is a warning about the file.`,
 		Args: exactly(1),
 	}
 	cmd.Flags().SortFlags = false
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
 	strict := cmd.Flags().Bool("strict", false, "exit 1 on a warning")
 	policy.register(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		profile, err := policy.resolve(a)
 		if err != nil {
 			return err
@@ -37,13 +40,23 @@ Exits 1 if the file cannot run or, with --strict, if there is a warning.`,
 			}
 			return exitCode(exitFlowFailed)
 		}
-		report := w.Check(profile.Policy)
+		s, err := a.open(cmd.Context(), server.Options{NoRecord: true})
+		if err != nil {
+			return err
+		}
+		model, err := s.Config.Model.Settled()
+		if err != nil {
+			return err
+		}
+		report := w.CheckIn(cmd.Context(), flow.Setup{
+			Runs: s.Runs, Caller: runs.Local("cli"), Profile: profile, Override: s.Operator.Override(profile.Policy), ModelURL: model.URL, Model: model.Name,
+		})
 		if *asJSON {
 			err = printJSON(report)
 		} else {
 			err = printCheck(args[0], report)
 		}
-		if err == nil && *strict && len(report.Findings) > 0 {
+		if err == nil && *strict && slices.ContainsFunc(report.Findings, flow.Finding.AboutTheFile) {
 			return exitCode(exitFlowFailed)
 		}
 		return err

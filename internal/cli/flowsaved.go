@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -21,19 +22,24 @@ func flowAddCommand(a *app) *cobra.Command {
 		Args:  exactly(1),
 	}
 	name := cmd.Flags().String("name", "", "the `name` to save it under (default: the one in the file, or else the file's)")
-	profile := cmd.Flags().String("profile", "", "the `name` of the profile that it runs under")
+	profile := cmd.Flags().String("profile", "", "the `name` of the profile that it runs under (default: that of its latest version)")
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON document")
 	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
 		w, ownName, err := loadFlow(args[0])
 		if err != nil {
 			return err
 		}
-		saved, err := s.Flows.Add(ctx, runs.Local("cli"), cmp.Or(*name, ownName), *profile, w)
+		saved, before, err := s.Flows.Add(ctx, runs.Local("cli"), flow.Addition{Name: cmp.Or(*name, ownName), Workflow: w, Profile: *profile})
 		if err != nil {
 			return err
 		}
 		under, _ := s.Config.Profile(saved.Profile) // Add has just found it
-		for _, f := range w.Check(under.Policy).Findings {
+		if before.Version > 0 && before.Profile != saved.Profile {
+			note("its profile has changed from %s to %s", before.Profile, saved.Profile)
+		} else if before.Version > 0 && *profile == "" {
+			note("it keeps the profile %s", saved.Profile)
+		}
+		for _, f := range w.CheckIn(ctx, s.Flows.Setup(runs.Local("cli"), under)).Findings {
 			note("%s", findingLine(f))
 		}
 		listing, err := s.Flows.Listing(ctx, saved)
@@ -48,6 +54,41 @@ func flowAddCommand(a *app) *cobra.Command {
 			note("its next tick is at %s, if `glovebox serve` is running then", when(listing.NextTick))
 		}
 		return nil
+	})
+	return cmd
+}
+
+func flowExportCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "export NAME", Short: "Print a saved workflow's file, as it was saved", Args: exactly(1)}
+	version := cmd.Flags().Uint16("version", 0, "print version `N` (default: the latest)")
+	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+		_, w, err := s.Flows.Saved(ctx, args[0], int(*version))
+		if err != nil {
+			return err
+		}
+		out, done := shield(os.Stdout)
+		defer done()
+		_, err = out.Write(w.Source())
+		return err
+	})
+	return cmd
+}
+
+func flowVersionsCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "versions NAME", Short: "List a saved workflow's versions, newest first", Args: exactly(1)}
+	asJSON := cmd.Flags().Bool("json", false, "print them as one JSON array")
+	cmd.RunE = withServices(a, func(ctx context.Context, s *server.Services, args []string) error {
+		versions, err := s.Flows.Versions(ctx, args[0])
+		if err != nil {
+			return err
+		} else if *asJSON {
+			return printJSON(versions)
+		}
+		rows := [][]string{{"VERSION", "PROFILE", "SAVED", "BY"}}
+		for _, v := range versions {
+			rows = append(rows, []string{strconv.Itoa(v.Version), v.Profile, when(v.CreatedAt), v.CreatedBy})
+		}
+		return printTable(rows)
 	})
 	return cmd
 }

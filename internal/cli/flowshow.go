@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -57,7 +58,7 @@ func printTrace(result *flow.Result) {
 		if step.Type == "sticky" {
 			continue
 		}
-		line("%-8s  %s (%s)  %.1f ms", step.Status, step.Label, step.Type, step.MS)
+		line("%-8s  %s (%s)  %.1f ms%s", step.Status, step.Label, step.Type, step.MS, stepRemarks(step))
 		for _, part := range [][2]string{{"input", string(step.Input)}, {"output", string(step.Output)}, {"error", step.Error}} {
 			if part[1] != "" && part[1] != "{}" {
 				line("    %-8s  %s", part[0], brief(part[1]))
@@ -78,6 +79,19 @@ func printTrace(result *flow.Result) {
 		line("waits until: %s", when(result.WakeAt))
 	}
 	printOutputs(result.Outputs)
+}
+
+func stepRemarks(step flow.Step) (text string) {
+	if took := step.EndedAt.Sub(step.StartedAt); !step.StartedAt.IsZero() && took.Seconds()*1000 > step.MS+100 {
+		text += fmt.Sprintf(", %s from start to end", took.Round(time.Millisecond))
+	}
+	if step.Loop != "" {
+		text += fmt.Sprintf(", round %s of %s", strings.ReplaceAll(strings.Trim(fmt.Sprint(step.Round), "[]"), " ", "."), step.Loop)
+	}
+	if step.Sent > 0 {
+		text += fmt.Sprintf(", %d sent", step.Sent)
+	}
+	return text
 }
 
 func flowTitle(name string, version int) string {

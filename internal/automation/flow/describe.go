@@ -62,10 +62,45 @@ func (w *Workflow) Describe() Description {
 			if field.Default != nil {
 				input.Default = expr.Encode(field.Default)
 			}
-			if !slices.ContainsFunc(d.Inputs, func(other Input) bool { return other.Key == input.Key }) {
-				d.Inputs = append(d.Inputs, input)
+			d.addInput(input)
+		}
+	}
+	for _, v := range w.where(func(v *vertex) bool { return !v.inactive }) {
+		for _, path := range v.Reads {
+			if key := w.inputRead(v, path); key != "" {
+				d.addInput(Input{Key: key})
 			}
 		}
 	}
 	return d
+}
+
+// maxInputs bounds the keys that are listed. A run takes any.
+const maxInputs = 200
+
+func (d *Description) addInput(input Input) {
+	if len(d.Inputs) < maxInputs && !slices.ContainsFunc(d.Inputs, func(other Input) bool { return other.Key == input.Key }) {
+		d.Inputs = append(d.Inputs, input)
+	}
+}
+
+// inputRead returns the key of the run's input that a node reads by a path such as $In.body.amount, if that is what it reads.
+func (w *Workflow) inputRead(v *vertex, path []string) string {
+	onlyAfterInputs := len(v.in) > 0 && !slices.ContainsFunc(v.in, func(e *edge) bool { return e.from.kind != "textInput" })
+	if named := w.byLabel[path[0]]; named != nil && named.kind == "textInput" {
+		path = path[1:]
+	} else if named != nil || !onlyAfterInputs || slices.Contains(builtinNames(), path[0]) {
+		return ""
+	}
+	if len(path) > 1 && path[0] == "body" {
+		return path[1]
+	} else if len(path) == 0 || slices.Contains([]string{"body", "headers", "query"}, path[0]) {
+		return ""
+	}
+	return path[0]
+}
+
+// builtinNames are those that an expression can read whatever a node's parents give.
+func builtinNames() []string {
+	return []string{"input", "vars", "global", "now", "credentials", "executionId", "workflowName", "workflowDescription", "item", "index", "error"}
 }

@@ -129,7 +129,7 @@ func (r rig) get(id string) *Result {
 
 func (r rig) save(name string, lines ...string) store.Flow {
 	r.t.Helper()
-	saved, err := r.Add(r.t.Context(), admin, name, "", load(r.t, lines...))
+	saved, _, err := r.Add(r.t.Context(), admin, Addition{Name: name, Workflow: load(r.t, lines...)})
 	r.must(err)
 	return saved
 }

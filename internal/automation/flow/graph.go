@@ -82,7 +82,7 @@ func (w *Workflow) connect(entries []*expr.Object, byID map[string]*vertex) erro
 			w.warn(to, "dropped_edge", "edge %d is ignored: it joins %.60q to %.60q, and the file lacks one of them", i+1, drawn.Source, drawn.Target)
 			continue
 		}
-		if err := addEdge(&edge{from, to, drawn.SourceHandle}, drawn.TargetHandle); err != nil {
+		if err := addEdge(&edge{from, to, drawn.SourceHandle, len(w.drawn)}, drawn.TargetHandle); err != nil {
 			return err
 		}
 		w.drawn = append(w.drawn, drawn)

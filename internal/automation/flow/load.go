@@ -41,6 +41,9 @@ type Workflow struct {
 	findings []Finding
 }
 
+// Source returns the file, byte for byte.
+func (w *Workflow) Source() []byte { return w.source }
+
 // vertex is a node in its place in the graph.
 type vertex struct {
 	*node.Node
@@ -71,6 +74,8 @@ type vertex struct {
 type edge struct {
 	from, to *vertex
 	handle   string
+	// index is its place among the edges that are drawn.
+	index int
 }
 
 // LoadError says why a file cannot run: where its JSON breaks, or which node is wrong.

@@ -76,6 +76,8 @@ type machine struct {
 	answered bool
 	warnings []string
 
+	// now is the time of the latest event.
+	now          time.Time
 	laps, visits int
 	todo         []*vertex
 	skips        map[choice][]*vertex
@@ -111,6 +113,7 @@ func (m *machine) warn(v *vertex, text string) {
 }
 
 func (m *machine) apply(e *event) {
+	m.now = e.time()
 	switch e.Kind {
 	case eventPark:
 		m.globals = expr.NewObject()

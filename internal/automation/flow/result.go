@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +25,8 @@ type Result struct {
 	// Nodes is the trace: the steps of each node, in file order.
 	Nodes    []Step   `json:"nodes"`
 	Warnings []string `json:"warnings"`
+	// Edges are those that any step lists, the omitted steps included.
+	Edges []int `json:"edges,omitempty"`
 	// Approvals are the ids of those that the run, or a child, waits for.
 	Approvals []string `json:"approvals"`
 }
@@ -47,11 +50,19 @@ type Step struct {
 	Output    json.RawMessage `json:"output"`
 	Error     string          `json:"error,omitempty"`
 	StartedAt time.Time       `json:"started_at,omitzero"`
+	EndedAt   time.Time       `json:"ended_at,omitzero"`
 	// MS leaves out the time spent paused.
 	MS    float64     `json:"execution_time_ms"`
 	Trace []node.Note `json:"trace,omitempty"`
 	// Omitted counts the steps of this node that are left out just before this one.
 	Omitted int `json:"omitted_before,omitempty"`
+	// Loop is the label of the innermost loop around the step. Round counts that loop's rounds from 1, after those of the loops around it.
+	Loop  string `json:"loop,omitempty"`
+	Round []int  `json:"round,omitempty"`
+	// Edges are those by which the run came to the step, and by which it went back to its loop, as places in the graph's list.
+	Edges []int `json:"edges,omitempty"`
+	// Sent counts the requests of a forEach that have been sent and answered.
+	Sent int `json:"requests_sent,omitempty"`
 
 	input, output expr.Value
 	limit         int64
@@ -73,7 +84,7 @@ func (e *Engine) Get(ctx context.Context, caller store.Caller, id string) (*Resu
 	if err != nil {
 		return nil, err
 	}
-	t := trail{}
+	t := &trail{byNode: map[*vertex][]Step{}, edges: map[int]bool{}}
 	r, err := e.replay(ctx, head, t.add)
 	if err != nil {
 		return nil, err
@@ -90,6 +101,7 @@ func (e *Engine) Get(ctx context.Context, caller store.Caller, id string) (*Resu
 		result.Error = &Failure{r.flow.nodes[f.Node].label, f.Text, f.HTTPStatus}
 	}
 	result.Outputs, result.Nodes, result.Warnings = expr.Encode(outputs), t.steps(r.flow), append(r.flow.droppedEdges(), r.warnings...)
+	result.Edges = slices.Sorted(maps.Keys(t.edges))
 	return result, nil
 }
 
@@ -157,82 +169,4 @@ func within(v expr.Value, limit int64, budget *int64) expr.Value {
 	}
 	*budget -= size
 	return v
-}
-
-// trail gathers the steps of each node during a replay.
-type trail map[*vertex][]Step
-
-func (t trail) add(m *machine, v *vertex, e *event) {
-	if e == nil {
-		t.put(v, Step{Status: "skipped"})
-		return
-	}
-	status := map[eventKind]string{eventDone: StatusSuccess, eventRefused: StatusRefused, eventRecover: StatusCanceled}[e.Kind]
-	step := m.stepOf(v, cmp.Or(status, StatusError))
-	step.output, step.Error = e.value, e.Text
-	t.put(v, step)
-}
-
-func (m *machine) stepOf(v *vertex, status string) Step {
-	c := m.stateOf(v)
-	if status == StatusCanceled && c.effect != "" {
-		m.warn(v, "stopped with the outcome of this unknown: "+c.effect)
-	}
-	return Step{Status: status, input: m.inputs(v), StartedAt: c.started, MS: float64(c.took) / 1000, Trace: c.notes}
-}
-
-func (t trail) put(v *vertex, step Step) {
-	step.NodeID, step.Label, step.Type = v.id, v.label, v.kind
-	steps := t[v]
-	if len(steps) == 2*stepsPerEnd {
-		steps[stepsPerEnd+1].Omitted = steps[stepsPerEnd].Omitted + 1
-		steps = slices.Delete(steps, stepsPerEnd, stepsPerEnd+1)
-	}
-	t[v] = append(steps, step)
-}
-
-// addOpen adds the steps that have begun and not ended.
-func (t trail) addOpen(m *machine, ended bool) {
-	for _, v := range m.flow.nodes {
-		c := m.stateOf(v)
-		if c.phase != looping && !slices.Contains(m.active, v) {
-			continue
-		}
-		status := StatusRunning
-		switch {
-		case ended || m.recovering != v.recovers:
-			status = StatusCanceled
-		case c.pause != nil && c.pause.Person:
-			status = StatusPending
-		case c.pause != nil:
-			status = StatusWaiting
-		}
-		step := m.stepOf(v, status)
-		if c.phase == looping {
-			step.output = c.output
-		} else if status == StatusPending {
-			step.output = c.pause.value
-		}
-		t.put(v, step)
-	}
-}
-
-func (t trail) steps(w *Workflow) []Step {
-	all, budget := []Step{}, int64(maxShownEver)
-	for _, v := range w.nodes {
-		for i, step := range t[v] {
-			if step.limit = maxShownEarlier; i == len(t[v])-1 {
-				step.limit = maxShown
-			}
-			step.Output = expr.Encode(within(cmp.Or(step.output, expr.Value(expr.NewObject())), step.limit, &budget))
-			all = append(all, step)
-		}
-	}
-	// Inputs last, since they repeat outputs.
-	for i, step := range all {
-		if step.input != nil {
-			all[i].Input = expr.Encode(within(step.input, step.limit, &budget))
-		}
-	}
-	return all
 }

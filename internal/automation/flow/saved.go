@@ -1,7 +1,9 @@
 package flow
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -9,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
@@ -37,38 +40,75 @@ func mayManage(caller store.Caller) error {
 	return nil
 }
 
-// Add saves a workflow as the next version of a name, and schedules its cron
-// nodes. The same file under the same profile is the same version.
-func (e *Engine) Add(ctx context.Context, caller store.Caller, name, profileName string, w *Workflow) (saved store.Flow, err error) {
+// Addition is a workflow file to save.
+type Addition struct {
+	Name     string
+	Workflow *Workflow
+	// Profile, when empty, is that of the latest version, or else the default one. So no gate goes unasked.
+	Profile string
+	// After, when set, must still be the latest version, so that an edit undoes nobody else's.
+	After int
+}
+
+// Add saves a workflow as the next version of a name, and schedules its cron nodes. It also returns
+// the version before, if there is one. The same file under the same profile is the same version.
+func (e *Engine) Add(ctx context.Context, caller store.Caller, add Addition) (saved, before store.Flow, err error) {
 	if err := mayManage(caller); err != nil {
-		return saved, err
+		return saved, before, err
 	}
+	name, w := add.Name, add.Workflow
 	if !validName(name) {
-		return saved, &sandbox.RequestError{Field: "name", Reason: fmt.Sprintf("must be 1 to %d bytes of printable text with no slash", maxLabel)}
+		return saved, before, &sandbox.RequestError{Field: "name", Reason: fmt.Sprintf("must be 1 to %d bytes of printable text with no slash", maxLabel)}
 	}
-	profile, err := e.Runs.Profile(caller, profileName)
-	if err != nil {
-		return saved, err
-	}
-	saved = store.Flow{Name: name, Version: 1, Profile: profile.Name, Source: w.digest, CreatedAt: time.Now().UTC(), CreatedBy: caller.String()}
-	if validName(w.alias) {
-		saved.Alias = w.alias
-	}
-	err = e.Store.Write(ctx, func(tx *store.Tx) error {
-		switch latest, err := tx.Flow(ctx, name, 0); {
-		case errors.Is(err, store.ErrNotFound), err == nil && latest.Name != name:
-		case err != nil, latest.Source == saved.Source && latest.Profile == saved.Profile:
-			saved = latest
+	err = e.Store.Write(ctx, func(tx *store.Tx) (err error) {
+		if before, err = latestNamed(ctx, tx.Reader, name); err != nil {
 			return err
-		default:
-			saved.Version = latest.Version + 1
+		} else if add.After != 0 && add.After != before.Version {
+			return fmt.Errorf("%w: this changes version %d, and the latest is now %d; make the change again in that one", runs.ErrConflict, add.After, before.Version)
 		}
-		return errors.Join(tx.AddFlow(ctx, saved, w.source), schedule(ctx, tx, name, w), tx.Audit(ctx, store.Event{
-			Kind: "flow.saved", Actor: caller.String(), Subject: name,
-			Detail: map[string]string{"version": strconv.Itoa(saved.Version), "source": saved.Source, "profile": saved.Profile},
-		}))
+		profile, err := e.Runs.Profile(caller, cmp.Or(add.Profile, before.Profile))
+		if err != nil {
+			return err
+		} else if before.Source == w.digest && before.Profile == profile.Name {
+			saved = before
+			return nil
+		}
+		saved = store.Flow{Name: name, Version: before.Version + 1, Profile: profile.Name, Source: w.digest, CreatedAt: time.Now().UTC(), CreatedBy: caller.String()}
+		if validName(w.alias) {
+			saved.Alias = w.alias
+		}
+		detail := map[string]string{"version": strconv.Itoa(saved.Version), "source": saved.Source, "profile": saved.Profile}
+		if before.Version > 0 && before.Profile != saved.Profile {
+			detail["previous_profile"] = before.Profile
+		}
+		return errors.Join(tx.AddFlow(ctx, saved, w.source), schedule(ctx, tx, name, w),
+			tx.Audit(ctx, store.Event{Kind: "flow.saved", Actor: caller.String(), Subject: name, Detail: detail}))
 	})
-	return saved, err
+	return saved, before, err
+}
+
+// latestNamed returns the zero value if no workflow has the name. Another's alias does not count.
+func latestNamed(ctx context.Context, r store.Reader, name string) (store.Flow, error) {
+	latest, err := r.Flow(ctx, name, 0)
+	if errors.Is(err, store.ErrNotFound) || err == nil && latest.Name != name {
+		return store.Flow{}, nil
+	}
+	return latest, err
+}
+
+// maxVersions is how many versions are listed. Older ones can still be read by their number.
+const maxVersions = 200
+
+// Versions lists the versions of a saved workflow, newest first.
+func (e *Engine) Versions(ctx context.Context, name string) ([]store.Flow, error) {
+	latest, err := e.find(ctx, name, 0)
+	versions := []store.Flow{latest}
+	for number := latest.Version - 1; err == nil && number > 0 && len(versions) < maxVersions; number-- {
+		var older store.Flow
+		older, err = e.find(ctx, latest.Name, number)
+		versions = append(versions, older)
+	}
+	return versions, err
 }
 
 // Remove forgets a saved workflow and stops its schedule. Open runs go on.
@@ -92,6 +132,9 @@ func (e *Engine) find(ctx context.Context, name string, version int) (store.Flow
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		err = fmt.Errorf("saved workflow %.80q: %w", name, err)
+		if version != 0 {
+			err = fmt.Errorf("version %d of %w", version, err)
+		}
 	}
 	return saved, err
 }
@@ -113,6 +156,20 @@ func (e *Engine) WorkflowOf(ctx context.Context, caller store.Caller, id string)
 		return nil, err
 	}
 	return e.workflow(ctx, head.Source)
+}
+
+// InputOf returns the body that started a run.
+func (e *Engine) InputOf(ctx context.Context, caller store.Caller, id string) (json.RawMessage, error) {
+	head, err := e.Head(ctx, caller, id)
+	if err != nil {
+		return nil, err
+	}
+	o, err := readOrigin(ctx, e.Store.Reader, head)
+	if err != nil {
+		return nil, err
+	}
+	request, err := expr.Decode(o.Request)
+	return expr.Encode(member(request, "body")), err
 }
 
 // Listing is a saved workflow with the state of its schedule.

@@ -1,0 +1,54 @@
+package runs
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/glovebox/glovebox/internal/record/store"
+)
+
+//go:embed syntax.py
+var syntaxChecker string
+
+// syntaxTimeout includes the wait for room.
+const syntaxTimeout = 30 * time.Second
+
+// PythonSource is a module, and a function that it must define.
+type PythonSource struct {
+	Code     string `json:"code"`
+	Function string `json:"function"`
+}
+
+// CheckPython has the profile's own Python compile each source, and returns what is wrong with it, or "".
+// None of the sources runs, so the check needs no approval and is not recorded, and a reviewer may ask for it.
+func (s *Service) CheckPython(ctx context.Context, caller Caller, profileName string, o Override, sources []PythonSource) (faults []string, _ error) {
+	caller.Role, caller.Profiles = store.RoleRun, nil
+	profile, err := s.Ceiling(caller, profileName, o)
+	if err != nil {
+		return nil, err
+	}
+	policy := profile.Policy
+	policy.Allow, policy.Ask, policy.Deny, policy.Secrets, policy.Packages = nil, nil, nil, nil, nil
+	params, _ := json.Marshal(map[string]any{"sources": sources}) // texts always encode
+	ctx, cancel := context.WithTimeout(ctx, syntaxTimeout)
+	defer cancel()
+	p, err := s.Plan(ctx, caller, Request{Code: syntaxChecker, Params: params, Profile: profile.Name, Override: Operator{s}.Override(policy)})
+	if err != nil {
+		return nil, err
+	}
+	leave, err := s.admit(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	result, err := s.runner.Run(ctx, p.request)
+	if err != nil {
+		return nil, err
+	} else if json.Unmarshal(result.Value, &faults) != nil || len(faults) != len(sources) {
+		return nil, fmt.Errorf("the compiler ended with the status %s", result.Status)
+	}
+	return faults, nil
+}
