@@ -1,12 +1,17 @@
 package runs
 
 import (
+	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/sandbox"
@@ -18,6 +23,8 @@ type Difference struct {
 	Given []Change `json:"given"`
 	// Outcome is in what came of them. Usage always differs, and is left out.
 	Outcome []Change `json:"outcome"`
+	// Unknown says what the record lacks, and so could not be compared.
+	Unknown []string `json:"unknown,omitempty"`
 }
 
 // Change is one field in two runs. A side that lacks the field is empty.
@@ -25,11 +32,80 @@ type Change struct {
 	Field string `json:"field"`
 	A     string `json:"a"`
 	B     string `json:"b"`
+	// Lines is a unified diff, for a file that is text in both runs. Otherwise Note may say why there is none.
+	Lines string `json:"lines,omitempty"`
+	Note  string `json:"note,omitempty"`
 }
 
 // Diff compares two runs.
 func Diff(a, b *store.Run) Difference {
-	return Difference{Given: changes(given(a), given(b)), Outcome: changes(outcome(a), outcome(b))}
+	return Difference{Given: changes(given(a), given(b)), Outcome: changes(outcome(a), outcome(b)), Unknown: append(gaps(a), gaps(b)...)}
+}
+
+// gaps lists what a run's record does not have.
+func gaps(run *store.Run) (all []string) {
+	stdin := run.Request.Stdin
+	for text, holds := range map[string]bool{
+		"%s has not ended": run.Open(),
+		"the output of %s was cut, and what is missing may differ":                  run.Truncated,
+		"%s made more files than were kept":                                         slices.Contains(run.LimitsReached, "output") || slices.Contains(run.LimitsReached, "output_files"),
+		"the standard input of %s was too long to keep":                             stdin != nil && stdin.SHA256 == "",
+		"%s ran on a folder, whose files are not in the record":                     run.Request.Project != "",
+		"%s ran in a kept sandbox, whose files and variables are not in the record": store.IsID("sbx", run.Parent),
+	} {
+		if holds {
+			all = append(all, fmt.Sprintf(text, run.ID))
+		}
+	}
+	slices.Sort(all)
+	return all
+}
+
+// maxComparedFile bounds a file whose lines are compared, and maxCompared all of those together.
+const maxComparedFile, maxCompared = 1 << 20, 8 << 20
+
+// Compare is Diff, with the lines in which files differ.
+func (s *Service) Compare(ctx context.Context, a, b *store.Run) Difference {
+	d, room := Diff(a, b), int64(maxCompared)
+	compare := func(changes []Change, prefix string, inA, inB []sandbox.File) {
+		files := map[string][2]sandbox.File{}
+		for side, all := range [][]sandbox.File{inA, inB} {
+			for _, f := range all {
+				pair := files[prefix+f.Path]
+				pair[side] = f
+				files[prefix+f.Path] = pair
+			}
+		}
+		for i, c := range changes {
+			if pair := files[c.Field]; pair[0].SHA256 != pair[1].SHA256 {
+				changes[i].Lines, changes[i].Note = s.compareFiles(ctx, pair, &room)
+			}
+		}
+	}
+	compare(d.Given, "input ", a.Inputs(), b.Inputs())
+	compare(d.Outcome, "output ", a.Files, b.Files)
+	return d
+}
+
+// compareFiles takes a file that a run lacks for an empty one.
+func (s *Service) compareFiles(ctx context.Context, pair [2]sandbox.File, room *int64) (lines, note string) {
+	if max(pair[0].Size, pair[1].Size) > maxComparedFile || pair[0].Size+pair[1].Size > *room {
+		return "", "too large to compare by lines"
+	}
+	*room -= pair[0].Size + pair[1].Size
+	var contents [2][]byte
+	for i, f := range pair {
+		var err error
+		if f.SHA256 == "" {
+			continue
+		} else if contents[i], err = s.store.Blob(ctx, f.SHA256); err != nil {
+			return "", "its content could not be read"
+		} else if !utf8.Valid(contents[i]) || bytes.IndexByte(contents[i], 0) >= 0 {
+			return "", "not text"
+		}
+	}
+	_, lines, _ = strings.Cut(string(diff.Diff("a", contents[0], "b", contents[1])), "+++ b\n")
+	return lines, ""
 }
 
 type facts map[string]string
@@ -40,7 +116,7 @@ func changes(a, b facts) []Change {
 	all := []Change{}
 	for _, field := range slices.Sorted(maps.Keys(fields)) {
 		if a[field] != b[field] {
-			all = append(all, Change{field, a[field], b[field]})
+			all = append(all, Change{Field: field, A: a[field], B: b[field]})
 		}
 	}
 	return all
