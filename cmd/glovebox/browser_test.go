@@ -8,13 +8,18 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/dom"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
+	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 
@@ -78,10 +83,13 @@ func (b *tab) until(expression string) {
 	}
 }
 
+func (b *tab) navigate(address string) { b.do(chromedp.Navigate(address)) }
+
 // open loads an address afresh, even if only its fragment is new.
 func (b *tab) open(address string) {
 	b.t.Helper()
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(address))
+	b.navigate("about:blank")
+	b.navigate(address)
 	b.until(`document.querySelector("main:not([aria-busy]) h1")`)
 }
 
@@ -112,9 +120,13 @@ const aim = `(() => {
 // page can move between the aim and the click, so a miss is swallowed, and it aims again.
 func (b *tab) press(label string) {
 	b.t.Helper()
-	control := `!document.querySelector("main[aria-busy]") && ` + showing("main a, main button, main summary, .account button", label)
+	b.click(label, showing("main a, main button, main summary, .account button", label))
+}
+
+func (b *tab) click(label, control string) {
+	b.t.Helper()
 	for range 10 {
-		b.until(`window.aimed = ` + control)
+		b.until(`window.aimed = !document.querySelector("main[aria-busy]") && ` + control)
 		at := evaluate[[]float64](b, aim)
 		b.do(chromedp.MouseClickXY(at[0], at[1]))
 		if evaluate[bool](b, `removeEventListener("click", judge, true), hit`) {
@@ -141,7 +153,72 @@ func (b *tab) attach(path string) {
 	b.must(err)
 }
 
-func (b *tab) phone() { b.do(chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile)) }
+func (b *tab) phone()   { b.do(chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile)) }
+func (b *tab) desktop() { b.do(chromedp.EmulateViewport(1280, 900)) }
+
+// tick clicks the tick box with this label.
+func (b *tab) tick(label string) {
+	b.t.Helper()
+	b.click(label, withJSON(`document.querySelector(%s)`, `[aria-label="`+label+`"]`))
+}
+
+func (b *tab) reload() { b.open(evaluate[string](b, `location.href`)) }
+
+// lacks fails if the page shows a text now.
+func (b *tab) lacks(text string) {
+	b.t.Helper()
+	if evaluate[bool](b, withJSON(`document.body.innerText.includes(%s)`, text)) {
+		b.t.Errorf("the page shows %q:\n%s", text, b.text())
+	}
+}
+
+// inReach waits until a button is on the screen, with no scrolling.
+func (b *tab) inReach(label string) {
+	b.t.Helper()
+	b.until(`(r => r && r.top >= 0 && r.bottom <= innerHeight)(` + showing("button", label) + `?.getBoundingClientRect())`)
+}
+
+// download presses a control, and returns what the browser then saves.
+func (b *tab) download(label string) string {
+	b.t.Helper()
+	folder := b.t.TempDir()
+	_, err := chromedp.Call(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder})
+	b.must(err)
+	b.press(label)
+	var content []byte
+	apitest.Until(b.t, "the download", func() bool { // it gets its name when it is whole, but an empty file may hold the place
+		if saved, _ := filepath.Glob(filepath.Join(folder, "[^.]*")); len(saved) == 1 && filepath.Ext(saved[0]) != ".crdownload" {
+			content, _ = os.ReadFile(saved[0])
+		}
+		return len(content) > 0
+	})
+	return string(content)
+}
+
+var screenshotCount atomic.Int32
+
+// screenshots saves the page at both widths and in both schemes, if GLOVEBOX_TEST_SCREENSHOTS names a folder.
+func (b *tab) screenshots() {
+	folder := os.Getenv("GLOVEBOX_TEST_SCREENSHOTS")
+	if folder == "" {
+		return
+	}
+	sizes, number := []func(){b.phone, b.desktop}, screenshotCount.Add(1)
+	if evaluate[bool](b, `innerWidth < 500`) {
+		slices.Reverse(sizes)
+	}
+	for _, resize := range sizes {
+		resize()
+		for _, scheme := range []string{"light", "dark"} {
+			b.scheme(scheme)
+			width := evaluate[int](b, `new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => done(innerWidth))))`)
+			b.until(`document.getAnimations().length === 0`)
+			picture, err := chromedp.Call(b.ctx, page.CaptureScreenshot, page.CaptureScreenshotParams{})
+			b.must(err)
+			b.must(os.WriteFile(filepath.Join(folder, fmt.Sprintf("%.30s-%03d-%d-%s.png", filepath.Base(b.t.Name()), number, width, scheme)), picture.Data, 0o644))
+		}
+	}
+}
 
 func (b *tab) scheme(name string) {
 	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
@@ -159,6 +236,7 @@ func (b *tab) accessible() {
 		b.must(err)
 		evaluate[any](b, string(axe)+";0")
 	}
+	b.screenshots()
 	// Only colours differ in the dark.
 	for scheme, options := range map[string]string{"light": `{}`, "dark": `{runOnly: ["color-contrast", "link-in-text-block"]}`} {
 		b.scheme(scheme)

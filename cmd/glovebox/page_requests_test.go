@@ -16,7 +16,8 @@ import (
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
 )
 
-// shop is a host for code to call. It hangs up on a request for /drop.
+// shop is a host for code to call. It hangs up on a request for /drop, answers one
+// that mentions "declined" with 402, and leaves one that mentions "slow" waiting.
 type shop struct {
 	host string
 	mu   sync.Mutex
@@ -25,17 +26,43 @@ type shop struct {
 
 func newShop(t *testing.T) *shop {
 	s := &shop{}
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.got = append(s.got, fmt.Sprintf("%s %s %s %s", r.Method, r.URL.Path, r.Header.Get("X-Note"), body)); r.URL.Path == "/drop" {
+		s.got = append(s.got, fmt.Sprintf("%s %s %s %s", r.Method, r.URL.Path, r.Header.Get("X-Note"), body))
+		s.mu.Unlock()
+		switch {
+		case r.URL.Path == "/drop":
 			panic(http.ErrAbortHandler)
+		case strings.Contains(string(body), "declined"):
+			w.WriteHeader(http.StatusPaymentRequired)
+		case strings.Contains(string(body), "slow"):
+			<-r.Context().Done()
 		}
 	}))
-	t.Cleanup(server.Close)
+	t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
 	s.host = server.Listener.Addr().String()
 	return s
+}
+
+// take returns the requests that have come since it was last called.
+func (s *shop) take() (got []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	got, s.got = s.got, nil
+	return got
+}
+
+// await returns once n requests have come.
+func (s *shop) await(t *testing.T, n int) {
+	apitest.Until(t, "the shop's requests", func() bool { s.mu.Lock(); defer s.mu.Unlock(); return len(s.got) >= n })
+}
+
+func (v visit) shopGot(want ...string) {
+	v.t.Helper()
+	if got := v.shop.take(); !slices.Equal(got, want) {
+		v.t.Errorf("the host got %q, want %q", got, want)
+	}
 }
 
 // profile is the settings of a profile named api, which reaches the shop.
@@ -70,13 +97,17 @@ for method, path in [("GET", "/items?<b>"), ("PUT", "/items/1"), ("PUT", "/items
 	v.accessible()
 	v.press("Edit")
 	v.enter("URL", "http://"+host+"/admin/users")
-	v.press("Approve with these changes")
 	v.until(showing(".notice.bad", "/admin/**"))
 	v.enter("URL", "http://"+host+"/items/1")
 	v.enter("Headers", "X-Note edited")
 	v.sees(`A header is written as "Name: value"`)
 	v.enter("Headers", "X-Note: edited")
+	v.press("Edit the body as text")
+	v.enter("Body", `{"n":2,5}`)
+	v.sees(`is not valid JSON at the field "n"`)
 	v.enter("Body", `{"n":2}`)
+	v.until(showing("button", "Approve with these changes"))
+	v.accessible()
 	v.press("Approve with these changes")
 	v.sees("Approved with edits by finance", "Sent once, and answered with 200")
 
@@ -118,15 +149,10 @@ for method, path in [("GET", "/items?<b>"), ("PUT", "/items/1"), ("PUT", "/items
 	anyone, outcome := apitest.Client{T: v.t, URL: v.srv.URL}, "GET /web/reviews/"+second+"/outcome"
 	anyone.Call(403, outcome, "", "Glovebox-Review-Key", "wrong")
 	_, key, _ := strings.Cut(link, "?key=")
-	if told := apitest.JSON[store.ApprovalOutcome](anyone, 200, outcome, "", "Glovebox-Review-Key", key); told.Status != "sent" || told.Details != nil {
+	if told := apitest.JSON[store.Approval](anyone, 200, outcome, "", "Glovebox-Review-Key", key).Outcome; told.Status != "sent" || told.Details != nil {
 		v.t.Errorf("the used link tells %+v", told)
 	}
 
 	sent := func(request string) string { return request + " " + markup + ` {"n":1}` }
-	want := []string{sent("GET /items"), `PUT /items/1 edited {"n":2}`, sent("PUT /items/2"), sent("PUT /items/3"), sent("PUT /drop")}
-	v.shop.mu.Lock()
-	defer v.shop.mu.Unlock()
-	if !slices.Equal(v.shop.got, want) {
-		v.t.Errorf("the host got %q, want %q", v.shop.got, want)
-	}
+	v.shopGot(sent("GET /items"), `PUT /items/1 edited {"n":2}`, sent("PUT /items/2"), sent("PUT /items/3"), sent("PUT /drop"))
 }

@@ -72,7 +72,11 @@ func phoneDecides(v visit) {
 	v.open(v.srv.URL + "/approvals/" + approval)
 	v.sees("invisible or change the direction", "U+200B", "U+202E", "U+E0041")
 	v.until(`!/[\u200b\u202e\u{e0041}]/u.test(document.body.textContent)`)
+	v.inReach("Refuse")
 	v.press("Refuse")
+	v.enter("Reason", "  \n")
+	v.press("Refuse")
+	v.sees("Say why")
 	v.enter("Reason", "It hides something")
 	v.accessible()
 	v.press("Refuse")
@@ -131,7 +135,7 @@ func listIsEdited(v visit) {
 	v.open(v.srv.URL + "/approvals/" + id)
 	v.sees("9007199254740993", "Total amount\n60.5", "Approve all 3")
 	v.press("Edit")
-	v.until(`!document.querySelector('[aria-label="Keep item 2"]').click()`)
+	v.tick("Keep item 2")
 	v.press("3 · 30")
 	v.enter("Amount", "thirty")
 	v.sees("Amount must be a number")
@@ -144,25 +148,4 @@ func listIsEdited(v visit) {
 	if got, want := string(v.approval(id).Edit), `[{"account":9007199254740993,"amount":10.5},{"account":3,"amount":25}]`; got != want {
 		v.t.Errorf("approved %s, want %s", got, want)
 	}
-}
-
-func changesAreChosen(v visit) {
-	p := v.project()
-	id := findID("apr", v.run("exec", "--dir", p.dir, "--", "sh", "-c", `echo '<b>new</b>' | tee a b .envrc`))
-	v.signIn("finance")
-	v.open(v.srv.URL + "/approvals/" + id)
-	v.sees("2 files changed (+2 -1)", "old", "<b>new</b>", "Left out, unless taken in", "would obey it")
-	v.accessible()
-	v.press("Choose")
-	for _, name := range []string{"b", ".envrc"} {
-		v.until(withJSON(`(document.querySelector(%s).click(), true)`, `[aria-label="Apply `+name+`"]`))
-	}
-	v.until(`!document.querySelector("form button[type=submit]").disabled`)
-	v.accessible()
-	v.press("Approve with these changes")
-	v.sees("Approved with edits")
-	apitest.Until(v.t, "the outcome", func() bool { return v.approval(id).Outcome != nil })
-	p.holds(".envrc=<b>new</b> a=<b>new</b>")
-	v.open(v.srv.URL + "/approvals/" + id)
-	v.sees("2 changes applied")
 }

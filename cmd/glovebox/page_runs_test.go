@@ -93,7 +93,7 @@ func hugeOutputsAreBounded(v visit) {
 	v.signIn("builder")
 	v.open(v.srv.URL + "/playground")
 	v.play("import sys\nprint('x\\u200b' * 2_000_000, file=sys.stderr)\nprint('line\\n' * 1_000_000 + 'the' + ' end')" + strings.Repeat("\npass", 30_000))
-	v.sees("Open the record", "the end", "more characters")
+	v.sees("Open the record", "the end", "earlier lines")
 	bounded()
 	v.press("Open the record")
 	v.sees("Usage", "lines are not shown")

@@ -31,6 +31,7 @@ type visit struct {
 	model   *modeltest.Server
 	notices chan string
 	shop    *shop
+	place   store.Options
 }
 
 // TestPage drives Chromium. Its cases share a server and a browser, which are slow to start.
@@ -66,17 +67,43 @@ func TestPage(t *testing.T) {
 		"a reviewer's link opens, and a dead one says why":  reviewersLinks,
 		"a stale page cannot approve a changed action":      stalePageCannotApprove,
 		"an edit of a list keeps numbers exact":             listIsEdited,
-		"changes to a project are read, chosen and applied": changesAreChosen,
+		"changes to a project are read, chosen and applied": atBothWidths(changesAreChosen),
 		"held requests are edited, allowed and followed":    requestsAreHeld,
 		"isolation shows the probe and the chain":           isolationIsShown,
+
+		"a held run's files open":                                 atBothWidths(heldFilesOpen),
+		"a request that a crash cut off is explained":             atBothWidths(cutOffIsExplained),
+		"the header names who is signed in, and no draft is left": tabsShareASession,
+		"the playground keeps its profile and its code":           playgroundRemembers,
+		"a run is run again, and edited again":                    runIsRepeated,
+		"output is drawn as a terminal would":                     outputIsATerminals,
+		"a gated run updates, and a limit gives advice":           gatedRunUpdates,
+		"a new version keeps its profile":                         versionKeepsItsProfile,
+		"a workflow starts once, with a number as a number":       flowStartsRight,
+		"a run is shown round by round":                           roundsAreShown,
+		"canceling says what has been sent":                       cancelShowsWhatWasSent,
+		"a node is edited, checked and saved as a version":        nodeIsEdited,
+		"thirty nodes can be read":                                atBothWidths(largeGraphIsReadable),
 	} {
 		t.Run(name, func(t *testing.T) {
-			v := visit{&tab{&site{t, s.home, s.env}, browser.ctx}, srv, model, notices, shop}
+			v := visit{&tab{&site{t, s.home, s.env}, browser.ctx}, srv, model, notices, shop, store.Options{Home: s.home}}
 			_, err := chromedp.Call(v.ctx, network.ClearBrowserCookies, struct{}{})
 			v.must(err)
-			v.do(chromedp.EmulateViewport(1280, 900))
+			v.desktop()
+			shop.take()
+			v.navigate(srv.URL + "/healthz")
+			evaluate[any](v.tab, `sessionStorage.clear()`)
 			test(v)
 		})
+	}
+}
+
+func atBothWidths(test func(visit)) func(visit) {
+	return func(v visit) {
+		test(v)
+		v.shop.take()
+		v.phone()
+		test(v)
 	}
 }
 
@@ -206,6 +233,7 @@ func isolationIsShown(v visit) {
 	v.signIn("finance")
 	v.open(v.srv.URL + "/isolation")
 	v.sees("none failed", "It cannot read the host's files", "The chain is intact")
+	v.until(showing(".rule", "AskPUT "+v.shop.host) + " && " + showing(".rule", "Deny"+v.shop.host+"/admin/**") + " && " + showing("tr", "A person approves each run"))
 	v.press("Known ways out")
 	v.sees("Engine socket")
 	v.accessible()

@@ -43,6 +43,10 @@ type Item struct {
 	Removed int    `json:"removed,omitempty"`
 	// Git marks a git folder.
 	Git bool `json:"git,omitempty"`
+	// Conflict says that the path was changed outside while the sandbox ran, and will not be applied.
+	Conflict bool `json:"conflict,omitempty"`
+	// Omitted says that the review had no room for Diff, which Set.Lines gives.
+	Omitted bool `json:"omitted,omitempty"`
 }
 
 // Plain returns items without what is only for reading. It is never nil.
@@ -104,7 +108,7 @@ func (s *Set) Review() Review {
 		item := s.describe(members[g])
 		if room -= len(item.Diff); room < 0 && item.Diff != "" {
 			room += len(item.Diff)
-			item.Diff, item.Note = "", join(item.Note, "its lines do not fit in the review, but are in the patch")
+			item.Diff, item.Omitted, item.Note = "", true, join(item.Note, "its lines do not fit in the review, but are in the patch")
 		}
 		if g.leftOut == "" {
 			review.Changes = append(review.Changes, item)
@@ -113,6 +117,17 @@ func (s *Set) Review() Review {
 		}
 	}
 	return review
+}
+
+// Lines returns the Diff of one item.
+func (s *Set) Lines(change spec.Change) string {
+	entries := slices.DeleteFunc(slices.Clone(s.Entries), func(e Entry) bool {
+		return e.Implied || e.Item != ParseName(change.Path) || e.LeftOut != change.LeftOut
+	})
+	if len(entries) == 0 {
+		return ""
+	}
+	return s.describe(entries).Diff
 }
 
 func join(notes ...string) string {
@@ -156,7 +171,7 @@ func (s *Set) describe(entries []Entry) Item {
 func (s *Set) describeOne(item *Item, e Entry) {
 	item.Note = join(describeStates(e), e.Note)
 	if e.Conflict {
-		item.Note = join("a conflict: it was changed outside while the sandbox ran, and will not be applied", item.Note)
+		item.Conflict, item.Note = true, join("a conflict: it was changed outside while the sandbox ran, and will not be applied", item.Note)
 	}
 	if e.LeftOut == Ignored || e.LeftOut == Secret || e.Before.Type != File && e.After.Type != File || e.Before.SHA256 == e.After.SHA256 && e.Before.Changed == 0 {
 		return

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -8,8 +9,10 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
+	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
@@ -22,6 +25,27 @@ type review struct {
 	// Sections lay out the final action as the command line does, with no number rounded.
 	Sections  []approval.Section `json:"sections"`
 	MayDecide bool               `json:"may_decide"`
+	sequel
+}
+
+// sequel is what has followed a decision so far.
+type sequel struct {
+	Outcome *store.ApprovalOutcome `json:"outcome,omitempty"`
+	// Work is the status of the run or the workflow run that was let go on.
+	Work string `json:"work,omitempty"`
+}
+
+func (s *site) sequelOf(ctx context.Context, a *approval.Approval) sequel {
+	after := sequel{Outcome: a.Outcome}
+	// Work that cannot be read, as after retention, has no status to show.
+	if a.Granted() && a.Owner.Kind == runs.ApprovalOwner {
+		run, _ := s.Store.RunState(ctx, a.Owner.ID)
+		after.Work = string(run.Status)
+	} else if a.Granted() && a.Owner.Kind == flow.ApprovalOwner {
+		head, _ := s.Store.FlowRun(ctx, a.Owner.ID)
+		after.Work = head.Status
+	}
+	return after
 }
 
 // openReview returns the approval of a request, and who is looking at it.
@@ -56,14 +80,14 @@ func (s *site) showReview(w http.ResponseWriter, r *http.Request) error {
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	return writeReview(w, caller, a)
+	return s.writeReview(w, r, caller, a)
 }
 
-// outcomeByLink is how long after the decision a used link still tells what came of a held request.
+// outcomeByLink is how long after the decision a used link still tells what came of it.
 // It outlasts the time for which a yes waits for a client's retry.
 const outcomeByLink = 10 * time.Minute
 
-// showOutcome lets a page follow a held request, which is sent only after the decision has been answered.
+// showOutcome lets a page follow an action, which is taken only after the decision has been answered.
 func (s *site) showOutcome(w http.ResponseWriter, r *http.Request) error {
 	_, a, err := s.openReview(r)
 	if errors.Is(err, approval.ErrClosed) { // only the right key gets this error
@@ -71,15 +95,16 @@ func (s *site) showOutcome(w http.ResponseWriter, r *http.Request) error {
 		if failure != nil {
 			return failure
 		}
-		if used.Owner.Kind == store.OwnerRequest && used.Outcome != nil && time.Since(used.Decision.At) < outcomeByLink {
-			used.Outcome.Details = nil // they name other requests, which the link was not for
-			a, err = used, nil
+		if used.Granted() && time.Since(used.Decision.At) < outcomeByLink {
+			if a, err = used, nil; a.Outcome != nil {
+				a.Outcome.Details = nil // they name other requests, or the host's files, which the link was not for
+			}
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, a.Outcome)
+	return writeJSON(w, s.sequelOf(r.Context(), a))
 }
 
 func (s *site) decide(w http.ResponseWriter, r *http.Request) error {
@@ -103,9 +128,26 @@ func (s *site) decide(w http.ResponseWriter, r *http.Request) error {
 	if a, err = s.Approvals.Decide(r.Context(), caller, a.ID, d); err != nil {
 		return err
 	}
-	return writeReview(w, caller, a)
+	return s.writeReview(w, r, caller, a)
 }
 
-func writeReview(w http.ResponseWriter, caller store.Caller, a *approval.Approval) error {
-	return writeJSON(w, review{a, approval.Describe(a.Kind, a.Final()), approval.MayDecide(caller, a) == nil})
+// previewEdit gives the totals of an edit, or says what is wrong with it, before it is sent.
+func (s *site) previewEdit(w http.ResponseWriter, r *http.Request) error {
+	caller, a, err := s.openReview(r)
+	if err != nil {
+		return err
+	}
+	var in struct{ Action json.RawMessage }
+	if err := readJSON(w, r, approval.MaxAction+64<<10, &in); err != nil {
+		return err
+	}
+	tally, err := s.Approvals.Preview(r.Context(), caller, *a, in.Action)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, tally)
+}
+
+func (s *site) writeReview(w http.ResponseWriter, r *http.Request, caller store.Caller, a *approval.Approval) error {
+	return writeJSON(w, review{a, approval.Describe(a.Kind, a.Final()), approval.MayDecide(caller, a) == nil, s.sequelOf(r.Context(), a)})
 }

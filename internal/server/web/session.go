@@ -19,6 +19,10 @@ const (
 	secureCookie = ingress.HostPrefix + plainCookie
 )
 
+// shownHeader names the token that a page shows as signed in. Tabs share one cookie, so
+// without it a page would act as whoever had signed in since in another.
+const shownHeader = "Glovebox-Signed-In-As"
+
 // SignInLink returns the address for a secret of token.NewLink. The secret is in
 // the fragment, which reaches neither a proxy's log nor a chat's link preview.
 func SignInLink(publicURL, secret string) string {
@@ -49,7 +53,11 @@ func (s *site) session(r *http.Request) (store.Token, error) {
 	if err != nil {
 		return store.Token{}, token.ErrInvalid
 	}
-	return token.CheckSession(r.Context(), s.Store, cookie.Value)
+	t, err := token.CheckSession(r.Context(), s.Store, cookie.Value)
+	if shown := r.Header.Get(shownHeader); err == nil && shown != "" && shown != t.ID {
+		return store.Token{}, token.ErrInvalid
+	}
+	return t, err
 }
 
 func (s *site) signIn(w http.ResponseWriter, r *http.Request) error {
@@ -99,13 +107,9 @@ func (s *site) endSession(r *http.Request) error {
 
 // profile is what the page says about a profile when someone picks it.
 type profile struct {
-	Name            string         `json:"name"`
-	Limits          sandbox.Limits `json:"limits"`
-	Allow           []string       `json:"allow"`
-	Ask             []string       `json:"ask,omitempty"`
-	Deny            []string       `json:"deny,omitempty"`
-	Install         bool           `json:"install"`
-	RequireApproval bool           `json:"require_approval"`
+	Name string `json:"name"`
+	sandbox.Policy
+	RequireApproval bool `json:"require_approval"`
 }
 
 // describeSession says who is signed in, and which profiles they may use, the default first.
@@ -121,7 +125,7 @@ func (s *site) describeSession(w http.ResponseWriter, r *http.Request) error {
 	for _, name := range names {
 		p, err := s.Runs.Inspect(t.Caller("web"), name)
 		if err == nil && !slices.ContainsFunc(profiles, func(other profile) bool { return other.Name == p.Name }) {
-			profiles = append(profiles, profile{p.Name, p.Policy.Limits, p.Policy.Allow, p.Policy.Ask, p.Policy.Deny, p.Policy.Install, p.RequireApproval})
+			profiles = append(profiles, profile{p.Name, p.Policy, p.RequireApproval})
 		}
 	}
 	return writeJSON(w, map[string]any{"id": t.ID, "name": t.Name, "role": t.Role, "profiles": profiles})

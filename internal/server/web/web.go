@@ -19,6 +19,7 @@ import (
 	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/server/api"
+	"github.com/glovebox/glovebox/internal/service/changes"
 )
 
 //go:embed static
@@ -33,6 +34,7 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 type Options struct {
 	// PublicURL decides whether the session's cookie is for HTTPS alone.
 	PublicURL string
+	Changes   *changes.Service
 }
 
 type site struct {
@@ -47,7 +49,7 @@ func Mount(server *api.Server, options Options) {
 	// static/app.js has the same list.
 	for _, page := range []string{
 		"/{$}", "/sign-in", "/approvals", "/approvals/{id}", "/runs", "/runs/{id}", "/runs/{id}/compare",
-		"/flows", "/flows/{name}", "/flow-runs/{id}", "/isolation", "/playground",
+		"/sandboxes", "/sandboxes/{id}", "/flows", "/flows/{name}", "/flows/{name}/versions", "/flow-runs/{id}", "/isolation", "/playground",
 	} {
 		server.Mount("GET "+page, s.handle(servePage))
 	}
@@ -57,6 +59,9 @@ func Mount(server *api.Server, options Options) {
 	server.Mount("DELETE /web/session", s.handle(s.signOut))
 	server.Mount("GET /web/reviews/{id}", s.handle(s.showReview))
 	server.Mount("GET /web/reviews/{id}/outcome", s.handle(s.showOutcome))
+	server.Mount("GET /web/reviews/{id}/file", s.handle(s.showFile))
+	server.Mount("GET /web/reviews/{id}/lines", s.handle(s.showLines))
+	server.Mount("POST /web/reviews/{id}/preview", s.handle(s.previewEdit))
 	server.Mount("POST /web/reviews/{id}", s.handle(s.decide))
 }
 

@@ -3,7 +3,7 @@
 export class Problem extends Error {
   constructor(status, detail) {
     // The server starts its messages in lower case, for a terminal.
-    super(detail.replace(/^(?:this|the|there|that|a|an|approval|no|forbidden) /, (word) => word[0].toUpperCase() + word.slice(1)));
+    super(detail.replace(/^(?:action|conflict): /, "").replace(/^(?:this|the|there|that|an?|approval|no|forbidden|it|in|only) /, (word) => word[0].toUpperCase() + word.slice(1)));
     this.status = status;
   }
 }
@@ -21,7 +21,14 @@ export function parse(text) {
 
 const announce = (name, detail) => dispatchEvent(new CustomEvent(name, { detail }));
 
-async function request(path, { json, ...options } = {}) {
+let shownID;
+
+/** Names the token that the page shows. The server then refuses to act as any other. */
+export const actAs = (id) => (shownID = id);
+
+/** Returns the server's answer, if it is a success. */
+export async function request(path, { json, ...options } = {}) {
+  if (path !== "web/session") options.headers = { "Glovebox-Signed-In-As": shownID ?? "nobody", ...options.headers };
   if (json) options = { method: "POST", body: JSON.stringify(json), ...options, headers: { "Content-Type": "application/json", ...options.headers } };
   const response = await fetch(path, options).catch((error) => {
     options.signal?.throwIfAborted();
@@ -43,8 +50,8 @@ export async function api(path, options) {
 }
 
 /** Posts a body, and yields the server-sent events of the answer as [name, data]. */
-export async function* events(path, body, signal) {
-  const response = await request(path, { method: "POST", body, signal, headers: { Accept: "text/event-stream" } });
+export async function* events(path, body, signal, headers) {
+  const response = await request(path, { method: "POST", body, signal, headers: { Accept: "text/event-stream", ...headers } });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let name, line = "";
   for (let read; !(read = await reader.read()).done; ) {
@@ -57,6 +64,12 @@ export async function* events(path, body, signal) {
     }
   }
 }
+
+/** Gives null in place of an error with this status: api(…).catch(unless(404)). */
+export const unless = (status) => (error) => {
+  if (error.status !== status) throw error;
+  return null;
+};
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -76,7 +89,7 @@ export async function poll(signal, pause, step) {
   }
 }
 
-/** Draws a path's answer now, and again whenever it changes. */
+/** Draws a path's answer now, and again whenever it changes. Returns a function that looks at once. */
 export async function live(signal, path, draw) {
   let last;
   async function step() {
@@ -87,4 +100,5 @@ export async function live(signal, path, draw) {
   }
   await step();
   poll(signal, 2000, step);
+  return step;
 }

@@ -7,7 +7,7 @@ import { fold, table } from "./parts.js";
 const MAX_COLUMNS = 10;
 const OPEN_DEPTH = 3;
 
-const isNumber = (value) => typeof value === "number" || JSON.isRawJSON?.(value);
+export const isNumber = (value) => typeof value === "number" || JSON.isRawJSON?.(value);
 export const isRecord = (value) => typeof value === "object" && value !== null && !Array.isArray(value) && !isNumber(value);
 export const asJSON = (value) => JSON.stringify(value, null, 2);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));

@@ -56,22 +56,46 @@ function rowsOf(runs) {
   });
 }
 
-function row({ sign, text, other, skipped }) {
-  if (skipped) return h("div.line.skipped", h("code", `${skipped} unchanged lines`));
-  if (sign === " ") return h("div.line", h("code", text));
-  return sign === "-" ? h("div.line.removed", h("code", marks(text, other, "del"))) : h("div.line.added", h("code", marks(text, other, "ins")));
+function row({ sign, text, other, skipped, remark, numbers }) {
+  const line = (kind, content) => h(`div.line${kind}`, numbers?.map((n) => h("span.number-of-line", n ?? "")), h("code", content));
+  if (skipped || remark !== undefined) return line(".skipped", remark ?? `${skipped} unchanged lines`);
+  if (sign === " ") return line("", text);
+  return sign === "-" ? line(".removed", marks(text, other, "del")) : line(".added", marks(text, other, "ins"));
 }
 
-export function diff(before, after) {
+/** Gives each row its line's number before and after. A row with `starts` sets them. */
+function numbered(rows) {
+  let before = 1, after = 1;
+  for (const one of rows) {
+    [before, after] = one.starts ?? [before + (one.skipped ?? 0), after + (one.skipped ?? 0)];
+    one.numbers = one.sign ? [one.sign === "+" ? null : before++, one.sign === "-" ? null : after++] : [null, null];
+  }
+  return rows;
+}
+
+function draw(rows) {
+  const block = h("div.code.diff");
+  return [block, paged(block, rows, row, 300, "lines")];
+}
+
+export function diff(before, after, { numbers = false } = {}) {
   const ended = [before, after].every((text) => !text || text.endsWith("\n"));
   const lines = (text) => (text ? text.split("\n").slice(0, ended ? -1 : undefined) : []);
-  const block = h("div.code.diff");
-  return [block, paged(block, rowsOf(compare(lines(before), lines(after), MAX_CELLS)), row, 300, "lines")];
+  const rows = rowsOf(compare(lines(before), lines(after), MAX_CELLS));
+  return draw(numbers ? numbered(rows) : rows);
 }
 
 /** Shows the hunks of a unified diff that the server has made. */
 export function unified(text) {
-  const KINDS = { "+": ".added", "-": ".removed", " ": "" }, block = h("div.code.diff");
-  const draw = (line) => (line[0] in KINDS ? h(`div.line${KINDS[line[0]]}`, h("code", line.slice(1))) : h("div.line.skipped", h("code", line)));
-  return [block, paged(block, text.replace(/\n$/, "").split("\n"), draw, 300, "lines")];
+  const rows = text.replace(/\n$/, "").split("\n").map((line) => {
+    const hunk = line.match(/^@@ -(\d+)(?:,\d+)? \+(\d+)/);
+    return /^[-+ ]/.test(line) ? { sign: line[0], text: line.slice(1) } : { remark: hunk ? "⋯" : line, starts: hunk?.slice(1).map(Number) };
+  });
+  // As many added lines as the removed ones before them are taken for their new forms.
+  const signs = rows.map(({ sign = "." }) => sign).join("");
+  for (const { 1: removed, 2: added = "", index } of signs.matchAll(/(-+)(\++)?/g)) {
+    for (let i = index, n = removed.length; n === added.length && i < index + n; i++) [rows[i].other, rows[i + n].other] = [rows[i + n].text, rows[i].text];
+  }
+  // The top of a file needs no sign that lines are left out.
+  return draw(rows.some((one) => one.starts) ? numbered(rows).filter((one, i) => i > 0 || !(Math.max(...(one.starts ?? [2])) <= 1)) : rows);
 }

@@ -14,17 +14,18 @@ const codeOf = (character) => `U+${character.codePointAt(0).toString(16).toUpper
 export const hasHidden = (text) => text.search(HIDDEN) >= 0;
 
 /** Spells hidden characters out, for places that take no elements. */
-export const spelled = (text) => text.replace(HIDDEN, (character) => `⟨${codeOf(character)}⟩`);
+export const spelled = (text, hidden = HIDDEN) => text.replace(hidden, (character) => `⟨${codeOf(character)}⟩`);
 
-function marked(text) {
+/** Returns the text as nodes, with a mark in place of each match of `hidden`. */
+export function marked(text, hidden = HIDDEN) {
   const nodes = document.createDocumentFragment();
   let end = 0;
-  for (const found of text.matchAll(HIDDEN)) {
+  for (const found of text.matchAll(hidden)) {
     if (nodes.childElementCount === MAX_MARKS) break;
     nodes.append(text.slice(end, found.index), h("mark.hidden-character", { title: "An invisible character" }, codeOf(found[0])));
     end = found.index + found[0].length;
   }
-  nodes.append(spelled(text.slice(end)));
+  nodes.append(spelled(text.slice(end), hidden));
   return nodes;
 }
 
@@ -42,7 +43,7 @@ export function clipped(text, step = TEXT_STEP) {
   return nodes;
 }
 
-const moreButton = (left, onclick) => h("button.more", { type: "button", onclick }, `Show more (${left})`);
+export const moreButton = (left, onclick) => h("button.more", { type: "button", onclick }, `Show more (${left})`);
 
 /** Makes an element: h("a.big", {href}, "text", child). Children may be lists, or false. */
 export function h(selector, ...children) {
@@ -85,6 +86,13 @@ export function paged(container, items, draw, step, noun = "items") {
   }
   addPage();
   return next < items.length && more;
+}
+
+/** Has the browser save a text or a Blob as a file. */
+export function save(name, content) {
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 /** Redraws a live part, and keeps the keyboard's place in it. */

@@ -13,10 +13,11 @@ export function bytes(n) {
 
 export function duration(ms) {
   if (ms < 1000) return `${round(ms, ms < 10 ? 1 : 0)} ms`;
-  return ms < 120_000 ? `${round(ms / 1000, 1)} s` : `${round(ms / 60_000, 0)} min`;
+  if (ms < 120_000) return `${round(ms / 1000, 1)} s`;
+  return ms < 7_200_000 ? `${round(ms / 60_000, 0)} min` : `${round(ms / 3_600_000, 1)} h`;
 }
 
-export const date = (time) => plainSpaces(new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }));
+export const date = (time, timeStyle = "short") => plainSpaces(new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle }));
 
 function relative(time) {
   const seconds = (new Date(time) - Date.now()) / 1000;
@@ -31,6 +32,8 @@ export const when = (time) => h("time", { datetime: time, title: date(time) }, r
 setInterval(() => document.querySelectorAll("time").forEach((node) => fill(node, relative(node.dateTime))), 20_000);
 
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+export const sentence = (text) => text.slice(0, 1).toUpperCase() + text.slice(1);
 
 export const shortID = (id) => id.replace(/^([a-z]+_).+(.{6})$/, "$1…$2");
 

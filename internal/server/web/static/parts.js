@@ -2,17 +2,18 @@
 import { fill, h, paged, spelled } from "./dom.js";
 import { words } from "./format.js";
 
+// A yes is not among the good: it does not say what came of the action.
 const TONES = {
-  good: ["ok", "success", "approved", "edited", "pass", "closed", "allowed", "intact", "sent"],
-  bad: ["error", "timeout", "out_of_memory", "install_failed", "interrupted", "refused", "fail", "open", "denied", "broken"],
-  wait: ["pending", "unknown", "waiting", "not_sent", "may_have_been_sent"],
+  good: ["ok", "success", "pass", "closed", "allowed", "intact", "applied"],
+  bad: ["error", "timeout", "out_of_memory", "install_failed", "interrupted", "refused", "fail", "open", "denied", "broken", "failed", "not_sent", "partly_sent"],
+  wait: ["pending", "unknown", "waiting", "paused", "may_have_been_sent"],
   busy: ["running", "queued"],
 };
 const LABELS = { ok: "OK", pending: "Needs approval", edited: "Approved with edits", timeout: "Timed out" };
 
 export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "quiet";
 export const labelOf = (status) => LABELS[status] ?? words(status);
-export const badge = (status, label = labelOf(status)) => h(`span.badge.${toneOf(status)}`, label);
+export const badge = (status, label = labelOf(status), tone = toneOf(status)) => h(`span.badge.${tone}`, label);
 
 export const link = (href, ...children) => h("a", { href }, children);
 
@@ -21,7 +22,7 @@ export function heading(title, { back, status, about, actions } = {}) {
   document.title = `${spelled(title.slice(0, 80))} · Glovebox`;
   return h("header.heading",
     back && h("a.back", { href: back[0] }, back[1]),
-    h("div.heading-row", h("h1", title), status && badge(status), actions && h("div.actions", actions)),
+    h("div.heading-row", h("h1", title), typeof status === "string" ? badge(status) : status, actions && h("div.actions", actions)),
     about && h("p.muted", about));
 }
 
@@ -61,7 +62,17 @@ export const field = (label, control, hint) => h("label.field", h("span", label)
 export const select = (attributes, options, chosen) =>
   h("select", attributes, options.map(([value, label]) => h("option", { value, selected: value === chosen }, spelled(label))));
 
-export const profileSelect = (me, attributes, chosen) => select(attributes, me.profiles.map(({ name }) => [name, name]), chosen);
+/** A chosen profile that the token cannot use stays chosen, so that no other takes its place unnoticed. */
+export function profileSelect(me, attributes, chosen) {
+  const options = me.profiles.map(({ name }) => [name, name]);
+  if (chosen && !options.some(([name]) => name === chosen)) options.push([chosen, `${chosen} (not available)`]);
+  return select(attributes, options, chosen);
+}
+
+/** A meter. Without a limit it shows only the use. */
+export const gauge = (label, used, limit, format) =>
+  h("label.gauge", h("span", label), h("span", format(used), h("span.muted", limit > 0 ? ` of ${format(limit)}` : ", no quota")),
+    limit > 0 && h("meter", { max: limit, high: limit * 0.9, optimum: 0, low: limit * 0.75, value: used }));
 
 export const textArea = (attributes) => h("textarea", { spellcheck: "false", autocapitalize: "off", autocomplete: "off", ...attributes });
 
@@ -88,6 +99,14 @@ export function attempt(problem, action) {
 export const button = (label, onclick, kind = "plain") => h(`button.button.${kind}`, { type: "button", onclick }, label);
 
 export const submit = (label, kind = "primary") => h(`button.button.${kind}`, { type: "submit" }, label);
+
+/** Asks before a step that cannot be taken back, and says whether the person agreed. */
+export const confirmed = (question, explanation, yes) => new Promise((resolve) => {
+  const dialog = h("dialog", { "aria-label": question, onclose: () => (dialog.remove(), resolve(dialog.returnValue === "yes")) },
+    h("div.stack", h("h2", question), explanation, h("div.actions", button("Go back", () => dialog.close()), button(yes, () => dialog.close("yes"), "destroy"))));
+  document.querySelector("main").append(dialog);
+  dialog.showModal();
+});
 
 /** Links to the pages before and after this one, in a list that pages by a cursor. */
 export function pager(query, next) {

@@ -1,11 +1,12 @@
 // Shows exactly what an approval will do, and what else it covers.
-import { exactNumbers, parse } from "../api.js";
-import { asJSON, asText, data, isRecord } from "../data.js";
+import { exactNumbers, parse, url } from "../api.js";
+import { asJSON, data, isRecord } from "../data.js";
 import { h, paged } from "../dom.js";
-import { bytes, limitsOf, rulesOf, shortDigest } from "../format.js";
+import { count, limitsOf, rulesOf, shortDigest } from "../format.js";
 import { code, command } from "../highlight.js";
-import { facts, fold, table } from "../parts.js";
-import { showChanges } from "./changes.js";
+import { facts, fold } from "../parts.js";
+import { fileList } from "./files.js";
+import { finalTally, totalsView } from "./totals.js";
 
 const LEADS = {
   text: "This text is passed on, word for word.",
@@ -14,19 +15,11 @@ const LEADS = {
   list: "The workflow goes on with these items.",
   code: "This code runs in a sandbox, once.",
   command: "This command runs in a sandbox, once. Each line is one argument.",
-  changes: "These changes are written to the project. A file that has been changed there meanwhile is left as it is.",
   tool: "The agent's tool is called with these arguments.",
   step: "The step runs with these values.",
-  interrupted: "A step was cut off, and nobody knows whether it took effect. Check before you repeat it.",
 };
 
 export const finalAction = (a) => (a.status === "edited" ? a.edit : a.action);
-
-function totals({ count: items, totals: sums = [] }) {
-  const tile = (name, value, range) => h("div.tile", h("span.muted", name), h("strong", value), range && h("small.muted", range));
-  return items > 0 && h("div.tiles", tile("Items", items), sums.map((total) =>
-    tile(`Total ${total.field}`, [asText(total.sum), total.currency && ` ${total.currency}`], `${asText(total.min)} to ${asText(total.max)} each`)));
-}
 
 /** The server's own layout, which leaves nothing out whatever the action's shape. */
 function sections(all) {
@@ -40,7 +33,8 @@ function bodiesOfBatch(requests) {
   const rest = ({ body, headers, ...others }) => JSON.stringify([others, headers?.filter(({ name }) => name !== "Idempotency-Key")]);
   try {
     const bodies = requests.map((request) => parse(request.body)), first = rest(requests[0]);
-    const alike = (request, i) => rest(request) === first && isRecord(bodies[i]) && JSON.stringify(bodies[i]) === request.body;
+    const unspaced = (json) => json.replace(/("(?:[^"\\]|\\.)*")|\s+/g, "$1");
+    const alike = (request, i) => rest(request) === first && isRecord(bodies[i]) && JSON.stringify(bodies[i]) === unspaced(request.body);
     return requests.every(alike) && bodies;
   } catch {
     return false; // some body is not JSON
@@ -54,7 +48,7 @@ function body(a, laidOut) {
   if (a.kind === "list") return data(action);
   const bodies = a.kind === "requests" && bodiesOfBatch(action);
   if (bodies) {
-    const shared = laidOut[0].Text.slice(0, laidOut[0].Text.lastIndexOf("\n\n")).replace(/\nIdempotency-Key: .*/, "");
+    const shared = laidOut[0].Text.slice(0, -action[0].body.length - 2).replace(/\nIdempotency-Key: .*/, "");
     return [h("pre", shared), data(bodies), fold("Each request in full", () => sections(laidOut))];
   }
   if (!isRecord(action) || a.kind === "request") return sections(laidOut);
@@ -68,10 +62,9 @@ function body(a, laidOut) {
 }
 
 /** What a reviewer should weigh of the part that no edit can change. The whole of it is one click away. */
-function covered({ kind, bound, owner }) {
+function covered({ bound, owner }, call) {
   if (owner.kind === "request") return facts({ Rules: rulesOf(bound) });
   if (!isRecord(bound) || Object.keys(bound).length === 0) return null;
-  if (kind === "interrupted") return data(bound);
   const { policy, files, packages, requirements, image, code: source } = bound;
   return [
     policy?.limits && facts({
@@ -81,16 +74,29 @@ function covered({ kind, bound, owner }) {
       Limits: limitsOf(policy.limits),
       Image: image && shortDigest(image),
     }),
-    Array.isArray(files) && table(["Input file", ">Size"], files, (file) => [file.link ? `${file.path}, a link to ${file.link}` : file.path, file.folder ? "folder" : bytes(file.size)]),
+    Array.isArray(files) && h("div", h("h3", "Input files"), fileList(files, (file) => call(url`/file?path=${file.path}`))),
     typeof source === "string" && fold("The tool's code", () => code(source, "python")),
     fold("Everything else that the approval is bound to", () => code(asJSON(bound), "json")),
   ];
 }
 
-export function showAction(a, laidOut) {
+/** A step that a crash cut off, in words for someone who did not build the workflow. */
+function cutOff({ bound, status, edit, owner }) {
+  const before = bound.completed_before;
+  return [
+    h("p", `Glovebox stopped in the middle of the step “${owner.step}”, before it had recorded an answer. So it cannot tell whether this took effect:`),
+    h("pre", bound.effect),
+    before > 0 && h("p", `The ${count(before, "request")} before it ${before === 1 ? "was" : "were"} sent and answered, and will not be sent again.`),
+    status === "pending" && h("p", h("strong", "Check with the other side first. "), "If it did arrive, doing it again could do it twice, unless that side goes by the Idempotency-Key, which stays the same."),
+    (status === "approved" || status === "edited") && h("p", h("strong", edit?.repeat === false ? "The reviewer found that it had happened." : "The reviewer had it done again.")),
+  ];
+}
+
+/** `call` requests a path below the review's own. */
+export function showAction(a, laidOut, call) {
+  if (a.kind === "interrupted") return cutOff(a);
   return [
     a.status === "pending" && h("p.muted", LEADS[a.kind === "code" && a.action?.argv ? "command" : a.kind]),
-    totals(a.status === "edited" ? a.decision : a),
-    a.kind === "changes" ? showChanges(a) : [body(a, laidOut), covered(a)],
+    totalsView(finalTally(a)), body(a, laidOut), covered(a, call),
   ];
 }

@@ -1,76 +1,82 @@
 import { api, poll, url } from "../api.js";
-import { data, essence, isRecord } from "../data.js";
+import { data } from "../data.js";
 import { fill, h, paged, redraw } from "../dom.js";
-import { count, date, duration, shortID, when } from "../format.js";
-import { drawGraph, typeName } from "../graph.js";
-import { attempt, badge, button, card, fold, heading, link, notice } from "../parts.js";
-import { settings } from "./flow.js";
+import { count, duration, shortID, when } from "../format.js";
+import { drawGraph } from "../graph.js";
+import { attempt, button, card, confirmed, field, heading, link, notice, select } from "../parts.js";
 import { callerName } from "./flows.js";
-
-const PAGES_OF_NOTES = { sandbox: "runs", tool: "runs", workflow: "flow-runs", decision: "approvals" };
-
-function traceNote({ kind, summary, ref, duration_ms: ms, detail }) {
-  const title = [h("span.kind", kind), " ", ref && PAGES_OF_NOTES[kind] ? link(url`${PAGES_OF_NOTES[kind]}/${ref}`, summary) : summary, ms > 0 && h("span.muted", ` ${duration(ms)}`)];
-  return h("li", title, detail != null && fold("Details", () => data(detail)));
-}
-
-function stepView(step) {
-  if (step.status === "skipped") return h("p.muted", "The run took another branch.");
-  const trace = h("ul.trace");
-  const input = isRecord(step.input) ? Object.fromEntries(Object.entries(step.input).map(([label, output]) => [label, essence(output)])) : {};
-  return h("div.stack",
-    h("p", badge(step.status), ` ${duration(step.execution_time_ms)}`, step.started_at && h("span.muted", `, started ${date(step.started_at)}`)),
-    step.error && h("pre.failure", step.error),
-    step.trace?.length > 0 && [trace, paged(trace, step.trace, traceNote, 50)],
-    h("div.halves", h("div", h("h3", "Input"), data(input)), h("div", h("h3", "Output"), data(essence(step.output)))));
-}
-
-function nodeView(node, steps) {
-  let pass = 0;
-  const passes = steps.map((step, i) => fold([`Pass ${(pass += 1 + (step.omitted_before ?? 0))} `, badge(step.status)], () => stepView(step), i === steps.length - 1));
-  return card([node.label, " ", h("span.muted", typeName(node.type))],
-    steps.length === 0 ? h("p.muted", "The run has not reached this node.") : steps.length === 1 ? stepView(steps[0]) : h("div.folds", passes),
-    fold("Settings", () => settings(node)));
-}
+import { nodeState, nodeView, roundOf, traceNote } from "./steps.js";
 
 function news(run) {
   return [
     run.approvals.map((id) => notice("wait", "This run waits for a person. ", link(url`approvals/${id}`, "Open the approval"))),
     run.status === "waiting" && run.wake_at && notice("wait", "This run goes on ", when(run.wake_at), "."),
     run.error && notice("bad", h("strong", run.error.node, " failed: "), run.error.message),
-    run.warnings.length > 0 && fold(count(run.warnings.length, "warning"), () => h("p.text", run.warnings.join("\n"))),
+    run.warnings.length > 0 && notice("wait", h("p.text", run.warnings.join("\n"))),
   ];
+}
+
+/** The requests that a run has sent, by step. It is empty if there are none. */
+function sentBy(run) {
+  return run.nodes.filter((step) => step.node_type === "http").flatMap((step) => {
+    const notes = step.trace?.filter((note) => note.kind === "request") ?? [], sent = Math.max(step.requests_sent ?? 0, notes.length), list = h("ul.trace");
+    const title = h("p", h("strong", step.node_label), step.round && ` (${roundOf(step)})`, ` has sent ${count(sent, "request")}.`, step.status === "running" && " Another may be on its way.");
+    return sent > 0 || step.status === "running" ? [h("div.stack.tight", title, list, paged(list, notes, traceNote, 10))] : [];
+  });
 }
 
 export async function flowRunPage({ id, me, signal }) {
   const path = url`v1/flow-runs/${id}`;
   const [workflow, first] = await Promise.all([api(`${path}/graph`, { signal }), api(path, { signal })]);
-  const top = h("div"), problem = h("div"), detail = h("div"), outputs = h("div");
-  const graph = drawGraph(workflow, (nodeID) => showNode((chosen = nodeID)));
-  let run, chosen, drawn;
+  const top = h("div"), problem = h("div"), rounds = h("div.filters"), detail = h("div"), outputs = h("div.stack");
+  const graph = drawGraph(workflow, (nodeID) => ((chosen = nodeID), showSteps()));
+  let run, chosen, round = "", drawn, listed;
 
+  const cancel = attempt(problem, async () => {
+    const sent = sentBy(await api(path));
+    const warning = [h("p", "Its steps are stopped, and its approvals withdrawn.", sent.length > 0 && h("strong", " What it has sent is not taken back:")), sent];
+    if (await confirmed("Cancel this run?", warning, "Yes, cancel it")) draw(await api(`${path}/cancel`, { method: "POST" }));
+  });
+  // A round has its own steps, those of the loops inside it, and all that is outside its loop.
+  function stepsInRound() {
+    const own = run.nodes.find((step) => round && roundOf(step) === round);
+    const inside = new Set(own ? run.nodes.filter((step) => step.loop === own.loop).map((step) => step.node_label) : []);
+    for (const label of inside) for (const step of run.nodes) if (step.loop === label) inside.add(step.node_label);
+    return run.nodes.filter((step) => !inside.has(step.node_label) || own.round.every((n, i) => step.round?.[i] === n));
+  }
   // Redrawing a node that has not changed would close what the reader had opened.
-  function showNode(nodeID) {
-    const steps = run.nodes.filter((step) => step.node_id === nodeID);
-    const state = JSON.stringify([nodeID, steps.map((step) => [step.status, step.started_at])]);
+  function showSteps() {
+    const steps = stepsInRound(), of = (nodeID) => steps.filter((step) => step.node_id === nodeID);
+    const nodeID = chosen ?? steps.find((step) => ["error", "pending", "canceled"].includes(step.status))?.node_id;
+    const state = JSON.stringify([nodeID, of(nodeID).map((step) => [step.status, step.started_at, step.trace?.length, step.requests_sent])]);
+    graph.light((node) => nodeState(of(node)), round ? steps.flatMap((step) => step.edges ?? []) : run.edges ?? []);
     graph.select(nodeID);
     if (state === drawn) return;
     drawn = state;
-    fill(detail, nodeID ? nodeView(workflow.nodes.find((node) => node.id === nodeID), steps) : h("p.muted", "Choose a node to see its input, output and time."));
+    fill(detail, nodeID ? nodeView(workflow.nodes.find((node) => node.id === nodeID), of(nodeID)) : h("p.muted", "Choose a node to see its input, output and time."));
+  }
+  function listRounds() {
+    const names = [...new Set(run.nodes.map(roundOf))].filter(Boolean).sort(new Intl.Collator("en", { numeric: true }).compare);
+    if (listed === (listed = names.join())) return;
+    const onchange = ({ target }) => ((round = target.value), showSteps());
+    redraw(rounds, names.length > 1 && field("Round", select({ onchange, "data-key": "round" }, [["", "All rounds"], ...names.map((name) => [name, name])], round)));
   }
   function draw(latest) {
     run = latest;
-    const cancel = attempt(problem, async () => draw(await api(`${path}/cancel`, { method: "POST" })));
+    const again = run.version > 0 && h("a.button", { href: url`flows/${run.flow}?again=${id}` }, "Run again"), sent = run.ended_at && run.status !== "success" ? sentBy(run) : [];
     redraw(top,
       heading(run.flow || "Workflow", {
         back: run.version ? [url`flows/${run.flow}`, "Workflow"] : ["flows", "Workflows"], status: run.status,
-        about: [h("code", { title: run.id }, shortID(run.id)), ` · ${callerName(run)} started it `, when(run.created_at), run.parent && [" · ", link(url`flow-runs/${run.parent}`, "parent run")]],
-        actions: !run.ended_at && me.can("run") && button("Cancel the run", cancel, "danger"),
+        about: [
+          h("code", { title: run.id }, shortID(run.id)), run.version > 0 && ` · version ${run.version}`, ` · ${callerName(run.caller)} started it `, when(run.created_at),
+          run.ended_at && ` · it took ${duration(new Date(run.ended_at) - new Date(run.created_at))}`, run.parent && [" · ", link(url`flow-runs/${run.parent}`, "parent run")],
+        ],
+        actions: me.can("run") && (run.ended_at ? again : button("Cancel the run", cancel, "danger")),
       }),
-      h("div.stack", news(run)));
-    graph.light(run.nodes);
-    showNode(chosen ?? run.nodes.find((step) => step.status === "error" || step.status === "pending")?.node_id);
-    fill(outputs, run.ended_at && !run.error && card("Outputs", data(run.outputs)));
+      h("div.stack", news(run), sent.length > 0 && card("Sent before it stopped", sent)));
+    listRounds();
+    showSteps();
+    fill(outputs, run.ended_at && !run.error && run.status !== "canceled" && card("Outputs", data(run.outputs)));
   }
   draw(first);
   poll(signal, 150, async () => {
@@ -78,5 +84,5 @@ export async function flowRunPage({ id, me, signal }) {
     const latest = await api(`${path}?after=${run.checkpoints}`, { signal });
     if (latest.checkpoints !== run.checkpoints || latest.status !== run.status) draw(latest);
   });
-  return h("div.stack", top, problem, graph.element, detail, outputs);
+  return h("div.stack", top, problem, rounds, graph.element, detail, outputs);
 }

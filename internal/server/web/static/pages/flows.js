@@ -2,9 +2,9 @@ import { api, live, url } from "../api.js";
 import { fill, h, redraw } from "../dom.js";
 import { shortID, when } from "../format.js";
 import { drawGraph } from "../graph.js";
-import { attempt, badge, button, card, command, empty, facts, field, heading, link, notice, pager, profileSelect, submit, table } from "../parts.js";
+import { attempt, badge, button, card, command, empty, facts, field, heading, link, notice, pager, select, submit, table } from "../parts.js";
 
-export const callerName = (run) => run.caller.replace(/ \(\w+\)$/, "");
+export const callerName = (caller) => caller.replace(/ \(\w+\)$/, "");
 
 /** The findings of `flow check`, and what the file wants. */
 export function checkView({ findings, hosts, packages, credentials, models, workflows }) {
@@ -21,7 +21,7 @@ export async function flowRunList(name, query, signal) {
   const list = h("div.stack");
   const cells = (run) => [
     link(url`flow-runs/${run.id}`, h("strong", run.flow || "Workflow"), " ", h("code.muted", shortID(run.id))),
-    badge(run.status), run.version || "Not saved", callerName(run), when(run.created_at),
+    badge(run.status), run.version || "Not saved", callerName(run.caller), when(run.created_at),
   ];
   await live(signal, url`v1/flow-runs?limit=20&flow=${name}&cursor=${query.get("cursor") ?? ""}`, ({ runs, next }) =>
     redraw(list, h("h2", "Runs"),
@@ -31,25 +31,39 @@ export async function flowRunList(name, query, signal) {
 }
 
 /** Checks a file and shows it. Nothing is saved until the person has seen the findings. */
-async function preview(file, me, go, close) {
-  const problem = h("div"), findings = h("div.stack"), profile = profileSelect(me, {});
+async function preview(file, saved, me, go, close) {
+  const problem = h("div"), findings = h("div.stack"), effect = h("div");
+  // A new version keeps its workflow's profile, unless the person chooses another.
+  const latest = () => saved.find((flow) => flow.name === name.value.trim());
+  const profile = select({}, [...new Set([...me.profiles.map((p) => p.name), ...saved.map((flow) => flow.profile)])].map((text) => [text, text]));
+  let chosen = false;
   const body = await file.arrayBuffer();
+  let checkedUnder;
   async function check() {
+    checkedUnder = profile.value;
     const answer = await api(url`v1/flows/check?profile=${profile.value}`, { method: "POST", body });
     fill(findings, checkView(answer.check));
     return answer.graph;
   }
   async function save() {
-    const saved = await api(url`v1/flows?name=${name.value.trim()}&profile=${profile.value}`, { method: "POST", body });
-    await go(url`flows/${saved.name}`);
+    const made = await api(url`v1/flows?name=${name.value.trim()}&profile=${chosen ? profile.value : ""}`, { method: "POST", body });
+    await go(url`flows/${made.name}`);
+  }
+  async function settle() {
+    const before = latest();
+    if (!chosen) profile.value = before?.profile ?? me.profiles[0].name;
+    fill(effect, before && (before.profile === profile.value ? notice("quiet", `It becomes version ${before.version + 1} of ${before.name}, and keeps the profile ${before.profile}.`)
+      : notice("bad", `It becomes version ${before.version + 1} of ${before.name}, and its profile changes from ${before.profile} to ${profile.value}. The rules and approvals of ${before.profile} no longer apply.`)));
+    if (profile.value !== checkedUnder) await attempt(problem, check)();
   }
   const graph = await check();
-  const name = h("input", { required: true, value: graph.name || file.name.replace(/\.json$/i, "") });
-  profile.addEventListener("change", attempt(problem, check));
-  return card(`Import ${file.name}`, drawGraph(graph, () => {}).element, findings, problem,
+  const name = h("input", { required: true, value: graph.name || file.name.replace(/\.json$/i, ""), oninput: settle });
+  profile.addEventListener("change", () => ((chosen = true), settle()));
+  await settle();
+  return card(`Import ${file.name}`, drawGraph(graph, () => {}).element, findings, effect, problem,
     h("form.filters", { onsubmit: attempt(problem, save) },
       field("Name", name), field("Profile", profile), me.can("admin") && submit("Save"), button("Cancel", close)),
-    h("small.muted", me.can("admin") ? "Under a name in use, it becomes the next version." : "Saving a workflow needs a token with the role admin."));
+    !me.can("admin") && h("small.muted", "Saving a workflow needs a token with the role admin."));
 }
 
 export async function flowsPage({ query, me, signal, go }) {
@@ -60,7 +74,7 @@ export async function flowsPage({ query, me, signal, go }) {
     onchange: attempt(importing, async () => {
       const [file] = picker.files;
       picker.value = ""; // so that the same file, once mended, can be chosen again
-      if (file) fill(importing, await preview(file, me, go, () => fill(importing))).querySelector("form input").focus();
+      if (file) fill(importing, await preview(file, (await api("v1/flows")).flows ?? [], me, go, () => fill(importing))).querySelector("form input").focus();
     }),
   });
   const cells = (flow) => [

@@ -1,7 +1,7 @@
-import { api, url } from "../api.js";
-import { fill, h } from "../dom.js";
-import { count, date, shortDigest, when, words } from "../format.js";
-import { attempt, badge, button, card, empty, facts, field, fold, heading, notice, profileSelect, table } from "../parts.js";
+import { api, unless, url } from "../api.js";
+import { fill, h, save } from "../dom.js";
+import { count, date, limitsOf, shortDigest, when, words } from "../format.js";
+import { attempt, badge, button, card, empty, facts, field, fold, heading, link, notice, profileSelect, table } from "../parts.js";
 
 // What each check means to someone who does not know the kernel. Any other goes by its name.
 const MEANINGS = {
@@ -52,7 +52,7 @@ function reportView(report) {
   return [
     notice(report.ok ? "good" : "bad",
       h("strong", report.ok ? `${passed.length} of ${count(report.checks.length, "check")} passed, and none failed.` : `${count(failed.length, "check")} failed.`),
-      unknown.length > 0 && ` ${unknown.length} could not be established.`, " Observed ", when(report.time), ` (${date(report.time)}).`),
+      !report.ok && " While it fails, this server runs no code on that engine and image.", unknown.length > 0 && ` ${unknown.length} could not be established.`, " Observed ", when(report.time), ` (${date(report.time)}).`),
     facts({ Engine: report.engine, Image: shortDigest(report.image), Policy: h("code", shortDigest(report.policy)) }),
     h("div.checks", table(["Promise", "Result", "What was observed"], [...failed, ...unknown, ...passed], checkCells)),
     report.notes?.map((note) => h("p.muted", note)),
@@ -63,16 +63,26 @@ function reportView(report) {
 
 async function probeCard(profile, me, signal) {
   const path = url`v1/probe?profile=${profile}`, report = h("div.stack"), problem = h("div");
-  const latest = await api(path, { signal }).catch((error) => {
-    if (error.status !== 404) throw error;
-  });
+  const latest = await api(path, { signal }).catch(unless(404));
   fill(report, latest ? reportView(latest) : empty("This profile has not been probed", me.can("review") ? "Run the probe to see what its sandboxes can reach." : "A reviewer or an admin can run the probe."));
   const again = attempt(problem, async () => {
     fill(problem, notice("busy", "The probe is running. It takes some seconds."));
     fill(report, reportView(await api(path, { method: "POST", signal })));
     fill(problem);
   });
-  return h("section.card", h("div.heading-row", h("h2", "Probe"), me.can("review") && h("div.actions", button("Run the probe", again))), problem, report);
+  return h("section.card", h("div.heading-row", h("h2", `Probe of ${profile}`), me.can("review") && h("div.actions", button("Run the probe", again))), problem, report);
+}
+
+function profilesCard(me) {
+  const rules = (label, list) => list?.length > 0 && h("div.rule", h("span.kind", label), h("span", list.map((text) => h("code", text))));
+  const network = ({ allow, ask, deny, secrets }) => (allow?.length || ask?.length || secrets?.length
+    ? [rules("Deny", deny), rules("Ask", ask), rules("Allow", allow), rules("Secret", secrets?.map(({ name, host }) => `${name} for ${host}`))] : "No network");
+  const cells = (p) => [
+    [link(url`isolation?profile=${p.name}`, h("strong", p.name)), p.require_approval && h("small.muted", "A person approves each run")], network(p),
+    [limitsOf(p.limits), h("small.muted", [p.engine, p.image && shortDigest(p.image), p.install ? "installs packages" : "no installs"].filter(Boolean).join(" · ")),
+      p.mounts?.map((mount) => h("small.muted", "Reads the host's ", h("code", mount.source)))],
+  ];
+  return card("Profiles", h("p.muted", "Deny beats ask, which beats allow. A request that no rule matches is denied."), h("div.checks.profiles", table(["Profile", "Hosts and rules", "Sandbox"], me.profiles, cells)));
 }
 
 function auditCard(signal) {
@@ -86,8 +96,7 @@ function auditCard(signal) {
   });
   const problem = h("div");
   const download = attempt(problem, async () => {
-    const href = URL.createObjectURL(new Blob([JSON.stringify(await api("v1/audit/export", { method: "POST" }))]));
-    h("a", { href, download: "glovebox-audit-head.json" }).click();
+    save("glovebox-audit-head.json", JSON.stringify(await api("v1/audit/export", { method: "POST" })));
   });
   verify();
   return h("section.card",
@@ -104,6 +113,6 @@ export async function isolationPage({ query, me, signal, go }) {
       about: "The probe runs as any other code does, tries to get out, and reports what it saw.",
       actions: field("Profile", profileSelect(me, { onchange }, profile)),
     }),
-    h("div.stack", me.can("review") && auditCard(signal), probe),
+    h("div.stack", me.can("review") && auditCard(signal), profilesCard(me), probe),
   ];
 }

@@ -1,16 +1,13 @@
 import { api, poll, url } from "../api.js";
 import { data } from "../data.js";
 import { fill, h } from "../dom.js";
+import { once } from "../drafts.js";
 import { bytes, count, date, duration, rulesOf, shortDigest, shortID, when } from "../format.js";
 import { code, command } from "../highlight.js";
-import { attempt, badge, button, card, facts, heading, link } from "../parts.js";
+import { attempt, badge, button, card, facts, gauge, heading, link } from "../parts.js";
+import { canRepeat, requestOf } from "./again.js";
 import { connectionTable, fileTable, installView, isOpen, outcome, requestTable, waitingRequests } from "./outcome.js";
 import { runTitle } from "./runs.js";
-
-function gauge(label, used, limit, format) {
-  return h("label.gauge", h("span", label), h("span", format(used), h("span.muted", ` of ${format(limit)}`)),
-    h("meter", { max: limit, high: limit * 0.9, optimum: 0, low: limit * 0.75, value: used }));
-}
 
 function usage({ usage: used, files, request: { policy: { limits } } }) {
   const timeout = limits.timeout_ns / 1e6;
@@ -24,7 +21,7 @@ function usage({ usage: used, files, request: { policy: { limits } } }) {
 
 function parentLink(id) {
   if (id.startsWith("run_")) return link(url`runs/${id}`, shortID(id));
-  return link(id.startsWith("flow") ? url`flow-runs/${id}` : url`runs?parent=${id}`, shortID(id));
+  return link(id.startsWith("flow") ? url`flow-runs/${id}` : url`sandboxes/${id}`, shortID(id));
 }
 
 function record(run) {
@@ -45,16 +42,27 @@ function record(run) {
 }
 
 function given(run) {
-  const { code: source, argv, language, params, env, files } = run.request;
+  const { code: source, argv, language, params, env, files, stdin, stdin_text: typed } = run.request;
   return card(argv ? "Command" : "Code", argv ? command(argv) : code(source, language || "python"),
     params != null && [h("h3", "Params"), data(params)],
+    typed ? [h("h3", "Standard input"), h("pre.stream", { tabindex: 0 }, typed)]
+      : stdin && [h("h3", "Standard input"), stdin.sha256 ? fileTable(run, "inputs", [stdin]) : h("p.muted", `${bytes(stdin.size)}, which was too long to keep.`)],
     env && [h("h3", "Environment"), data(env)],
     files?.length > 0 && [h("h3", "Input files"), fileTable(run, "inputs", files)]);
 }
 
-export async function runPage({ id, me, signal }) {
+export async function runPage({ id, me, signal, go }) {
   const page = h("div"), problem = h("div"), path = url`v1/runs/${id}`;
   let run, drawn;
+  const again = attempt(problem, async () => {
+    const json = await requestOf(run, me);
+    await go(url`runs/${(await once(id, (headers) => api("v1/runs?async=true", { json, headers }))).id}`);
+  });
+  // A kept sandbox's cell rests on what the cells before it left.
+  const endedActions = () => [
+    me.can("run") && canRepeat(run) && [!run.parent?.startsWith("sbx_") && button("Run again", again), h("a.button", { href: url`playground?from=${id}` }, "Edit again")],
+    h("a.button", { href: url`runs/${id}/compare` }, "Compare"),
+  ];
   function draw(latest) {
     if (latest.status === run?.status) return;
     run = latest;
@@ -65,18 +73,18 @@ export async function runPage({ id, me, signal }) {
     fill(page,
       heading(runTitle(run.request), {
         back: ["runs", "Runs"], status: run.status, about: h("code", run.id),
-        actions: isOpen(run) ? me.can("run") && button("Cancel the run", cancel, "danger") : h("a.button", { href: url`runs/${id}/compare` }, "Compare"),
+        actions: isOpen(run) ? me.can("run") && button("Cancel the run", cancel, "danger") : endedActions(),
       }),
       problem,
       h("div.columns",
         h("div.stack", card("Output", waiting, outcome(run)),
           run.requests?.length > 0 && card("Requests", requestTable(run.requests)),
-          given(run),
+          !run.erased_at && given(run),
           run.install && card("Packages", installView(run.install, run.status === "install_failed")),
           run.network?.length > 0 && card("Network", connectionTable(run.network))),
         h("div.stack.side", !isOpen(run) && usage(run), record(run))));
   }
   draw(await api(path, { signal }));
-  poll(signal, 200, async () => isOpen(run) && draw(await api(`${path}?wait=3`, { signal })));
+  poll(signal, 200, async () => isOpen(run) && draw(await api(`${path}?wait=1`, { signal })));
   return page;
 }

@@ -1,10 +1,10 @@
-import { live, url } from "../api.js";
+import { api, live, url } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { bytes, duration, shortID, when } from "../format.js";
 import { badge, command, empty, field, heading, labelOf, link, pager, select, table } from "../parts.js";
 
 const STATUSES = ["ok", "error", "timeout", "out_of_memory", "install_failed", "canceled", "interrupted", "queued", "running", "pending", "refused"];
-const ENTRANCES = ["cli", "http", "web", "mcp", "dify", "flow"];
+const ENTRANCES = ["cli", "http", "web", "mcp", "e2b", "dify", "flow"];
 const PERIODS = [["1", "Last hour"], ["24", "Last day"], ["168", "Last week"]];
 
 export const LANGUAGES = { python: "Python", node: "JavaScript", typescript: "TypeScript", bash: "Bash", sh: "Shell" };
@@ -20,6 +20,21 @@ export function runTable(runs, hrefOf) {
   ]);
 }
 
+/** Draws the runs that a query selects. A search reads the record for a while at a time, so it is not repeated by itself. */
+export async function runList(asked, query, signal, draw) {
+  const list = h("div"), searching = asked.has("search");
+  function show({ runs, next }) {
+    const unfinished = searching && next && !runs?.length;
+    redraw(list, unfinished ? empty("No match so far", "There are older runs to search.") : draw(runs ?? []), pager(query, next));
+  }
+  if (searching) show(await api(`v1/runs?${asked}`, { signal }));
+  else await live(signal, `v1/runs?${asked}`, show);
+  return list;
+}
+
+export const searchField = (query) =>
+  field("Search", h("input", { name: "search", type: "search", maxlength: 200, value: query.get("search") ?? "", placeholder: "Code, output, file or id" }));
+
 function filters(query, me, go) {
   function apply(event) {
     event.preventDefault();
@@ -29,6 +44,7 @@ function filters(query, me, go) {
   }
   const choice = (label, name, options) => field(label, select({ name }, [["", "Any"], ...options], query.get(name)));
   return h("form.filters", { onchange: apply, onsubmit: apply },
+    searchField(query), query.has("parent") && h("input", { type: "hidden", name: "parent", value: query.get("parent") }), h("button", { hidden: true }),
     choice("Status", "status", STATUSES.map((status) => [status, labelOf(status)])),
     choice("Entrance", "entrance", ENTRANCES.map((name) => [name, name])),
     choice("Profile", "profile", me.profiles.map(({ name }) => [name, name])),
@@ -37,13 +53,11 @@ function filters(query, me, go) {
 }
 
 export async function runsPage({ query, me, signal, go }) {
-  const asked = new URLSearchParams([...query].filter(([name]) => ["status", "entrance", "profile", "caller", "parent", "cursor"].includes(name)));
+  const asked = new URLSearchParams([...query].filter(([name]) => ["status", "entrance", "profile", "caller", "parent", "cursor", "search"].includes(name)));
   if (query.get("hours") > 0) asked.set("since", new Date(Date.now() - query.get("hours") * 3_600_000).toISOString());
   const nothing = () => asked.size > 0
     ? empty("No run matches", link("runs", "Clear the filters"), " to see them all.")
     : empty("Nothing has run yet", me.can("run") && ["Try the ", link("playground", "playground"), ". "], "Runs from ", command("glovebox run"), ", the API and workflows appear here too.");
-  const list = h("div");
-  await live(signal, `v1/runs?${asked}`, ({ runs, next }) =>
-    redraw(list, runs?.length ? h("div.sheet", runTable(runs, (run) => url`runs/${run.id}`)) : nothing(), pager(query, next)));
+  const list = await runList(asked, query, signal, (runs) => (runs.length > 0 ? h("div.sheet", runTable(runs, (run) => url`runs/${run.id}`)) : nothing()));
   return [heading("Runs", { about: me.can("review") ? "Every piece of code that ran, from any entrance." : "The runs of this token." }), filters(query, me, go), list];
 }
