@@ -93,6 +93,9 @@ func describeTally(t store.ApprovalTally) string {
 	for _, total := range t.Totals {
 		text += fmt.Sprintf("\n%s: %s in %d of them, from %s to %s", termsafe.Line(total.Field),
 			termsafe.Line(strings.TrimSpace(string(total.Sum)+" "+total.Currency)), total.Count, total.Min, total.Max)
+		if total.Unread > 0 {
+			text += fmt.Sprintf("; this leaves out %d that could not be read: %s", total.Unread, termsafe.Line(strings.Join(total.UnreadValues, ", ")))
+		}
 	}
 	return text
 }

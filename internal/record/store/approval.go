@@ -89,12 +89,15 @@ type ApprovalTally struct {
 // ApprovalTotal is the exact sum of one field over the items that have it.
 type ApprovalTotal struct {
 	Field string `json:"field"`
-	// Currency is the items' own field of that name. Currencies are summed apart.
+	// Currency is set for money alone. Currencies are summed apart.
 	Currency string      `json:"currency,omitempty"`
 	Count    int         `json:"count"`
 	Sum      json.Number `json:"sum"`
 	Min      json.Number `json:"min"`
 	Max      json.Number `json:"max"`
+	// Unread counts the values that are not numbers, which Sum leaves out. UnreadValues has the first few, as JSON.
+	Unread       int      `json:"unread,omitempty"`
+	UnreadValues []string `json:"unread_values,omitempty"`
 }
 
 // ApprovalDecision says who closed an approval, and why.

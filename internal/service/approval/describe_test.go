@@ -8,9 +8,9 @@ import (
 func TestTotalsAreExact(t *testing.T) {
 	for _, c := range []struct{ kind, action, want string }{
 		{KindList, `[{"id": 1, "orderId": 2, "amount": 0.10}, {"id": 2, "amount": 0.2}]`, "2 items, amount 0.30"},
-		{KindList, `[{"amount": " 12.50", "on": "2026-01-02"}, {"amount": 1e2}, {"amount": "n/a"}]`, "3 items, amount 112.50"},
+		{KindList, `[{"amount": " 12.50", "on": "2026-01-02"}, {"amount": 1e2}, {"amount": "n/a"}]`, "3 items, amount 112.50 and 1 not read"},
 		{KindList, `[{"amount": 5, "currency": "EUR"}, {"amount": 7, "currency": "USD"}]`, "2 items, amount 5 EUR, amount 7 USD"},
-		{KindList, `[9007199254740993, 1, 1e999999999]`, "3 items, value 9007199254740994"},
+		{KindList, `[9007199254740993, 1, 1e999999999]`, "3 items, value 9007199254740994 and 1 not read"},
 		{KindList, `[{"refund": {"cents": 5}}]`, "1 item, refund.cents 5"},
 		{KindRequests, `[{"body": "{\"amount\": 3}"}, {"body": ["amount=4&key=", {"credential": "Pay"}]}, {}]`, "3 items, amount 7"},
 		{KindList, `[{"amount": 135.15}, {"amount": "1,240.00"}, {"amount": "1.000,05"}]`, "3 items, amount 2375.20"},
@@ -19,6 +19,7 @@ func TestTotalsAreExact(t *testing.T) {
 		{KindList, `[{"betrag": 5, "currency": "EUR"}, {"betrag": 7, "currency": "USD"}]`, "2 items, betrag 5 EUR, betrag 7 USD"},
 		{KindList, `[{"a": 5, "b": 1, "currency": "EUR"}, {"a": 7, "b": 1, "currency": "USD"}]`, "2 items"},
 		{KindList, `[{"price_per_day_cents": 5, "total_items": 2, "payment": "card", "currency": "EUR"}]`, "1 item, price_per_day_cents 5 EUR cents, total_items 2"},
+		{KindList, `[{"amount": "1,240"}, {"amount": "€5"}, {"amount": null}]`, "3 items, amount 0 and 3 not read"},
 		{KindTool, `[1, 2]`, ""},
 		{KindList, "[" + strings.Repeat("1,", maxValues+1) + "1]", "200002 items"},
 	} {

@@ -59,6 +59,9 @@ func Totals(t store.ApprovalTally) string {
 	}
 	for _, total := range t.Totals {
 		parts = append(parts, strings.TrimSpace(fmt.Sprintf("%s %s %s", total.Field, total.Sum, total.Currency)))
+		if total.Unread > 0 {
+			parts[len(parts)-1] += fmt.Sprintf(" and %d not read", total.Unread)
+		}
 	}
 	return strings.Join(parts, ", ")
 }

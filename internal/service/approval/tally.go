@@ -151,6 +151,7 @@ func (all sums) totals() (totals []store.ApprovalTotal) {
 		text := func(n *big.Rat) json.Number { return json.Number(n.FloatString(s.decimals)) }
 		totals = append(totals, store.ApprovalTotal{
 			Field: c.field, Currency: c.unit(), Count: s.count, Sum: text(s.total), Min: text(s.min), Max: text(s.max),
+			Unread: s.unread, UnreadValues: s.examples,
 		})
 	}
 	return totals
