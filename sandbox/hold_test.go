@@ -40,7 +40,7 @@ func (g *slowYes) Await(ctx context.Context, _ string) (sandbox.Answer, error) {
 func (*slowYes) Use(context.Context, string) error                          { return nil }
 func (*slowYes) UseMore(context.Context, string, sandbox.HTTPRequest) error { return nil }
 
-func (g *slowYes) Conclude(_ string, outcome sandbox.Outcome, _ string) bool {
+func (g *slowYes) Conclude(_ string, outcome sandbox.Outcome, _ int, _ string) bool {
 	g.outcome.Store(outcome)
 	return true
 }

@@ -71,7 +71,8 @@ type Gate interface {
 	Use(ctx context.Context, id string) error
 	UseMore(ctx context.Context, id string, request HTTPRequest) error
 	// Conclude says what came of a question. One that is still open needs no answer any more, and is withdrawn.
-	Conclude(id string, outcome Outcome, summary string) (withdrawn bool)
+	// The HTTP status is that of the host's answer, or 0.
+	Conclude(id string, outcome Outcome, httpStatus int, summary string) (withdrawn bool)
 }
 
 // Outcome says whether a held request reached its host.

@@ -183,7 +183,7 @@ func (p *Proxy) pursue(holder Holder, q *question, held spec.HeldRequest, earlie
 	p.forget(q)
 	q.once.Do(func() {
 		if q.err = errors.New("the request was approved, but " + why); granted(answer) && !q.covered {
-			holder.Conclude(id, spec.NotSent, "not sent: its client had hung up, or "+why)
+			holder.Conclude(id, spec.NotSent, 0, "not sent: its client had hung up, or "+why)
 		}
 	})
 }
@@ -195,7 +195,7 @@ func (p *Proxy) await(holder Holder, q *question, held spec.HeldRequest) spec.An
 		ctx, cancel := context.WithCancel(p.life)
 		stop := context.AfterFunc(p.nextGrant(), cancel)
 		req, _ := fromHeld(ctx, held) // nothing covers one that could not be sent
-		if covering := p.covering(req); covering != "" && holder.Conclude(id, spec.NotSent, "a reviewer has allowed more like "+covering) {
+		if covering := p.covering(req); covering != "" && holder.Conclude(id, spec.NotSent, 0, "a reviewer has allowed more like "+covering) {
 			p.change(func() { q.approval, q.covered = covering, true })
 			cancel()
 			return spec.Answer{Decision: spec.Approved, Request: held}
@@ -205,7 +205,7 @@ func (p *Proxy) await(holder Holder, q *question, held spec.HeldRequest) spec.An
 		if cancel(); err == nil {
 			return answer
 		} else if !interrupted || p.life.Err() != nil {
-			holder.Conclude(id, spec.NotSent, "not sent: the run that asked has ended")
+			holder.Conclude(id, spec.NotSent, 0, "not sent: the run that asked has ended")
 			return spec.Answer{Decision: spec.Expired, Reason: "the question could not be followed"}
 		}
 	}
@@ -299,11 +299,11 @@ func (p *Proxy) sendApproved(ctx context.Context, holder Holder, q *question) (r
 	switch {
 	case q.covered:
 	case err == nil:
-		holder.Conclude(q.approval, spec.Sent, fmt.Sprintf("sent once, and answered with %d %s", reply.StatusCode, http.StatusText(reply.StatusCode)))
+		holder.Conclude(q.approval, spec.Sent, reply.StatusCode, fmt.Sprintf("sent once, and answered with %d %s", reply.StatusCode, http.StatusText(reply.StatusCode)))
 	case connected.Load():
-		holder.Conclude(q.approval, spec.MaybeSent, fmt.Sprintf("may have been sent: %.300s", err))
+		holder.Conclude(q.approval, spec.MaybeSent, 0, fmt.Sprintf("may have been sent: %.300s", err))
 	default:
-		holder.Conclude(q.approval, spec.NotSent, fmt.Sprintf("not sent: %.300s", err))
+		holder.Conclude(q.approval, spec.NotSent, 0, fmt.Sprintf("not sent: %.300s", err))
 	}
 	return reply, err
 }

@@ -64,7 +64,7 @@ func (r *reviewer) UseMore(ctx context.Context, id string, _ spec.HTTPRequest) e
 	return r.Use(ctx, id)
 }
 
-func (r *reviewer) Conclude(id string, outcome spec.Outcome, _ string) bool {
+func (r *reviewer) Conclude(id string, outcome spec.Outcome, _ int, _ string) bool {
 	r.question(id).outcome <- outcome
 	return true
 }

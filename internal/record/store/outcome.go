@@ -16,6 +16,10 @@ type ApprovalOutcome struct {
 	At      time.Time `json:"at"`
 	Summary string    `json:"summary"`
 	Details []string  `json:"details,omitempty"`
+	// HTTPStatus is that of the answer to the last request that was tried, if one came.
+	HTTPStatus int `json:"http_status,omitempty"`
+	// Untried says that nothing has been tried so far.
+	Untried bool `json:"untried,omitempty"`
 	// Requests has an entry for each request that a workflow was to send, in order. Lists leave it out.
 	Requests []RequestOutcome `json:"requests,omitempty"`
 }

@@ -52,7 +52,7 @@ func (s *Service) describeRequests(ctx context.Context, a *Approval, each bool) 
 }
 
 func summarizeRequests(last store.RequestOutcome, total int) *store.ApprovalOutcome {
-	o := &store.ApprovalOutcome{Status: string(last.Status), At: last.At}
+	o := &store.ApprovalOutcome{Status: string(last.Status), At: last.At, HTTPStatus: last.HTTPStatus}
 	switch {
 	case last.HTTPStatus != 0:
 		o.Summary = strings.TrimSpace(fmt.Sprintf("sent once, and answered with %d %s", last.HTTPStatus, http.StatusText(last.HTTPStatus)))
@@ -63,13 +63,17 @@ func summarizeRequests(last store.RequestOutcome, total int) *store.ApprovalOutc
 	case last.Error != "":
 		o.Summary = "not sent: " + last.Error
 	default:
-		o.Summary = "not sent so far"
+		o.Summary, o.Untried = "not sent so far", true
 		return o
 	}
 	if total == 1 {
 		return o
 	}
 	after := total - 1 - last.Index
+	if after == 0 && last.HTTPStatus/100 == 2 {
+		o.Summary = fmt.Sprintf("all %d sent once, and answered with success", total)
+		return o
+	}
 	o.Summary = fmt.Sprintf("request %d of %d: %s; %d before it sent, %d after it not sent", last.Index+1, total, o.Summary, last.Index, after)
 	if someSent := last.Index > 0 || last.Status == spec.Sent; someSent && (after > 0 || last.Status == spec.NotSent) {
 		o.Status = "partly_sent"

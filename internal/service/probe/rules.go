@@ -79,4 +79,4 @@ func (s *ruledSite) Await(ctx context.Context, id string) (spec.Answer, error) {
 // Use, UseMore and Conclude have nothing to record.
 func (s *ruledSite) Use(context.Context, string) error                       { return nil }
 func (s *ruledSite) UseMore(context.Context, string, spec.HTTPRequest) error { return nil }
-func (s *ruledSite) Conclude(string, spec.Outcome, string) bool              { return false }
+func (s *ruledSite) Conclude(string, spec.Outcome, int, string) bool         { return false }

@@ -67,7 +67,7 @@ func (s *Service) withdrawOf(sandbox, run string) {
 	open, err := s.Waiting(ctx, sandbox)
 	for _, a := range open {
 		if a.Owner.Step == run {
-			_, failure := s.conclude(ctx, a.ID, spec.NotSent, "not sent: "+approval.RunEnded, false)
+			_, failure := s.conclude(ctx, a.ID, "not sent: "+approval.RunEnded, nil)
 			err = errors.Join(err, failure)
 		}
 	}
@@ -221,8 +221,8 @@ func (g *gate) recorded(id string, err error) error {
 	return errors.New("its approval could not be recorded as used")
 }
 
-func (g *gate) Conclude(id string, outcome spec.Outcome, summary string) bool {
-	withdrawn, err := g.conclude(context.Background(), id, outcome, summary, true)
+func (g *gate) Conclude(id string, outcome spec.Outcome, httpStatus int, summary string) bool {
+	withdrawn, err := g.conclude(context.Background(), id, summary, &store.ApprovalOutcome{Status: string(outcome), HTTPStatus: httpStatus, Summary: summary})
 	if g.unattend(id); err != nil {
 		g.Log.Error("record what came of a request", "approval", id, "error", err)
 	}

@@ -127,7 +127,7 @@ func (s *Service) decided(ctx context.Context, tx *store.Tx, a *approval.Approva
 	if held, err := Held(a); err == nil { // a list must name the request that is sent, and not one that was edited away
 		a.Summary = summarize(held)
 	}
-	a.Outcome = &store.ApprovalOutcome{Status: string(spec.NotSent), At: store.Now(), Summary: "not sent so far"}
+	a.Outcome = &store.ApprovalOutcome{Status: string(spec.NotSent), At: store.Now(), Summary: "not sent so far", Untried: true}
 	return tx.UpdateApproval(ctx, a, "outcome", store.System(), nil)
 }
 
@@ -142,25 +142,25 @@ func (s *Service) Recover(ctx context.Context) error {
 		}
 		alive, failure := s.Store.Alive(ctx, a.Owner.Process)
 		if failure == nil && !alive {
-			_, failure = s.conclude(ctx, a.ID, spec.NotSent, "not sent: "+died, false)
+			_, failure = s.conclude(ctx, a.ID, "not sent: "+died, nil)
 		}
 		err = errors.Join(err, failure)
 	}
 	return err
 }
 
-// conclude withdraws a question that is open. Of one that was granted, it may report the outcome.
-func (s *Service) conclude(ctx context.Context, id string, outcome spec.Outcome, summary string, report bool) (withdrawn bool, _ error) {
+// conclude withdraws a question that is open. Of one that was granted, it reports the outcome, if there is one.
+func (s *Service) conclude(ctx context.Context, id, reason string, outcome *store.ApprovalOutcome) (withdrawn bool, _ error) {
 	err := s.Store.Write(ctx, func(tx *store.Tx) error {
 		a, err := tx.Approval(ctx, id)
 		if err != nil {
 			return err
 		} else if withdrawn = a.Status == store.ApprovalPending; withdrawn {
-			return s.Approvals.WithdrawOne(ctx, tx, a, store.System(), summary)
-		} else if !a.Granted() || !report {
+			return s.Approvals.WithdrawOne(ctx, tx, a, store.System(), reason)
+		} else if !a.Granted() || outcome == nil {
 			return nil
 		}
-		return s.Approvals.Report(ctx, tx, id, store.ApprovalOutcome{Status: string(outcome), Summary: summary})
+		return s.Approvals.Report(ctx, tx, id, *outcome)
 	})
 	return withdrawn && err == nil, err
 }
