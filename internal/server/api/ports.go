@@ -25,8 +25,18 @@ const portPattern = "/v1/sandboxes/{id}/ports/{port}/{path}"
 // portWait bounds the wait for a place among a sandbox's connections, and then for the connection.
 const portWait = 10 * time.Second
 
-// portRoutes only documents the route. ServeHTTP finds it with portHandler.
+type portList struct {
+	Ports []int `json:"ports"`
+}
+
 func (s *Server) portRoutes() {
+	route(s, store.RoleRun, huma.Operation{OperationID: "list-sandbox-ports", Method: http.MethodGet, Path: "/v1/sandboxes/{id}/ports",
+		Summary: "List the TCP ports on which something in a sandbox listens",
+	}, func(ctx context.Context, in *byID) (*body[portList], error) {
+		ports, err := s.Sandboxes.Ports(ctx, runs.CallerOf(ctx), in.ID)
+		return &body[portList]{portList{ports}}, err
+	})
+	// This only documents the route. ServeHTTP finds it with portHandler.
 	op := huma.Operation{
 		OperationID: "call-sandbox-port", Method: http.MethodGet, Path: portPattern, Summary: "Call a server inside a sandbox",
 		Description: "Takes any method, and WebSocket. The answer is that of the server inside, or 502 if the port is closed.",
