@@ -73,6 +73,7 @@ func withRuns(a *app, run func(ctx context.Context, s *server.Services, found []
 func runsListCommand(a *app) *cobra.Command {
 	var filter store.RunFilter
 	var since time.Duration
+	var search string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "list", Short: "List runs, newest first", Args: cobra.NoArgs,
@@ -80,7 +81,7 @@ func runsListCommand(a *app) *cobra.Command {
 			if since > 0 {
 				filter.Since = time.Now().Add(-since)
 			}
-			page, next, err := s.Runs.List(ctx, runs.Local("cli"), filter)
+			page, next, err := s.Runs.Search(ctx, runs.Local("cli"), filter, search)
 			if err != nil {
 				return err
 			}
@@ -104,6 +105,7 @@ func runsListCommand(a *app) *cobra.Command {
 	flags.StringVar(&filter.Entrance, "entrance", "", "only runs that came by this `entrance`, such as cli, http or mcp")
 	flags.StringVar(&filter.Profile, "profile", "", "only runs under this `profile`")
 	flags.StringVar(&filter.Parent, "parent", "", "only runs of the workflow run, kept sandbox or replayed run with this `ID`")
+	flags.StringVar(&search, "search", "", "only runs with this `text` in their code, input, output or file names")
 	flags.DurationVar(&since, "since", 0, "only runs of this last `duration`, such as 24h")
 	flags.StringVar(&filter.Before, "before", "", "only runs older than this `ID`")
 	flags.IntVar(&filter.Limit, "limit", 50, "list at most `N` runs")

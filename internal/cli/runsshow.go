@@ -138,13 +138,18 @@ func runsDiffCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "diff A B", Short: "Show what differs between two runs: code, inputs, policy, image, packages and outcome", Args: exactly(2),
-		RunE: withRuns(a, func(_ context.Context, _ *server.Services, found []*store.Run) error {
-			d := runs.Diff(found[0], found[1])
+		RunE: withRuns(a, func(ctx context.Context, s *server.Services, found []*store.Run) error {
+			d := s.Runs.Compare(ctx, found[0], found[1])
 			if asJSON {
 				return printJSON(d)
 			}
-			printBlock("Given", describeChanges(d.Given, "the same code, inputs, policy, image and packages"))
-			printBlock("Outcome", describeChanges(d.Outcome, "the same"))
+			given, outcome := "the same code, inputs, policy, image and packages", "the same"
+			if d.Unknown != nil {
+				given, outcome = "no difference in what was kept", "no difference in what was kept"
+			}
+			printBlock("Given", describeChanges(d.Given, given))
+			printBlock("Outcome", describeChanges(d.Outcome, outcome))
+			printBlock("Unknown", strings.Join(d.Unknown, "\n"))
 			return nil
 		}),
 	}
@@ -155,14 +160,15 @@ func runsDiffCommand(a *app) *cobra.Command {
 func describeChanges(changes []runs.Change, none string) string {
 	var text strings.Builder
 	for _, c := range changes {
-		if !strings.Contains(c.A+c.B, "\n") {
+		hunks := cmp.Or(c.Lines, c.Note)
+		if strings.Contains(c.A+c.B, "\n") {
+			_, hunks, _ = strings.Cut(string(diff.Diff("a", []byte(c.A), "b", []byte(c.B))), "+++ b\n")
+			fmt.Fprintf(&text, "%s:\n", termsafe.Line(c.Field))
+		} else {
 			fmt.Fprintf(&text, "%s: %s -> %s\n", termsafe.Line(c.Field), cmp.Or(c.A, "(none)"), cmp.Or(c.B, "(none)"))
-			continue
 		}
-		_, hunks, _ := strings.Cut(string(diff.Diff("a", []byte(c.A), "b", []byte(c.B))), "+++ b\n")
-		fmt.Fprintf(&text, "%s:\n", termsafe.Line(c.Field))
 		for line := range strings.Lines(hunks) {
-			text.WriteString("  " + line)
+			text.WriteString("  " + strings.TrimSuffix(line, "\n") + "\n")
 		}
 	}
 	return cmp.Or(text.String(), none)

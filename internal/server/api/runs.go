@@ -107,6 +107,7 @@ type runQuery struct {
 	Entrance string    `query:"entrance"`
 	Profile  string    `query:"profile"`
 	Parent   string    `query:"parent" doc:"The ID of a workflow run, a kept sandbox or a replayed run."`
+	Search   string    `query:"search" doc:"Text in the code, input, output, error, file names or ID, in any case. A page can be empty and still have a next."`
 	Since    time.Time `query:"since"`
 	Until    time.Time `query:"until"`
 	Cursor   string    `query:"cursor" doc:"The next of the page before."`
@@ -119,10 +120,10 @@ type runPage struct {
 }
 
 func (s *Server) listRuns(ctx context.Context, q *runQuery) (*body[runPage], error) {
-	page, next, err := s.Runs.List(ctx, runs.CallerOf(ctx), store.RunFilter{
+	page, next, err := s.Runs.Search(ctx, runs.CallerOf(ctx), store.RunFilter{
 		Status: q.Status, CallerID: q.Caller, Entrance: q.Entrance, Profile: q.Profile, Parent: q.Parent,
 		Since: q.Since, Until: q.Until, Before: q.Cursor, Limit: q.Limit,
-	})
+	}, q.Search)
 	return &body[runPage]{runPage{page, next}}, err
 }
 
@@ -162,7 +163,7 @@ func (s *Server) diffRuns(ctx context.Context, in *runPair) (*body[runs.Differen
 	if err != nil {
 		return nil, err
 	}
-	return &body[runs.Difference]{runs.Diff(a, b)}, nil
+	return &body[runs.Difference]{s.Runs.Compare(ctx, a, b)}, nil
 }
 
 // cancelWait is how long the answer to a cancel waits for the run to end.

@@ -46,7 +46,8 @@ func Diff(a, b *store.Run) Difference {
 func gaps(run *store.Run) (all []string) {
 	stdin := run.Request.Stdin
 	for text, holds := range map[string]bool{
-		"%s has not ended": run.Open(),
+		"the contents of %s were erased":                                            !run.ErasedAt.IsZero(),
+		"%s has not ended":                                                          run.Open(),
 		"the output of %s was cut, and what is missing may differ":                  run.Truncated,
 		"%s made more files than were kept":                                         slices.Contains(run.LimitsReached, "output") || slices.Contains(run.LimitsReached, "output_files"),
 		"the standard input of %s was too long to keep":                             stdin != nil && stdin.SHA256 == "",

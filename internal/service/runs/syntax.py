@@ -2,13 +2,14 @@
 
 import ast
 import re
+import types
 
 NOTEBOOK_LINE = re.compile(r"^([ \t]*)[%!].*$", re.MULTILINE)
 
 
 def compiled_names(code: str) -> "tuple[str, ...]":
     """Returns the names at the top of a module, and "*" if a star import may add more."""
-    module = compile(code, "code", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    module: types.CodeType = compile(code, "code", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     return module.co_names + (("*",) if ("*",) in module.co_consts else ())
 
 
