@@ -24,7 +24,9 @@ func (e *Engine) Setup(caller store.Caller, profile runs.Profile) Setup {
 }
 
 // AboutTheFile says that a finding would hold on any machine.
-func (f Finding) AboutTheFile() bool { return f.Code != "no_model_server" && f.Code != "not_checked" }
+func (f Finding) AboutTheFile() bool {
+	return f.Code != "no_model" && f.Code != "no_model_server" && f.Code != "not_checked"
+}
 
 // CheckIn is Check, and also looks at the models and the code. A sandbox compiles that, and runs none of it.
 func (w *Workflow) CheckIn(ctx context.Context, s Setup) Report {
