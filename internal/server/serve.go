@@ -119,7 +119,7 @@ func (s *Services) handler() *api.Server {
 		Runs: s.Runs, Sandboxes: s.Sandboxes, Approvals: s.Approvals, Requests: s.Requests, Log: s.Log, PublicURL: s.Config.Server.PublicURL,
 		Forward: server.Forward, Broadcast: server.Broadcast, Preview: server.Preview,
 	})))
-	web.Mount(server, web.Options{PublicURL: s.Config.Server.PublicURL})
+	web.Mount(server, web.Options{PublicURL: s.Config.Server.PublicURL, Changes: s.Changes})
 	return server
 }
 

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/spec"
 )
@@ -45,6 +46,9 @@ func (s *site) showLines(w http.ResponseWriter, r *http.Request) error {
 	_, a, err := s.openReview(r)
 	if err != nil {
 		return err
+	}
+	if a.Kind != approval.KindChanges {
+		return fmt.Errorf("changes of %s: %w", a.ID, store.ErrNotFound)
 	}
 	set, err := s.Changes.Set(a)
 	if err != nil {

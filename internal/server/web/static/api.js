@@ -1,9 +1,9 @@
 // Calls to the server. Paths are relative to the document's base.
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor(status, detail) {
     // The server starts its messages in lower case, for a terminal.
-    super(detail.replace(/^(?:action|conflict): /, "").replace(/^(?:this|the|there|that|an?|approval|no|forbidden|it|in|only) /, (word) => word[0].toUpperCase() + word.slice(1)));
+    super(detail.replace(/^(?:action|conflict|more): /, "").replace(/^(?:this|the|there|that|an?|approval|no|forbidden|it|in|only) /, (word) => word[0].toUpperCase() + word.slice(1)));
     this.status = status;
   }
 }

@@ -35,7 +35,7 @@ function align(x, y) {
 
 /** A line, with the words marked that its counterpart lacks. */
 function marks(line, other, tag) {
-  if (other === undefined || line.length + other.length > 20_000) return h(tag, line);
+  if (other === undefined || line.length + other.length > 20_000) return h(`${tag}.whole`, line);
   const split = (text) => text.match(/[\p{L}\p{N}_]+|[^]/gu) ?? [];
   return compare(split(line), split(other), MAX_CELLS / 16)
     .map(([sign, items]) => (sign === " " ? items.join("") : sign === "-" && h(tag, items.join(""))));

@@ -40,10 +40,10 @@ export const shortID = (id) => id.replace(/^([a-z]+_).+(.{6})$/, "$1…$2");
 export const shortDigest = (text) => text.replace(/\b([0-9a-f]{12})[0-9a-f]{52}\b/, "$1…");
 
 /** A policy's rules in words. It is empty if they let nothing out. */
-export function rulesOf({ allow, ask, deny, secrets }) {
+export function rulesOf({ allow, ask, deny, secrets }, separator = "; ") {
   const hosts = [...(allow ?? []), ...(secrets ?? []).map((secret) => `${secret.host} (with the secret ${secret.name})`)];
   if (hosts.length === 0 && !ask?.length) return "";
-  return [["allow", hosts], ["ask", ask], ["deny", deny]].filter(([, rules]) => rules?.length).map(([verb, rules]) => `${verb} ${rules.join(", ")}`).join("; ");
+  return [["allow", hosts], ["ask", ask], ["deny", deny]].filter(([, rules]) => rules?.length).map(([verb, rules]) => `${verb} ${rules.join(", ")}`).join(separator);
 }
 
 export const limitsOf = (limits) =>

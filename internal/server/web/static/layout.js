@@ -1,6 +1,6 @@
 // Where a workflow's nodes and edges go. A layout maps each node's id to its box.
 const WIDTH = 220, HEIGHT = 68, MARGIN = 28, REACH = 20_000;
-const GAP = { columns: 64, stacked: 24, rows: 48 };
+const GAP = { columns: 64, stacked: 32, rows: 52 };
 
 export const clamp = (n, low, high) => Math.min(Math.max(n, low), high);
 
@@ -22,6 +22,10 @@ export function asDrawn({ nodes }) {
 function stagesOf(nodes, edges) {
   const parents = new Map(nodes.map(({ id }) => [id, []])), depths = new Map(), stages = [];
   for (const { source, target, target_handle: handle } of edges) if (handle !== "loop" && parents.has(source)) parents.get(target)?.push(source);
+  // What follows a loop comes after its body.
+  for (const done of edges.filter((edge) => edge.source_handle === "done")) {
+    parents.get(done.target)?.push(...edges.filter((edge) => edge.target === done.source && edge.target_handle === "loop").map((edge) => edge.source));
+  }
   function depthOf(id) {
     if (!depths.has(id)) depths.set(id, 0).set(id, Math.max(-1, ...parents.get(id).map(depthOf)) + 1); // the first set ends a cycle
     return depths.get(id);
@@ -43,7 +47,7 @@ export function wrapped({ nodes, edges }, width) {
   }
   for (const note of nodes.filter(({ type }) => type === "sticky")) {
     const size = sizeOf(note), fitted = Math.min(size.width, width - 2 * MARGIN), height = Math.min(1200, size.height * size.width / fitted);
-    boxes.set(note.id, { x: MARGIN, y: top, width: fitted, height });
+    boxes.set(note.id, { x: perRow === 1 ? (width - fitted) / 2 : left, y: top, width: fitted, height });
     top += height + GAP.stacked;
   }
   return boxes;
@@ -60,7 +64,7 @@ function routeInColumn(from, to) {
   if (to.y > from.y && to.y - bottom <= GAP.rows) return { d: `M${middle} ${bottom}V${to.y - 1}m-5 -6l5 6l5 -6`, x: middle + 34, y: (bottom + to.y) / 2 };
   const side = to.y > from.y ? 1 : -1, x = middle + side * from.width / 2, y1 = from.y + HEIGHT / 2 + 8 * side, y2 = to.y + HEIGHT / 2 - 8 * side;
   const out = x + side * Math.min(70, 24 + Math.abs(y2 - y1) / 12);
-  return { d: `M${x} ${y1}C${out} ${y1} ${out} ${y2} ${x + side} ${y2}m${6 * side} -5l${-6 * side} 5l${6 * side} 5`, x: (x + 3 * out) / 4, y: (y1 + y2) / 2 };
+  return { d: `M${x} ${y1}C${out} ${y1} ${out} ${y2} ${x + side} ${y2}m${6 * side} -5l${-6 * side} 5l${6 * side} 5`, x: x + side * 34, y: y1 + side * 34 };
 }
 
 /** Returns an edge's path, and the place of its label. One that leads backwards goes round below its source, or above its target. */
@@ -73,6 +77,8 @@ export function route(from, to, oneColumn) {
     const y = to.y - 14;
     return { d: `M${x1} ${y1}C${x1 + 24} ${y1} ${x1 + 16} ${y} ${x1 + 48} ${y}H${x2 - 48}C${x2 - 16} ${y} ${x2 - 24} ${y2} ${x2 - 1} ${y2}${arrow}`, x: middle, y };
   }
-  const y = to.y > from.y + HEIGHT + 20 ? to.y - Math.min(GAP.rows, to.y - from.y - HEIGHT) / 2 : Math.max(y1, y2) + HEIGHT / 2 + 12;
-  return { d: `M${x1} ${y1}C${x1 + 32} ${y1} ${x1 + 32} ${y} ${x1} ${y}H${x2}C${x2 - 32} ${y} ${x2 - 32} ${y2} ${x2 - 1} ${y2}${arrow}`, x: middle, y };
+  // Edges into one row each get a lane, so that one which was not taken does not cover one that was.
+  const lane = Math.floor(to.x / (WIDTH + GAP.columns)) % 3 * 6;
+  const y = to.y > from.y + HEIGHT + 20 ? to.y - Math.min(GAP.rows, to.y - from.y - HEIGHT) / 2 + lane : Math.max(y1, y2) + HEIGHT / 2 + GAP.stacked / 2;
+  return { d: `M${x1} ${y1}C${x1 + 32} ${y1} ${x1 + 32} ${y} ${x1} ${y}H${x2}C${x2 - 32} ${y} ${x2 - 32} ${y2} ${x2 - 1} ${y2}${arrow}`, x: x2 + 36, y };
 }

@@ -1,6 +1,6 @@
 // The pieces that every page is built from.
 import { fill, h, paged, spelled } from "./dom.js";
-import { words } from "./format.js";
+import { rulesOf, words } from "./format.js";
 
 // A yes is not among the good: it does not say what came of the action.
 const TONES = {
@@ -34,6 +34,9 @@ export const notice = (tone, ...children) => h(`div.notice.${tone}`, { role: ton
 
 export const command = (text) => h("code.command", text);
 
+/** A policy's rules, a kind to a line, or nothing if they let nothing out. */
+export const rules = (policy) => rulesOf(policy) && h("span.text.mono", rulesOf(policy, "\n"));
+
 /** Names and values. A row with no value is left out. */
 export const facts = (rows) =>
   h("dl.facts", Object.entries(rows).map(([name, value]) => (value || value === 0) && h("div", h("dt", name), h("dd", value))));
@@ -45,7 +48,7 @@ export function fold(summary, draw, open = false) {
   return element;
 }
 
-/** A table, whose rows become stacks on a phone if it is wide. A column that starts with ">" is for numbers. */
+/** A table, whose rows become stacks where it is too wide, so that no column is out of sight. A column that starts with ">" is for numbers. */
 export function table(columns, items, cells, step = 100) {
   const names = columns.map((column) => column.replace(/^>/, ""));
   const kind = (i) => (columns[i].startsWith(">") ? ".number" : "");
@@ -53,7 +56,9 @@ export function table(columns, items, cells, step = 100) {
   const row = (item, n) => h("tr", cells(item, n).map((cell, i) => h(`td${kind(i)}`, { "data-label": spelled(names[i].slice(0, 60)) }, h("div", cell))));
   const more = paged(body, items, row, step, "rows");
   const head = h("thead", h("tr", names.map((name, i) => h(`th${kind(i)}`, { scope: "col" }, name))));
-  return [h("div.table", h(columns.length > 3 ? "table.stacks" : "table", head, body)), more];
+  const frame = h("div.table", h(columns.length > 3 ? "table.stacks" : "table", head, body));
+  new ResizeObserver(() => frame.scrollWidth > frame.clientWidth && requestAnimationFrame(() => frame.classList.add("too-wide"))).observe(frame);
+  return [frame, more];
 }
 
 export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small.muted", hint));
@@ -71,8 +76,8 @@ export function profileSelect(me, attributes, chosen) {
 
 /** A meter. Without a limit it shows only the use. */
 export const gauge = (label, used, limit, format) =>
-  h("label.gauge", h("span", label), h("span", format(used), h("span.muted", limit > 0 ? ` of ${format(limit)}` : ", no quota")),
-    limit > 0 && h("meter", { max: limit, high: limit * 0.9, optimum: 0, low: limit * 0.75, value: used }));
+  h("div.gauge", h("span", label), h("span", format(used), h("span.muted", limit > 0 ? ` of ${format(limit)}` : ", no quota")),
+    limit > 0 && h(used < limit * 0.9 ? "span.meter" : "span.meter.bad", h("span", { style: { width: `${Math.min(100, 100 * used / limit)}%` } })));
 
 export const textArea = (attributes) => h("textarea", { spellcheck: "false", autocapitalize: "off", autocomplete: "off", ...attributes });
 

@@ -2,9 +2,9 @@
 import { exactNumbers, parse, url } from "../api.js";
 import { asJSON, data, isRecord } from "../data.js";
 import { h, paged } from "../dom.js";
-import { count, limitsOf, rulesOf, shortDigest } from "../format.js";
+import { count, limitsOf, shortDigest } from "../format.js";
 import { code, command } from "../highlight.js";
-import { facts, fold } from "../parts.js";
+import { facts, fold, rules, table } from "../parts.js";
 import { fileList } from "./files.js";
 import { finalTally, totalsView } from "./totals.js";
 
@@ -41,6 +41,20 @@ function bodiesOfBatch(requests) {
   }
 }
 
+/** One request, part by part. Any that has more to it than these parts gets the server's layout. */
+function request({ method, url: address, headers, body: text, ...others }, laidOut) {
+  if (Object.keys(others).length > 0 || [address, text ?? "", ...(headers ?? []).map(({ value }) => value)].some((part) => typeof part !== "string")) return sections(laidOut);
+  const query = [...new URLSearchParams(address.match(/\?([^#]*)/)?.[1])], [whole, readable = { Title: "Its body", Text: text }] = laidOut;
+  const part = (title, content) => h("div", h("h3", title), content);
+  return [
+    h("div.draft", h("strong", method), " ", address),
+    query.length > 0 && part("Its query", table(["Name", "Value"], query, (pair) => pair.map((side) => h("span.text", side)))),
+    text && part(readable.Title, readable.Title.endsWith("JSON") ? code(readable.Text, "json") : h("pre", readable.Text)),
+    headers?.length > 0 && part("Its headers", h("pre", headers.map(({ name, value }) => `${name}: ${value}`).join("\n"))),
+    fold("The request as it is sent", () => h("pre", whole.Text)),
+  ];
+}
+
 function body(a, laidOut) {
   const action = finalAction(a);
   if (typeof action === "string") return h("div.draft", action);
@@ -51,7 +65,8 @@ function body(a, laidOut) {
     const shared = laidOut[0].Text.slice(0, -action[0].body.length - 2).replace(/\nIdempotency-Key: .*/, "");
     return [h("pre", shared), data(bodies), fold("Each request in full", () => sections(laidOut))];
   }
-  if (!isRecord(action) || a.kind === "request") return sections(laidOut);
+  if (!isRecord(action)) return sections(laidOut);
+  if (a.kind === "request") return request(action, laidOut);
   if (a.kind === "code" && Array.isArray(action.argv)) {
     const { argv, ...others } = action;
     return [command(argv), Object.keys(others).length > 0 && data(others)];
@@ -63,12 +78,12 @@ function body(a, laidOut) {
 
 /** What a reviewer should weigh of the part that no edit can change. The whole of it is one click away. */
 function covered({ bound, owner }, call) {
-  if (owner.kind === "request") return facts({ Rules: rulesOf(bound) });
+  if (owner.kind === "request") return facts({ Rules: rules(bound) });
   if (!isRecord(bound) || Object.keys(bound).length === 0) return null;
   const { policy, files, packages, requirements, image, code: source } = bound;
   return [
     policy?.limits && facts({
-      Network: rulesOf(policy) ? h("strong", rulesOf(policy)) : "None",
+      Network: rules(policy) ? h("strong", rules(policy)) : "None",
       Packages: packages?.map((p) => `${p.name} ${p.version}`).join(", ") || [requirements ?? []].flat().join(", "),
       Mounts: policy.mounts?.map((mount) => `${mount.source} at ${mount.path}`).join(", "),
       Limits: limitsOf(policy.limits),
@@ -87,7 +102,7 @@ function cutOff({ bound, status, edit, owner }) {
     h("p", `Glovebox stopped in the middle of the step “${owner.step}”, before it had recorded an answer. So it cannot tell whether this took effect:`),
     h("pre", bound.effect),
     before > 0 && h("p", `The ${count(before, "request")} before it ${before === 1 ? "was" : "were"} sent and answered, and will not be sent again.`),
-    status === "pending" && h("p", h("strong", "Check with the other side first. "), "If it did arrive, doing it again could do it twice, unless that side goes by the Idempotency-Key, which stays the same."),
+    status === "pending" && h("p", h("strong", "Check with the other side first. "), "If it did arrive, doing it again may do it twice."),
     (status === "approved" || status === "edited") && h("p", h("strong", edit?.repeat === false ? "The reviewer found that it had happened." : "The reviewer had it done again.")),
   ];
 }

@@ -4,6 +4,7 @@ import { unified } from "../diff.js";
 import { fill, h, paged } from "../dom.js";
 import { count, sentence } from "../format.js";
 import { attempt, card, fold, notice } from "../parts.js";
+import { isGranted } from "./sequel.js";
 
 // Larger changes start folded, and only what is opened is drawn.
 const OPEN_FILES = 20, OPEN_FOLDERS = 100;
@@ -67,10 +68,10 @@ export function changesView(a, call, onchange) {
       if (!below.firstChild) fill(below, draw());
     }
     const opener = draw ? h("button.opener", { type: "button", "aria-expanded": "false", onclick: toggle }, label) : h("span.opener", label);
-    const dropped = a.status === "edited" && !items.some((item) => taken.has(item));
+    const fate = isGranted(a) && (items.some((item) => taken.has(item) && !item.conflict) ? items[0].left_out && "taken in" : "left out");
     if (open && draw) toggle();
     return h("div", h("div.tree-row", { style: { paddingLeft: `${Math.min(depth, 8) * 16}px` } },
-      choosable && tick(path, items), opener, dropped && h("span.kind", "left out"), lineCounts(items)), below);
+      choosable && tick(path, items), opener, fate && h("span.kind", fate), lineCounts(items)), below);
   }
   function lines(item) {
     const shown = h("div.stack.lines", item.diff && unified(item.diff));
@@ -79,7 +80,7 @@ export function changesView(a, call, onchange) {
   }
   function fileRow(item, name = item.path, depth = 0, open = all.length <= OPEN_FILES) {
     const [letter, tone] = LETTERS[item.kind] ?? LETTERS.modified;
-    const note = [item.left_out !== IGNORED && item.left_out, item.note?.replace(/(; )?its lines do not fit.*/, "")].filter(Boolean).join("; ");
+    const note = [item.left_out !== IGNORED && item.left_out, !item.conflict && item.note?.replace(/(; )?its lines do not fit.*/, "")].filter(Boolean).join("; ");
     const label = [h(`abbr.letter.${tone}`, { title: item.kind }, letter), h("span", nameOf(name), note && h("small.muted", sentence(note)))];
     return row({ path: item.path, items: [item], depth, label, open, draw: (item.diff || item.omitted) && (() => lines(item)) });
   }
@@ -105,7 +106,7 @@ export function changesView(a, call, onchange) {
   const view = [
     conflicts.length > 0 && card("Conflicts",
       notice("wait", `${count(conflicts.length, "file")} changed in the project while the sandbox ran. The project's version stays, whatever is decided here.`),
-      list(conflicts, (item) => fileRow({ ...item, note: "" }, item.path, 0, false))),
+      list(conflicts, (item) => fileRow(item, item.path, 0, false))),
     dangerous.length > 0 && card("Dangerous files",
       notice("wait", "These could act outside the sandbox. Each is left out", onchange ? ", unless you tick it." : " unless a reviewer takes it in."), list(dangerous, (item) => fileRow(item))),
     usual.length > 0 && card(count(usual.length, "changed file"),

@@ -1,5 +1,5 @@
 // Changing an action before it is approved.
-import { isRecord, outline } from "../data.js";
+import { asText, isRecord, outline } from "../data.js";
 import { diff } from "../diff.js";
 import { fill, h } from "../dom.js";
 import { attempt, button, card, field, notice } from "../parts.js";
@@ -13,7 +13,7 @@ const TYPING_PAUSE = 150;
 
 /** The editor of a member that is code, for recordEditor. */
 export function codeEditor(source) {
-  const { input, view } = sourceField("Code", { value: source }), untouched = input.value; // a text area rewrites line ends
+  const { input, view } = sourceField("Code", { value: source, rows: Math.min(24, source.split("\n", 24).length + 3) }), untouched = input.value; // a text area rewrites line ends
   return { view, read: () => (input.value === untouched ? source : input.value) };
 }
 
@@ -25,8 +25,15 @@ function editorOf(a) {
   return isRecord(action) ? recordEditor(action, (name, value) => (name === "code" && typeof value === "string" ? codeEditor(value) : null)) : valueEditor("Text", action, true);
 }
 
+/** While an edit of a batch changes only bodies, and drops requests, a line for each body says it all. */
+function batchOutline(asked, edited) {
+  const head = ({ body, ...rest }) => outlineRequest(rest), places = new Map(asked.map((request, i) => [head(request), i + 1]));
+  const brief = places.size === asked.length && edited.every((request) => places.has(head(request)));
+  return (all) => (brief ? all.map((request) => `${places.get(head(request))}. ${request.body ? asText(request.body) : asText(request.url)}`).join("\n") : all.map(outlineRequest).join("\n\n"));
+}
+
 export function changesTo({ kind, action }, edited) {
-  const layOut = { request: outlineRequest, requests: (all) => all.map(outlineRequest).join("\n\n"), changes: (all) => all.map(({ path }) => path).join("\n") }[kind] ?? outline;
+  const layOut = { request: outlineRequest, requests: kind === "requests" && batchOutline(action, edited), changes: (all) => all.map(({ path }) => path).join("\n") }[kind] ?? outline;
   return diff(layOut(action), layOut(edited));
 }
 

@@ -1,7 +1,7 @@
 // Forms for changing a value field by field. Each editor is {view, read}, and read throws if the form is not valid.
 import { parse } from "../api.js";
 import { asJSON, asText, isNumber, isRecord } from "../data.js";
-import { h, paged } from "../dom.js";
+import { fill, h, paged } from "../dom.js";
 import { words } from "../format.js";
 import { field, fold, select, textArea } from "../parts.js";
 
@@ -59,7 +59,7 @@ export function valueEditor(label, value, prose = false) {
 export function recordEditor(record, special = () => null, depth = 1) {
   const editors = new Map(), view = h("div.fields"), entries = Object.entries(record);
   function editorOf(name, value) {
-    const label = words(name || " ");
+    const label = words(name.replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`) || " ");
     if (!isRecord(value) || Object.keys(value).length === 0 || depth >= MAX_DEPTH) return valueEditor(label, value);
     const inner = recordEditor(value, undefined, depth + 1);
     return { view: h("fieldset", h("legend", label), inner.view), read: inner.read };
@@ -77,9 +77,17 @@ const itemEditor = (item) => (isRecord(item) ? recordEditor(item) : valueEditor(
 
 export function listEditor(items, editorOf = itemEditor, brief = briefOf) {
   const editors = new Map(), dropped = new Set(), list = h("ul.keep");
-  const draw = (item, i) => h("li",
+  const title = (item, i) => brief(item).slice(0, 200) || `Item ${i + 1}`;
+  function retitle({ currentTarget: row }, item, i) {
+    try {
+      fill(row.querySelector("summary"), title(editors.get(i)?.read() ?? item, i));
+    } catch {
+      // The title stays while a field is not valid.
+    }
+  }
+  const draw = (item, i) => h("li", { oninput: (event) => retitle(event, item, i) },
     h("label.tick", h("input", { type: "checkbox", checked: true, "aria-label": `Keep item ${i + 1}`, oninput: ({ target }) => dropped[target.checked ? "delete" : "add"](i) })),
-    fold(brief(item).slice(0, 200) || `Item ${i + 1}`, () => editors.set(i, editorOf(item)).get(i).view));
+    fold(title(item, i), () => editors.set(i, editorOf(item)).get(i).view));
   function readItem(item, i) {
     try {
       return dropped.has(i) ? [] : [editors.has(i) ? editors.get(i).read() : item];

@@ -30,6 +30,7 @@ export async function nodeEditor({ name, version, profile, graph }, node, go, cl
     fill(report, h("h3", "Your changes"), diff(outline(before), outline(data)), h("h3", "Check"),
       ungated && notice("bad", "This node will no longer wait for a person."), checkView(answer.check));
     [checked, save.disabled] = [body, false];
+    report.scrollIntoView({ block: "nearest" });
   }
   const save = button(`Save as version ${version + 1}`, attempt(problem, async () => {
     await api(url`v1/flows?name=${name}&after=${version}`, { method: "POST", body: checked });

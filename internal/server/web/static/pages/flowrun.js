@@ -19,9 +19,11 @@ function news(run) {
 /** The requests that a run has sent, by step. It is empty if there are none. */
 function sentBy(run) {
   return run.nodes.filter((step) => step.node_type === "http").flatMap((step) => {
-    const notes = step.trace?.filter((note) => note.kind === "request") ?? [], sent = Math.max(step.requests_sent ?? 0, notes.length), list = h("ul.trace");
-    const title = h("p", h("strong", step.node_label), step.round && ` (${roundOf(step)})`, ` has sent ${count(sent, "request")}.`, step.status === "running" && " Another may be on its way.");
-    return sent > 0 || step.status === "running" ? [h("div.stack.tight", title, list, paged(list, notes, traceNote, 10))] : [];
+    const notes = step.trace?.filter((note) => note.kind === "request") ?? [], list = h("ul.trace");
+    const sent = step.requests_sent ?? (step.status === "success" ? notes.length : 0);
+    const last = { running: ". Another may be on its way.", error: ", and then one failed." }[step.status] ?? ".";
+    const title = h("p", h("strong", step.node_label), step.round && ` (${roundOf(step)})`, sent === 0 && step.status === "error" ? " failed." : ` has sent ${count(sent, "request")}${last}`);
+    return sent + notes.length > 0 || step.status === "running" ? [h("div.stack.tight", title, list, paged(list, notes, traceNote, 10))] : [];
   });
 }
 
@@ -73,7 +75,7 @@ export async function flowRunPage({ id, me, signal }) {
         ],
         actions: me.can("run") && (run.ended_at ? again : button("Cancel the run", cancel, "danger")),
       }),
-      h("div.stack", news(run), sent.length > 0 && card("Sent before it stopped", sent)));
+      h("div.stack", news(run), sent.length > 0 && card("Requests before it stopped", sent)));
     listRounds();
     showSteps();
     fill(outputs, run.ended_at && !run.error && run.status !== "canceled" && card("Outputs", data(run.outputs)));

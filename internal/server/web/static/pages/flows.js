@@ -40,9 +40,9 @@ async function preview(file, saved, me, go, close) {
   const body = await file.arrayBuffer();
   let checkedUnder;
   async function check() {
-    checkedUnder = profile.value;
-    const answer = await api(url`v1/flows/check?profile=${profile.value}`, { method: "POST", body });
-    fill(findings, checkView(answer.check));
+    const under = (checkedUnder = profile.value);
+    const answer = await api(url`v1/flows/check?profile=${under}`, { method: "POST", body });
+    if (under === checkedUnder) fill(findings, checkView(answer.check));
     return answer.graph;
   }
   async function save() {

@@ -58,8 +58,8 @@ function asOneText(given) {
   return { view: field("Input", control, "Any JSON, as in a call of the API."), read };
 }
 
-export const newerNotice = (name, shown, latest) =>
-  notice("wait", h("strong", `There is a newer version: ${latest}.`), ` This page shows version ${shown}. `, link(url`flows/${name}`, `Open version ${latest}`));
+export const newerNotice = (name, shown, latest, more) =>
+  notice("wait", h("strong", `There is a newer version: ${latest}.`), ` This page shows version ${shown}. `, more, link(url`flows/${name}`, `Open version ${latest}`));
 
 export const latestVersion = async (name, signal) => (await api(url`v1/flows/${name}/versions`, { signal })).versions[0].version;
 
@@ -80,7 +80,7 @@ export function startForm({ name, version, graph: { inputs } }, known, given, go
     if (latest > known) {
       known = latest;
       fill(send, `Start version ${version}`);
-      return fill(problem, newerNotice(name, version, latest), h("p.muted", "Nothing was started."));
+      return fill(problem, newerNotice(name, version, latest, "Nothing was started. "));
     }
     const run = await once(JSON.stringify(json), (headers) => api("v1/flow-runs?async=true", { json, headers }));
     await go(url`flow-runs/${run.id}`);

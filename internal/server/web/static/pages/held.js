@@ -1,6 +1,7 @@
 // The parts of a review that are for a held request: one that code has sent, and that waits in its sandbox's proxy.
 import { h } from "../dom.js";
 import { count, date, words } from "../format.js";
+import { code } from "../highlight.js";
 import { card, field, fold } from "../parts.js";
 
 export const isHeld = (a) => a.owner.kind === "request";
@@ -18,7 +19,7 @@ export function allowedMore({ action, decision: { more, at }, owner }) {
 }
 
 export function heldContext(context) {
-  const parts = Object.entries(context ?? {}).map(([title, text]) => fold(words(title), () => h("pre", text), true));
+  const parts = Object.entries(context ?? {}).map(([title, text]) => fold(words(title), () => (title.includes("code") ? code(text) : h("pre", text)), true));
   return parts.length > 0 && card("What led here", h("div.folds", parts));
 }
 

@@ -49,12 +49,14 @@ function reportView(report) {
   const having = (status) => report.checks.filter((check) => check.status === status);
   const [failed, unknown, passed] = ["fail", "unknown", "pass"].map(having);
   const checkCells = (check) => [[MEANINGS[check.name] ?? words(check.name), h("small.muted", h("code", check.name))], badge(check.status), check.observed];
+  const checks = (some) => h("div.checks", table(["Promise", "Result", "What was observed"], some, checkCells));
   return [
     notice(report.ok ? "good" : "bad",
       h("strong", report.ok ? `${passed.length} of ${count(report.checks.length, "check")} passed, and none failed.` : `${count(failed.length, "check")} failed.`),
       !report.ok && " While it fails, this server runs no code on that engine and image.", unknown.length > 0 && ` ${unknown.length} could not be established.`, " Observed ", when(report.time), ` (${date(report.time)}).`),
     facts({ Engine: report.engine, Image: shortDigest(report.image), Policy: h("code", shortDigest(report.policy)) }),
-    h("div.checks", table(["Promise", "Result", "What was observed"], [...failed, ...unknown, ...passed], checkCells)),
+    failed.length + unknown.length > 0 && checks([...failed, ...unknown]),
+    fold(`The ${count(passed.length, "check")} that passed`, () => checks(passed)),
     report.notes?.map((note) => h("p.muted", note)),
     report.checklist?.length > 0 && fold("Known ways out of a container", () =>
       table(["Way out", "State", "Evidence"], report.checklist, (way) => [way.name, badge(way.status), way.evidence])),
@@ -113,6 +115,6 @@ export async function isolationPage({ query, me, signal, go }) {
       about: "The probe runs as any other code does, tries to get out, and reports what it saw.",
       actions: field("Profile", profileSelect(me, { onchange }, profile)),
     }),
-    h("div.stack", me.can("review") && auditCard(signal), profilesCard(me), probe),
+    h("div.stack", probe, profilesCard(me), me.can("review") && auditCard(signal)),
   ];
 }

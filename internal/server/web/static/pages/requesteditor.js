@@ -34,9 +34,9 @@ function fieldsOf({ body, headers }) {
     // A name that comes twice would be lost, and leave fewer strings.
     return isRecord(fields) && strings(JSON.stringify(fields)) === strings(body) ? { fields, write: JSON.stringify } : null;
   } catch {
-    const type = headers?.find(({ name }) => name.toLowerCase() === "content-type")?.value ?? "";
+    const type = headers?.find(({ name }) => name.toLowerCase() === "content-type")?.value;
     const pairs = [...new URLSearchParams(body)], fields = Object.fromEntries(pairs), raw = body.split("&");
-    if (!type.includes("x-www-form-urlencoded") || !raw.every((pair) => pair.includes("=")) || Object.keys(fields).length !== raw.length) return null;
+    if ((type && !type.includes("x-www-form-urlencoded")) || !raw.every((pair) => /^[\w.%[\]-]+=/.test(pair)) || Object.keys(fields).length !== raw.length) return null;
     const write = (edited) => pairs.map(([name, value], i) => (edited[name] === value ? raw[i] : `${raw[i].split("=")[0]}=${encodeURIComponent(edited[name])}`)).join("&");
     return { fields, write };
   }

@@ -25,7 +25,7 @@ export async function reviewPage({ id, query, me, signal }) {
   const read = async (below, options) => parse((await (await call(below, options)).text()) || "null");
   const decide = async (decision) => draw(await read("", { json: { ...decision, digest: shown.digest } }));
   const preview = (action) => read("/preview", { json: { action }, signal });
-  let shown, work, looks = 0;
+  let shown, work, looks = 0, wasOver;
 
   function draw(review) {
     const changed = shown !== undefined;
@@ -43,13 +43,15 @@ export async function reviewPage({ id, query, me, signal }) {
   const open = () => shown?.status === "pending";
   async function followOutcome() {
     const settled = shown.outcome?.status === "sent" ? !shown.decision.more : Boolean(shown.outcome) && !isHeld(shown);
-    if (!isGranted(shown) || (work ? !workIsOpen(work) : settled)) return false;
-    if (++looks > 60 && looks % 10 > 0) return; // a workflow can wait for days
+    // The outcome is read before the work's status, so it takes one more look after the end.
+    if (!isGranted(shown) || wasOver) return false;
+    wasOver = work ? !workIsOpen(work) : settled;
+    if (!wasOver && ++looks > 60 && looks % 10 > 0) return; // a workflow can wait for days
     // A used link tells less than a reviewer's session does.
     const sequel = await read("/outcome", { headers: me?.can("review") ? {} : headers, signal });
     if (JSON.stringify([sequel.outcome, sequel.work]) === JSON.stringify([shown.outcome, work])) return;
     ({ outcome: shown.outcome, work } = sequel);
-    page.querySelector(".heading .badge").replaceWith(statusBadge(shown));
+    page.querySelector(".heading .badge").replaceWith(statusBadge(shown, work));
     fill(page.querySelector(".sequel"), sequelView(shown, work, me));
   }
 
@@ -84,13 +86,18 @@ function reviewView({ approval: a, sections, work, may_decide: mayDecide }, me, 
   }
   const decision = open && mayDecide && decisionPanel(a, server.decide, { choice, edit: () => showEditing(true) });
   return [
-    heading(a.kind === "interrupted" ? `“${a.owner.step}” was cut off` : a.summary, { back: me && ["approvals", "Approvals"], status: statusBadge(a) }),
+    heading(headline(a), { back: me && ["approvals", "Approvals"], about: choice && h("code", a.owner.name), status: statusBadge(a, work) }),
     !open && whoDecided(a),
     h("div.stack.sequel", sequelView(a, work, me)),
     h("div.columns",
       h("div.stack", action, editing, isHeld(a) ? heldContext(a.context) : why(a.context)),
       h("div.stack.side", card("Request", details(a, me)), open && (decision.panel ?? cannotDecide(a, me)))),
   ];
+}
+
+function headline({ kind, summary, owner }) {
+  if (kind === "interrupted") return `“${owner.step}” was cut off`;
+  return kind === "changes" ? summary.replace(` in ${owner.name}`, "") : summary;
 }
 
 function titleOf(a) {
@@ -118,7 +125,7 @@ function details(a, me) {
   return facts({
     "Asked by": [a.asked_by.name, h("span.muted", ` (${a.asked_by.entrance})`)],
     Asked: when(a.created_at),
-    From: me && work && !isHeld(a) ? link(work, origin(a)) : origin(a),
+    From: me && work && !isHeld(a) ? link(work, a.kind === "changes" ? shortID(run) : origin(a)) : a.kind !== "changes" && origin(a),
     Run: isHeld(a) && run && (me ? link(work, shortID(run)) : shortID(run)),
     Sandbox: sandbox && (me ? link(url`sandboxes/${sandbox}`, shortID(sandbox)) : shortID(sandbox)),
     Expires: a.status === "pending" && [when(a.expires_at), h("small.muted", date(a.expires_at))],

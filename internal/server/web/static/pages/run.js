@@ -2,20 +2,20 @@ import { api, poll, url } from "../api.js";
 import { data } from "../data.js";
 import { fill, h } from "../dom.js";
 import { once } from "../drafts.js";
-import { bytes, count, date, duration, rulesOf, shortDigest, shortID, when } from "../format.js";
+import { bytes, count, date, duration, shortDigest, shortID, when } from "../format.js";
 import { code, command } from "../highlight.js";
-import { attempt, badge, button, card, facts, gauge, heading, link } from "../parts.js";
+import { attempt, badge, button, card, facts, gauge, heading, link, rules } from "../parts.js";
 import { canRepeat, requestOf } from "./again.js";
 import { connectionTable, fileTable, installView, isOpen, outcome, requestTable, waitingRequests } from "./outcome.js";
 import { runTitle } from "./runs.js";
 
-function usage({ usage: used, files, request: { policy: { limits } } }) {
+function usage({ usage: used, files, erased_at: erased, request: { policy: { limits } } }) {
   const timeout = limits.timeout_ns / 1e6;
   return card("Usage",
     gauge("Time", used.wall_ms, timeout, duration),
     gauge("CPU", used.cpu_ms, timeout * limits.cpus, duration),
     gauge("Memory", used.memory_bytes, limits.memory_bytes, bytes),
-    gauge("Files", (files ?? []).reduce((sum, file) => sum + file.size, 0), limits.output_bytes, bytes),
+    !erased && gauge("Files", (files ?? []).reduce((sum, file) => sum + file.size, 0), limits.output_bytes, bytes),
     h("small.muted", `At most ${count(limits.processes, "process", "processes")} and ${bytes(limits.scratch_bytes)} of scratch space.`));
 }
 
@@ -35,7 +35,7 @@ function record(run) {
     Profile: run.profile,
     Engine: sandbox.engine && sandbox.engine + (sandbox.pooled ? ", from the pool" : ""),
     Image: shortDigest(sandbox.image),
-    Network: rulesOf(policy) || "None",
+    Network: rules(policy) || "None",
     Policy: sandbox.policy && h("code", { title: sandbox.policy }, shortDigest(sandbox.policy)),
     Probe: probe && [badge(probe.ok ? "pass" : "fail"), " ", when(probe.time)],
   }));

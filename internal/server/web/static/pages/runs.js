@@ -33,7 +33,7 @@ export async function runList(asked, query, signal, draw) {
 }
 
 export const searchField = (query) =>
-  field("Search", h("input", { name: "search", type: "search", maxlength: 200, value: query.get("search") ?? "", placeholder: "Code, output, file or id" }));
+  field("Search", h("input", { name: "search", type: "search", maxlength: 200, value: query.get("search") ?? "", placeholder: "Any text" }));
 
 function filters(query, me, go) {
   function apply(event) {

@@ -1,33 +1,37 @@
-import { api, live, request, unless, url } from "../api.js";
+import { api, live, request, url } from "../api.js";
 import { fill, h, paged, redraw } from "../dom.js";
-import { bytes, count, date, duration, limitsOf, rulesOf, sentence, shortID, when } from "../format.js";
-import { attempt, button, card, confirmed, facts, field, gauge, heading, notice, submit } from "../parts.js";
+import { bytes, count, date, duration, limitsOf, sentence, shortID, when } from "../format.js";
+import { attempt, button, card, confirmed, facts, field, gauge, heading, notice, rules, submit } from "../parts.js";
 import { fileRow } from "./files.js";
 import { waitingRequests } from "./outcome.js";
 import { commandsCard } from "./sandboxcommands.js";
 import { labelsOf, quotaGauges, stateBadge } from "./sandboxes.js";
 
 /** A card whose content is read on demand, since each look counts as a use of the sandbox. Returns {view, look}. */
-function looking(title, read) {
-  const content = h("div.stack"), problem = h("div"), look = attempt(problem, async () => fill(content, await read()));
+function looking(title, address, draw) {
+  const content = h("div.stack"), problem = h("div");
+  let turn = 0, drawn;
+  async function look() {
+    const own = ++turn, asked = address(), answer = await api(asked).catch((error) => error);
+    if (own !== turn) return;
+    fill(problem, answer instanceof Error && notice("bad", answer.message));
+    // Drawing the same again would close what the reader had opened.
+    if (!(answer instanceof Error) && drawn !== (drawn = asked + JSON.stringify(answer))) fill(content, draw(answer));
+  }
   return { look, view: h("section.card", h("div.heading-row", h("h2", title), h("div.actions", button("Refresh", look, "quiet"))), problem, content) };
 }
 
 function filesCard(path) {
   const at = (names) => `${path}/files/${names.map(encodeURIComponent).join("/")}`;
+  const enter = (names, label) => h("button.folder", { type: "button", onclick: () => ((folder = names), files.look()) }, label);
   let folder = [];
-  const enter = (names) => () => ((folder = names), files.look());
-  const files = looking("Files", async () => {
+  const files = looking("Files", () => `${at(folder)}?list=true`, ({ entries }) => {
     const here = folder, list = h("div.folds");
-    folder = []; // where Refresh leads if this folder has gone
-    const { entries } = await api(`${at(here)}?list=true`);
-    folder = here;
     const row = ({ name, kind, size, target }) => (kind === "folder"
-      ? h("div.plain-row", h("button.folder", { type: "button", onclick: enter([...here, name]) }, h("code", `${name}/`)))
-      : fileRow({ path: name, size, link: target }, () => request(at([...here, name]))));
+      ? h("div.plain-row", enter([...here, name], h("code", `${name}/`))) : fileRow({ path: name, size, link: target }, () => request(at([...here, name]))));
     entries.sort((a, b) => (b.kind === "folder") - (a.kind === "folder") || a.name.localeCompare(b.name));
     return [
-      h("p", ["workspace", ...here].map((name, i) => h("button.folder", { type: "button", onclick: enter(here.slice(0, i)) }, h("code", `${name}/`)))),
+      h("p.path", ["workspace", ...here].map((name, i) => enter(here.slice(0, i), name))),
       entries.length > 0 ? [list, paged(list, entries, row, 200, "files")] : h("p.muted", "This folder is empty."),
     ];
   });
@@ -35,24 +39,21 @@ function filesCard(path) {
 }
 
 function portsCard(path) {
-  const links = h("div.stack.tight"), problem = h("div"), other = h("input", { type: "number", min: 1, max: 65535, required: true });
+  const links = h("div"), problem = h("div"), other = h("input", { type: "number", min: 1, max: 65535, required: true });
   const preview = (port) => attempt(problem, async () => {
     const number = port ?? other.valueAsNumber, made = await api(`${path}/previews`, { json: { port: number } });
     fill(links, notice("quiet", h("a", { href: made.url, target: "_blank", rel: "noopener noreferrer" }, `Open port ${number}`), ` in a new tab. Whoever has this link can use the port until ${date(made.expires_at)}.`));
   });
-  return looking("Ports", async () => {
-    const { ports } = await api(`${path}/ports`);
-    return [
-      ports.length > 0 ? h("div.actions", ports.map((port) => button(`Preview ${port}`, preview(port)))) : h("p.muted", "Nothing is listening."), problem, links,
-      h("form.filters", { onsubmit: preview() }, field("Another port", other), submit("Make a link", "plain")),
-    ];
-  });
+  const listening = looking("Ports", () => `${path}/ports`, ({ ports }) =>
+    (ports.length > 0 ? h("div.actions", ports.map((port) => button(`Preview ${port}`, preview(port)))) : h("p.muted", "Nothing is listening.")));
+  listening.view.append(problem, links, h("form.filters", { onsubmit: preview() }, field("Another port", other), submit("Make a link", "plain")));
+  return listening;
 }
 
 function details(b) {
   return card("Details", facts({
     Caller: [b.caller.name, h("span.muted", ` (${b.caller.entrance})`)], Created: when(b.created_at), Labels: labelsOf(b), From: b.from && h("code", shortID(b.from)),
-    Profile: b.profile, Limits: limitsOf(b.policy.limits), Network: rulesOf(b.policy) || "None", Files: b.persistent ? "On disk" : "In memory",
+    Profile: b.profile, Limits: limitsOf(b.policy.limits), Network: rules(b.policy) || "None", Files: b.persistent ? "On disk" : "In memory",
     Timeout: b.status === "open" && (b.timeout ? !b.timeout.lifted && [`${sentence(b.timeout.action)} `, when(b.timeout.at)] : `${b.persistent ? "Stops" : "Ends"} after ${duration(b.idle_ms)} without a call`),
     [b.status === "open" ? "Expires" : "Ended"]: when(b.ended_at ?? b.expires_at),
   }));
@@ -81,7 +82,7 @@ export async function sandboxPage({ id, me, signal }) {
     fill(disk, box.disk && [gauge("Disk", box.disk.bytes, box.disk.max_bytes, bytes), gauge("Files on disk", box.disk.files, box.disk.max_files, (n) => count(n, "", "").trim())]);
     if (was?.state === box.state && was.status === box.status) return;
     const open = box.status === "open", running = box.state === "running";
-    redraw(top, heading(`Sandbox ${shortID(id)}`, {
+    redraw(top, heading("Sandbox", {
       back: ["sandboxes", "Sandboxes"], status: stateBadge(box), about: h("code", id),
       actions: open && [
         isOwn() && [running ? button("Pause", act(() => post("pause"))) : button("Resume", act(() => post("resume"))), button("Snapshot", snapshot)],
@@ -93,8 +94,8 @@ export async function sandboxPage({ id, me, signal }) {
     lookInside();
   }
   const refresh = await live(signal, path, draw);
-  const commands = await commandsCard(id, isOwn(), signal, lookInside).catch(unless(410));
-  if (me.can("run")) await live(signal, "v1/usage", ({ tokens }) => fill(quota, tokens.filter((token) => token.id === box.caller.id).map((token) => [h("h3", `All of ${token.name}'s`), quotaGauges(token)]))).catch(unless(404));
+  const commands = await commandsCard(id, isOwn(), signal, lookInside);
+  if (me.can("run")) await live(signal, "v1/usage", ({ tokens }) => fill(quota, tokens.filter((token) => token.id === box.caller.id).map((token) => [h("h3", `All that ${token.name} uses`), quotaGauges(token)])));
   return h("div.stack", top, problem, news, box.policy.ask && waitingRequests({ id }, signal, "sandbox"),
     h("div.columns", h("div.stack", commands, inside), h("div.stack.side", about, (box.disk || quota.firstChild) && card("Quota", disk, quota))));
 }

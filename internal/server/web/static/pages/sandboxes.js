@@ -1,4 +1,4 @@
-import { api, live, unless, url } from "../api.js";
+import { api, live, url } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { bytes, count, shortID, when } from "../format.js";
 import { attempt, badge, button, card, command, confirmed, empty, gauge, heading, link, table } from "../parts.js";
@@ -38,8 +38,8 @@ export async function sandboxesPage({ me, signal }) {
     me.can("run") && snapshotList(signal),
     live(signal, "v1/sandboxes", ({ sandboxes }) => redraw(list, sandboxes?.length
       ? h("div.sheet", table(["Sandbox", "State", "Caller", "Profile", "Files", "Created"], sandboxes.toReversed(), cells))
-      : empty("No sandbox is open", "An agent's appear here by themselves. To make one, run ", command("glovebox sandbox create"), "."))),
-    me.can("run") && live(signal, "v1/usage", ({ tokens }) => redraw(quotas, tokens.filter(inUse).map((token) => card(`Quota of ${token.name}`, quotaGauges(token))))).catch(unless(404)),
+      : empty("No sandbox is open", "Those that agents make appear here by themselves. To make one, run ", command("glovebox sandbox create"), "."))),
+    me.can("run") && live(signal, "v1/usage", ({ tokens }) => redraw(quotas, tokens.filter(inUse).map((token) => card(`Quota of ${token.name}`, quotaGauges(token))))),
   ]);
   return [heading("Sandboxes", { about: "Those that keep their files and variables from call to call." }), h("div.stack.wide", list, snapshots, quotas)];
 }

@@ -23,7 +23,7 @@ export function nodeState(steps) {
   if (ran.length === 0) return { tone: "idle", text: steps.length > 0 && "Skipped" };
   const unwell = rounds.findLast((step) => step.status !== "success"), more = steps.some((step) => step.omitted_before) ? "+" : "";
   if (unwell) return { tone: toneOf(unwell.status), text: labelOf(unwell.status) + (rounds.length > 1 ? ` ${rounds.filter(({ status }) => status === unwell.status).length}/${rounds.length}${more}` : "") };
-  return { tone: "good", text: `✓ ${rounds.length > 1 ? `${rounds.length}${more}× ` : ""}${duration(ran.reduce((sum, step) => sum + elapsed(step), 0))}${more}` };
+  return { tone: "good", text: `✓ ${rounds.length > 1 ? `${rounds.length}${more} rounds, ` : ""}${duration(ran.reduce((sum, step) => sum + elapsed(step), 0))}${more}` };
 }
 
 export function traceNote({ kind, summary, ref, duration_ms: ms, detail }) {
@@ -35,7 +35,7 @@ function timeOf(step) {
   const paused = elapsed(step) - step.execution_time_ms;
   return [
     step.ended_at && ` ${duration(elapsed(step))}`,
-    h("span.muted", paused >= 100 && step.node_type !== "loop" && ` (${duration(paused)} of it waiting)`, step.started_at && ` · started ${date(step.started_at, "medium")}`),
+    h("span.muted", paused >= 100 && step.node_type !== "loop" && ` (${duration(paused)} of it waiting)`, step.started_at && `${step.ended_at ? " ·" : ""} started ${date(step.started_at, "medium")}`),
   ];
 }
 

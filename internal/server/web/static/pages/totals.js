@@ -19,7 +19,7 @@ export const unreadNotices = ({ totals = [] }) => totals.filter((total) => total
 
 export function totalsView(tally) {
   const tile = (name, value, range) => h("div.tile", h("span.muted", name), h("strong", value), range && h("small.muted", range));
-  const range = (total) => total.count > 0 && `${asText(total.min)} to ${asText(total.max)} each${total.count < tally.count ? `, in ${count(total.count, "item")}` : ""}`;
+  const range = ({ count: n, min, max }) => [n > 1 && `${asText(min)} to ${asText(max)} each`, n < tally.count && `in ${count(n, "item")}`].filter(Boolean).join(", ");
   return tally.count > 0 && [
     h("div.tiles", tile("Items", tally.count), tally.totals?.map((total) => tile(`Total ${total.field}`, amount(total), range(total)))),
     unreadNotices(tally),
