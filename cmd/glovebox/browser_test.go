@@ -13,47 +13,37 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/browser"
-	"github.com/chromedp/cdproto/dom"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/page"
-	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/internal/testenv"
 )
 
+// driver is what differs between browsers.
+type driver interface {
+	// evaluate returns the value of a script, awaited, as JSON.
+	evaluate(script string) ([]byte, error)
+	navigate(address string) error
+	click(x, y float64) error
+	keys(text string) error
+	resize(width, height int64) error
+	// attach gives a file to the element that an expression names.
+	attach(input, path string) error
+	dropCookies() error
+}
+
 // tab is a browser, driven as a person would.
 type tab struct {
 	*site
-	ctx context.Context
+	driver driver
 }
 
 const browserPatience = 90 * time.Second
 
-func newTab(s *site) *tab {
-	t := s.t
-	// chromedp adds --no-sandbox for root alone.
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(t, "chromium")),
-		chromedp.DisableGPU, chromedp.IgnoreCertErrors, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(browserPatience),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true),
-		chromedp.Env("LC_ALL=C.UTF-8"), // in the C locale, Chromium cannot attach a file with an accent in its name
-		chromedp.Flag("host-resolver-rules", "MAP localhost 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, stopTab := chromedp.NewContext(ctx)
-	t.Cleanup(func() { stopTab(); stopBrowser() })
-	s.must(chromedp.Do(ctx))
-	return &tab{s, ctx}
-}
-
-func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, browserPatience)
-	defer cancel()
-	if err := chromedp.Do(ctx, steps...); err != nil {
-		b.t.Fatalf("%v; the page says:\n%s", err, b.text())
-	}
-}
+// devTools is for what only Chromium is asked to do.
+func (b *tab) devTools() context.Context { return b.driver.(chromium).ctx }
 
 // withJSON fills the %s of a JavaScript expression with values.
 func withJSON(format string, values ...any) string {
@@ -65,10 +55,10 @@ func withJSON(format string, values ...any) string {
 
 func evaluate[T any](b *tab, expression string) T {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, browserPatience)
-	defer cancel()
-	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
+	text, err := b.driver.evaluate(expression)
 	b.must(err)
+	var value T
+	b.must(json.Unmarshal(text, &value))
 	return value
 }
 
@@ -83,7 +73,7 @@ func (b *tab) until(expression string) {
 	}
 }
 
-func (b *tab) navigate(address string) { b.do(chromedp.Navigate(address)) }
+func (b *tab) navigate(address string) { b.must(b.driver.navigate(address)) }
 
 // open loads an address afresh, even if only its fragment is new.
 func (b *tab) open(address string) {
@@ -128,7 +118,7 @@ func (b *tab) click(label, control string) {
 	for range 10 {
 		b.until(`window.aimed = !document.querySelector("main[aria-busy]") && ` + control)
 		at := evaluate[[]float64](b, aim)
-		b.do(chromedp.MouseClickXY(at[0], at[1]))
+		b.must(b.driver.click(at[0], at[1]))
 		if evaluate[bool](b, `removeEventListener("click", judge, true), hit`) {
 			return
 		}
@@ -144,17 +134,15 @@ func (b *tab) enter(label, value string) {
 
 func (b *tab) attach(path string) {
 	b.t.Helper()
-	// Not chromedp's own query, whose copy of the document can lag behind a new page.
 	const input = `document.querySelector("input[type=file]")`
 	b.until(input)
-	found, err := chromedp.Call(b.ctx, runtime.Evaluate, runtime.EvaluateParams{Expression: input})
-	b.must(err)
-	_, err = chromedp.Call(b.ctx, dom.SetFileInputFiles, dom.SetFileInputFilesParams{Files: []string{path}, ObjectID: found.Result.ObjectID})
-	b.must(err)
+	b.must(b.driver.attach(input, path))
 }
 
-func (b *tab) phone()   { b.do(chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile)) }
-func (b *tab) desktop() { b.do(chromedp.EmulateViewport(1280, 900)) }
+func (b *tab) keys(text string) { b.must(b.driver.keys(text)) }
+
+func (b *tab) phone()   { b.must(b.driver.resize(390, 844)) }
+func (b *tab) desktop() { b.must(b.driver.resize(1280, 900)) }
 
 // tick clicks the tick box with this label.
 func (b *tab) tick(label string) {
@@ -182,7 +170,7 @@ func (b *tab) inReach(label string) {
 func (b *tab) download(label string) string {
 	b.t.Helper()
 	folder := b.t.TempDir()
-	_, err := chromedp.Call(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder})
+	_, err := chromedp.Call(b.devTools(), browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder})
 	b.must(err)
 	b.press(label)
 	var content []byte
@@ -213,7 +201,7 @@ func (b *tab) screenshots() {
 			b.scheme(scheme)
 			width := evaluate[int](b, `new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => done(innerWidth))))`)
 			b.until(`document.getAnimations().length === 0`)
-			picture, err := chromedp.Call(b.ctx, page.CaptureScreenshot, page.CaptureScreenshotParams{})
+			picture, err := chromedp.Call(b.devTools(), page.CaptureScreenshot, page.CaptureScreenshotParams{})
 			b.must(err)
 			b.must(os.WriteFile(filepath.Join(folder, fmt.Sprintf("%.30s-%03d-%d-%s.png", filepath.Base(b.t.Name()), number, width, scheme)), picture.Data, 0o644))
 		}
@@ -221,7 +209,7 @@ func (b *tab) screenshots() {
 }
 
 func (b *tab) scheme(name string) {
-	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+	_, err := chromedp.Call(b.devTools(), emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: name}, {Name: "prefers-reduced-motion", Value: "reduce"}},
 	})
 	b.must(err)
@@ -230,6 +218,12 @@ func (b *tab) scheme(name string) {
 // accessible fails on a serious finding of axe-core in either colour scheme, and on a page wider than its window.
 func (b *tab) accessible() {
 	b.t.Helper()
+	if evaluate[bool](b, `document.documentElement.scrollWidth > visualViewport.width * visualViewport.scale + 1`) {
+		b.t.Errorf("%s is wider than the window", evaluate[string](b, `location.pathname`))
+	}
+	if _, ok := b.driver.(chromium); !ok {
+		return // the rest does not depend on the browser
+	}
 	if !evaluate[bool](b, `"axe" in window`) {
 		modules := testenv.Setting(b.t, "GLOVEBOX_TEST_NODE_MODULES", "the node_modules folder of `npm ci` in .ci/node")
 		axe, err := os.ReadFile(filepath.Join(modules, "axe-core", "axe.min.js"))
@@ -245,8 +239,5 @@ func (b *tab) accessible() {
 			.filter(v => v.impact === "serious" || v.impact === "critical").map(v => location.pathname + " " + v.id + ": " + v.nodes[0].html + " " + v.nodes[0].failureSummary))`) {
 			b.t.Errorf("%s: %s", scheme, finding)
 		}
-	}
-	if evaluate[bool](b, `document.documentElement.scrollWidth > visualViewport.width * visualViewport.scale + 1`) {
-		b.t.Errorf("%s is wider than the window", evaluate[string](b, `location.pathname`))
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/glovebox/glovebox/internal/record/store"
 )
 
@@ -43,7 +41,7 @@ func batchIsEdited(v visit) {
 	v.tick("Keep item 1")
 	v.tick("Keep item 2")
 	v.inReach("Approve with these changes")
-	v.do(chromedp.KeyEvent("\r")) // on the tick box, while the edit could be sent
+	v.keys("\r") // on the tick box, while the edit could be sent
 	v.press("A-1057")
 	v.enter("Amount", "200,50")
 	v.sees(`Item 2: Amount must be a number, such as 200.50, and "200,50" is not one`)
@@ -67,6 +65,21 @@ func batchIsEdited(v visit) {
 	v.press("What the edit changed")
 	v.until(showing(".added", "200.50"))
 	v.accessible()
+}
+
+func formIsEdited(v visit) {
+	id, _ := v.askToPay(`{"amount": 5}`, `-H 'Content-Type: application/json' -d '$item'`, `-d 'to=a+b&amount=$item.amount&note=x'`)
+	v.open(v.notified(id))
+	v.press("Edit")
+	v.press("a b")
+	v.enter("Amount", "4,50")
+	v.sees(`"amount" must stay a number`)
+	v.enter("Amount", "4.50")
+	v.enter("Note", "fee & tax")
+	v.sees("New total: 1 item · amount 4.50")
+	v.press("Approve with these changes")
+	v.sees("Sent once, and answered with 200", "The workflow ended well") // which a used link still tells
+	v.shopGot("POST /pay  to=a+b&amount=4.50&note=fee%20%26%20tax")
 }
 
 func outcomesAreShown(v visit) {
@@ -108,6 +121,7 @@ func totalsAreRight(v visit) {
 	v.open(v.srv.URL + "/approvals/" + id)
 	v.sees("Total amount\n1375.15 EUR\n", "Total amount\n50 USD + ?\n", "Total quantity\n8\n", `1 value that could not be read as a number: "1,240"`)
 	v.lacks("Total account_number")
+	v.until(`[...document.querySelectorAll(".table")].every(e => e.scrollWidth <= e.clientWidth)`) // no column is out of sight
 	v.until(`[...document.querySelectorAll("td .text, th")].filter(e => !e.textContent.includes(" ")).every(e => {
 		const range = document.createRange();
 		range.selectNodeContents(e);
@@ -143,6 +157,9 @@ func cutOffIsExplained(v visit) {
 	v.press("Pay was cut off")
 	v.sees("cannot tell whether this took effect", `"note":"slow"`, "The 1 request before it was sent", "Check with the other side first")
 	v.lacks(`"repeat"`)
+	if shown := v.run("approvals", "show", firstMatch(`apr_\w+`, evaluate[string](v.tab, `location.href`))); !strings.Contains(shown, "Ask the other side first") {
+		v.t.Errorf("the command line shows:\n%s", shown)
+	}
 	v.inReach("Stop the workflow")
 	v.accessible()
 	v.press("It did happen: go on")

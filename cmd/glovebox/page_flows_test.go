@@ -105,7 +105,7 @@ func roundsAreShown(v visit) {
 	v.signIn("finance")
 	v.open(v.srv.URL + "/flow-runs/" + id)
 	lit("0 1 2 3 4 5 6 7 9") // not 8, though both of its ends ran
-	v.until(showing(".node.bad", "Child") + " && " + showing(".node.good", "Rest") + `?.innerText.match(/2× (59\d ms|[6-9]\d\d ms|[\d.]+ s)/)`)
+	v.until(showing(".node.bad", "Child") + " && " + showing(".node.good", "Rest") + `?.innerText.match(/2 rounds, (59\d ms|[6-9]\d\d ms|[\d.]+ s)/)`)
 	v.sees("failed, and this run went on")
 	v.press("Rest")
 	v.sees("Each, round 1", "Each, round 2", "Each, round 3", "of it waiting")
@@ -137,7 +137,7 @@ func cancelShowsWhatWasSent(v visit) {
 	}
 	v.press("Cancel the run")
 	v.press("Yes, cancel it")
-	v.sees("Canceled", "Sent before it stopped", "Pay has sent 2 requests", "stopped with the outcome of this unknown: POST", `"note":"slow"`)
+	v.sees("Canceled", "Requests before it stopped", "Pay has sent 2 requests", "stopped with the outcome of this unknown: POST", `"note":"slow"`)
 	v.accessible()
 }
 

@@ -110,6 +110,8 @@ for method, path in [("GET", "/items?<b>"), ("PUT", "/items/1"), ("PUT", "/items
 	v.accessible()
 	v.press("Approve with these changes")
 	v.sees("Approved with edits by finance", "Sent once, and answered with 200")
+	v.until(showing(".heading .badge.good", "Sent"))
+	v.accessible()
 
 	// A reviewer with only a link allows more, and learns what came of it.
 	v.open(runPage)

@@ -46,7 +46,7 @@ func codePlots(v visit) {
 	v.press("Stop")
 	v.sees("Canceled")
 
-	v.open(v.srv.URL + "/runs")
+	v.open(v.srv.URL + "/runs?entrance=web")
 	v.accessible()
 	v.enter("Status", "canceled")
 	v.until(`document.querySelectorAll("tbody tr").length === 1`)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/agent/modeltest"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/record/store/storetest"
 	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/internal/server/api/apitest"
 	"github.com/glovebox/glovebox/sandbox"
@@ -34,26 +35,42 @@ type visit struct {
 	place   store.Options
 }
 
-// TestPage drives Chromium. Its cases share a server and a browser, which are slow to start.
-func TestPage(t *testing.T) {
+type pageCases map[string]func(visit)
+
+// runPageCases gives the cases one server and one browser, which are slow to start.
+func runPageCases(t *testing.T, place store.Options, newBrowser func(*testing.T) driver, cases pageCases) {
 	sandboxtest.Need(t, sandbox.Standard(), "pandas", "matplotlib")
-	model, notices, shop := modeltest.New(t), make(chan string, 100), newShop(t)
+	model, notices, shop := modeltest.New(t), make(chan string, 1000), newShop(t)
 	webhook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		notices <- string(body)
 	}))
 	t.Cleanup(webhook.Close)
-	s := newSite(t, store.Options{Home: t.TempDir()}, `
+	s := newSite(t, place, `
 		profiles.held.require_approval = true
 		index.url = "http://127.0.0.1:1/simple"
 		approvals.webhook_secret = "0123456789abcdef"
 		approvals.webhook_url = "`+webhook.URL+`"`+shop.profile())
 	s.env = append(s.env, "USER=operator", "GLOVEBOX_MODEL_URL="+model.URL, "GLOVEBOX_MODEL_KEY="+modeltest.Key)
-	browser, srv := newTab(s), s.serve("--pool", "0")
+	browser, srv := newBrowser(t), s.serve("--pool", "0")
 	s.run("token", "create", "finance", "--role", "review")
 	s.run("token", "create", "builder", "--role", "admin")
 
-	for name, test := range map[string]func(visit){
+	for name, test := range cases {
+		t.Run(name, func(t *testing.T) {
+			v := visit{&tab{&site{t, s.home, s.env}, browser}, srv, model, notices, shop, place}
+			v.navigate(srv.URL + "/static/icon.svg")
+			evaluate[any](v.tab, `sessionStorage.clear()`)
+			v.must(browser.dropCookies())
+			v.desktop()
+			shop.take()
+			test(v)
+		})
+	}
+}
+
+func TestPage(t *testing.T) {
+	runPageCases(t, store.Options{Home: t.TempDir()}, newChromium, pageCases{
 		"a sign-in link works once, and a bad one says why": signInLinks,
 		"roles apply, and revoking a token signs out":       rolesApply,
 		"another origin cannot use a session":               otherOriginsAreRefused,
@@ -69,33 +86,46 @@ func TestPage(t *testing.T) {
 		"an edit of a list keeps numbers exact":             listIsEdited,
 		"changes to a project are read, chosen and applied": atBothWidths(changesAreChosen),
 		"held requests are edited, allowed and followed":    requestsAreHeld,
+		"it works behind nginx, buffering or not":           behindNginx,
+		"a failing probe is shown":                          failingProbeIsShown,
 		"isolation shows the probe and the chain":           isolationIsShown,
 
+		"a batch is edited by fields, and a slip is refused":      atBothWidths(batchIsEdited),
+		"each request's outcome is shown, and is in the history":  atBothWidths(outcomesAreShown),
+		"a form's body is edited by fields":                       formIsEdited,
+		"totals keep money and currencies apart":                  atBothWidths(totalsAreRight),
 		"a held run's files open":                                 atBothWidths(heldFilesOpen),
 		"a request that a crash cut off is explained":             atBothWidths(cutOffIsExplained),
+		"five thousand changes stay usable":                       manyChangesStayUsable,
 		"the header names who is signed in, and no draft is left": tabsShareASession,
 		"the playground keeps its profile and its code":           playgroundRemembers,
 		"a run is run again, and edited again":                    runIsRepeated,
 		"output is drawn as a terminal would":                     outputIsATerminals,
 		"a gated run updates, and a limit gives advice":           gatedRunUpdates,
+		"runs are found by text, and compared":                    runsAreCompared,
+		"a sandbox is watched, paused and deleted":                sandboxIsManaged,
 		"a new version keeps its profile":                         versionKeepsItsProfile,
 		"a workflow starts once, with a number as a number":       flowStartsRight,
 		"a run is shown round by round":                           roundsAreShown,
 		"canceling says what has been sent":                       cancelShowsWhatWasSent,
 		"a node is edited, checked and saved as a version":        nodeIsEdited,
 		"thirty nodes can be read":                                atBothWidths(largeGraphIsReadable),
-	} {
-		t.Run(name, func(t *testing.T) {
-			v := visit{&tab{&site{t, s.home, s.env}, browser.ctx}, srv, model, notices, shop, store.Options{Home: s.home}}
-			_, err := chromedp.Call(v.ctx, network.ClearBrowserCookies, struct{}{})
-			v.must(err)
-			v.desktop()
-			shop.take()
-			v.navigate(srv.URL + "/healthz")
-			evaluate[any](v.tab, `sessionStorage.clear()`)
-			test(v)
-		})
-	}
+	})
+}
+
+func TestPageOnPostgreSQL(t *testing.T) {
+	t.Parallel()
+	runPageCases(t, store.Options{Home: t.TempDir(), URL: storetest.Postgres(t)}, newChromium, pageCases{
+		"sign-in links": signInLinks, "sessions and revoking": rolesApply, "saved workflows": versionKeepsItsProfile, "export and delete": nodeIsEdited,
+	})
+}
+
+func TestPageInFirefox(t *testing.T) {
+	t.Parallel()
+	runPageCases(t, store.Options{Home: t.TempDir()}, newFirefox, pageCases{
+		"a batch": atBothWidths(batchIsEdited), "changes": changesAreChosen, "the playground": playgroundRemembers, "markup": markupStaysText,
+		"a workflow's start": flowStartsRight, "rounds": roundsAreShown, "a large graph": largeGraphIsReadable,
+	})
 }
 
 func atBothWidths(test func(visit)) func(visit) {
@@ -151,7 +181,7 @@ func rolesApply(v visit) {
 	v.open(v.srv.URL + "/runs")
 	v.enter("Token", "gbx_wrong")
 	v.press("Sign in")
-	v.sees("unknown or has been revoked")
+	v.sees("The token is unknown")
 	v.enter("Token", " "+secret+" ")
 	v.press("Sign in")
 	v.sees("Nothing has run yet")
@@ -162,7 +192,7 @@ func rolesApply(v visit) {
 	v.run("token", "revoke", "app")
 	v.sees("No token?")
 	v.open(unused)
-	v.sees("has been revoked")
+	v.sees("been revoked")
 
 	v.signIn("finance")
 	if status := v.call("POST", "v1/runs", `{"code": "1"}`); status != 403 || strings.Contains(v.text(), "Playground") {
@@ -189,13 +219,18 @@ func otherOriginsAreRefused(v visit) {
 	c.Call(401, "GET /v1/runs", "", from("same-origin")...)
 }
 
+// keepPublicURL undoes, when the case ends, what another server notes for the command line's links.
+func (v visit) keepPublicURL() {
+	noted, err := os.ReadFile(filepath.Join(v.home, "public-url"))
+	v.must(err)
+	v.t.Cleanup(func() { v.must(os.WriteFile(filepath.Join(v.home, "public-url"), noted, 0o600)) })
+}
+
 // The proxy ends TLS, rewrites Host and strips a path. Behind it are two servers, which answer in turn.
 func behindAProxy(v visit) {
 	proxy := httptest.NewUnstartedServer(nil)
 	public := "https://" + proxy.Listener.Addr().String() + "/tools/glovebox"
-	noted, err := os.ReadFile(filepath.Join(v.home, "public-url"))
-	v.must(err)
-	defer func() { v.must(os.WriteFile(filepath.Join(v.home, "public-url"), noted, 0o600)) }()
+	v.keepPublicURL()
 	turns := make(chan string, 2)
 	turns <- v.serve("--pool", "0", "--public-url", public).URL
 	turns <- v.srv.URL
@@ -213,7 +248,7 @@ func behindAProxy(v visit) {
 
 	v.signIn("builder")
 	v.until(withJSON(`location.href === %s`, public+"/"))
-	jar, err := chromedp.Call(v.ctx, network.GetCookies, network.GetCookiesParams{})
+	jar, err := chromedp.Call(v.devTools(), network.GetCookies, network.GetCookiesParams{})
 	v.must(err)
 	if len(jar.Cookies) != 1 || !jar.Cookies[0].Secure || !strings.HasPrefix(jar.Cookies[0].Name, "__Host-") {
 		v.t.Errorf("the cookies are %+v", jar.Cookies)
@@ -226,17 +261,19 @@ func behindAProxy(v visit) {
 	v.sees("42x", "Usage")
 	v.open(evaluate[string](v.tab, `location.href`))
 	v.sees("42x")
-	v.do(chromedp.Navigate("about:blank"))
+	v.navigate("about:blank")
 }
 
 func isolationIsShown(v visit) {
 	v.signIn("finance")
 	v.open(v.srv.URL + "/isolation")
-	v.sees("none failed", "It cannot read the host's files", "The chain is intact")
+	v.sees("none failed")
+	v.accessible()
+	v.press("that passed")
+	v.sees("It cannot read the host's files", "The chain is intact")
 	v.until(showing(".rule", "AskPUT "+v.shop.host) + " && " + showing(".rule", "Deny"+v.shop.host+"/admin/**") + " && " + showing("tr", "A person approves each run"))
 	v.press("Known ways out")
 	v.sees("Engine socket")
-	v.accessible()
 	v.enter("Profile", "strict")
 	v.until(`location.search.includes("strict") && !document.querySelector("main[aria-busy]")`)
 	v.press("Run the probe")

@@ -20,11 +20,11 @@ import (
 
 func TestAPreviewCanNeitherReadNorUseASignIn(t *testing.T) {
 	t.Parallel()
-	browser := newTab(newSite(t, store.Options{Home: t.TempDir()}, ""))
+	browser := newChromium(t)
 	t.Run("with the page on localhost", func(t *testing.T) {
 		s := newSite(t, store.Options{Home: t.TempDir()}, quickProbe)
 		srv := s.serve("--pool", "0")
-		checkPreviewIsolation(&tab{s, browser.ctx}, srv, strings.Replace(srv.URL, "127.0.0.1", "localhost", 1), "localhost")
+		checkPreviewIsolation(&tab{s, browser}, srv, strings.Replace(srv.URL, "127.0.0.1", "localhost", 1), "localhost")
 	})
 	t.Run("with the page in the wildcard's domain", func(t *testing.T) {
 		proxy := httptest.NewUnstartedServer(nil)
@@ -38,7 +38,7 @@ func TestAPreviewCanNeitherReadNorUseASignIn(t *testing.T) {
 		s.must(err)
 		proxy.Config.Handler = httputil.NewSingleHostReverseProxy(behind)
 		proxy.StartTLS()
-		checkPreviewIsolation(&tab{s, browser.ctx}, srv, page, "site.localhost")
+		checkPreviewIsolation(&tab{s, browser}, srv, page, "site.localhost")
 	})
 }
 
@@ -88,7 +88,7 @@ func checkPreviewIsolation(b *tab, srv *server, page, domain string) {
 		b.open(neighbour.URL)
 		evaluate[any](b, withJSON(`setTimeout(() => location.href = %s)`, link))
 		apitest.Until(t, "the preview to open", func() bool { // a script fails while its page is being replaced
-			text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](`document.body.innerText`))
+			text, _ := chromedp.Run(b.devTools(), chromedp.Evaluate[string](`document.body.innerText`))
 			if strings.Contains(text, `"detail"`) {
 				t.Fatalf("the link led to %s", text)
 			}
