@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -221,8 +222,8 @@ func (b *tab) accessible() {
 	if evaluate[bool](b, `document.documentElement.scrollWidth > visualViewport.width * visualViewport.scale + 1`) {
 		b.t.Errorf("%s is wider than the window", evaluate[string](b, `location.pathname`))
 	}
-	if _, ok := b.driver.(chromium); !ok {
-		return // the rest does not depend on the browser
+	if !strings.HasPrefix(b.t.Name(), "TestPage/") {
+		return // the rest is slow, and depends on neither the browser nor the database
 	}
 	if !evaluate[bool](b, `"axe" in window`) {
 		modules := testenv.Setting(b.t, "GLOVEBOX_TEST_NODE_MODULES", "the node_modules folder of `npm ci` in .ci/node")

@@ -70,6 +70,7 @@ func runPageCases(t *testing.T, place store.Options, newBrowser func(*testing.T)
 }
 
 func TestPage(t *testing.T) {
+	t.Parallel()
 	runPageCases(t, store.Options{Home: t.TempDir()}, newChromium, pageCases{
 		"a sign-in link works once, and a bad one says why": signInLinks,
 		"roles apply, and revoking a token signs out":       rolesApply,
@@ -123,7 +124,7 @@ func TestPageOnPostgreSQL(t *testing.T) {
 func TestPageInFirefox(t *testing.T) {
 	t.Parallel()
 	runPageCases(t, store.Options{Home: t.TempDir()}, newFirefox, pageCases{
-		"a batch": atBothWidths(batchIsEdited), "changes": changesAreChosen, "the playground": playgroundRemembers, "markup": markupStaysText,
+		"a batch on a phone": func(v visit) { v.phone(); batchIsEdited(v) }, "changes": changesAreChosen, "the playground": playgroundRemembers, "markup": markupStaysText,
 		"a workflow's start": flowStartsRight, "rounds": roundsAreShown, "a large graph": largeGraphIsReadable,
 	})
 }
