@@ -141,6 +141,32 @@ func cancelShowsWhatWasSent(v visit) {
 	v.accessible()
 }
 
+func cancelShowsWhatAChildSent(v visit) {
+	v.run("flow", "add", v.flowFile("payments", `"requireApproval": true, `, ""), "--name", "child")
+	v.srv.Call(201, "POST /v1/flows?name=parent&profile=api", `{"nodes": [{"id": "call", "type": "execute", "data": {"executeWorkflowId": "child", "executeInput": "$in"}},
+		{"id": "in", "type": "textInput"}], "edges": [{"source": "in", "target": "call"}]}`)
+	run := apitest.JSON[store.FlowRun](v.srv.Client, 202, "POST /v1/flows/parent/runs?async=true", `{"rows": [{"amount": 1}, {"amount": 2, "note": "slow"}]}`).ID
+	v.shop.await(v.t, 2)
+	v.signIn("builder")
+	v.open(v.srv.URL + "/flow-runs/" + run)
+	v.press("Cancel the run")
+	v.sees("In its run of child", "Pay has sent 1 request. Another may be on its way")
+	v.press("Yes, cancel it")
+	v.sees("Requests before it stopped", "In its run of child", "Pay has sent 1 request")
+}
+
+func differencesShowWhatChanged(v visit) {
+	v.open(v.srv.URL)
+	got := evaluate[string](v.tab, `Promise.all([import("/static/diff.js"), import("/static/data.js")]).then(([{diff}, {outline}]) => {
+		const long = Array.from({length: 2500}, (_, i) => i);
+		const changed = (a, b) => [...diff(outline(a), outline(b))[0].querySelectorAll(".removed, .added")].map(line => line.textContent);
+		return [changed(long, long.slice(1, -1)), changed({limit: 150}, {limit: "150"})].join(" | ");
+	})`)
+	if want := `0,2499 | limit: 150,limit: "150"`; got != want {
+		v.t.Errorf("got %.200s, want %s", got, want)
+	}
+}
+
 func nodeIsEdited(v visit) {
 	file := v.flowFile("double")
 	v.run("flow", "add", file, "--profile", "strict")

@@ -109,6 +109,8 @@ func TestPage(t *testing.T) {
 		"a workflow starts once, with a number as a number":       flowStartsRight,
 		"a run is shown round by round":                           roundsAreShown,
 		"canceling says what has been sent":                       cancelShowsWhatWasSent,
+		"canceling says what a child run has sent":                cancelShowsWhatAChildSent,
+		"a difference shows a type, and a long list's ends":       differencesShowWhatChanged,
 		"a node is edited, checked and saved as a version":        nodeIsEdited,
 		"thirty nodes can be read":                                atBothWidths(largeGraphIsReadable),
 	})

@@ -113,6 +113,8 @@ func TestARestrictedProfileIsOnlyForTokensThatNameIt(t *testing.T) {
 	plain, granted := site.client(srv, "plain"), site.client(srv, "granted", "--role", "admin", "--profile", "standard,prod")
 	granted.Call(201, "POST /v1/flows?name=job&profile=prod", `{"nodes": [{"id": "c", "type": "code", "data": {"codeSource": "def main(p): return 42"}}]}`)
 	site.wantAnswer(granted, 200, "POST /v1/flows/job/runs", "", `"result":42`)
+	granted.Call(201, "POST /v1/flows?name=typo&profile=prod", `{"nodes": [{"id": "c", "type": "code", "data": {"codeSource": "def main(p) return 42"}}]}`)
+	site.wantAnswer(srv.Client, 200, "GET /v1/flows/typo", "", "syntax error in line 1")
 	for _, c := range []apitest.Client{plain, srv.Client} {
 		site.wantAnswer(c, 403, "POST /v1/runs", `{"code": "", "profile": "prod"}`, "--profile prod")
 		c.Call(403, "POST /v1/sandboxes", `{"profile": "heir"}`)

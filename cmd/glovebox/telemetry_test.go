@@ -89,7 +89,11 @@ func TestARealPrometheusAndCollectorSeeEachKindOfWork(t *testing.T) {
 		return string(out)
 	}
 	screen("new-session", "-d", "-x", "250", "-y", "100", viewer, "--host", "127.0.0.1", "--http", collectorPort, "--grpc", freePort(t), "--disable-internal-metrics")
-	defer screen("kill-server")
+	collector, err := strconv.Atoi(strings.TrimSpace(screen("display-message", "-p", "#{pane_pid}")))
+	if err != nil {
+		t.Fatalf("the collector did not start: %v", err)
+	}
+	defer func() { _, _ = syscall.Kill(collector, syscall.SIGKILL), screen("kill-server") }() // a hang-up only makes it reload
 	site := newSite(t, store.Options{Home: t.TempDir()}, "[telemetry]\notlp_endpoint = \"http://127.0.0.1:"+collectorPort+"\"\n"+quickProbe)
 	site.env = append(site.env, "OTEL_BSP_SCHEDULE_DELAY=200")
 	srv := site.serve("--pool", "0")

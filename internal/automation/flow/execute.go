@@ -36,6 +36,9 @@ func (d *driver) execute(ctx context.Context, step *node.Step, workflow string, 
 			return nil, &node.Pause{State: step.State, Until: time.Now().Add(childPatience)}
 		}
 		step.Notes = append(step.Notes, node.Note{Kind: "workflow", Summary: workflow, Ref: head.ID})
+		if err == nil && wait {
+			err = step.Save(id) // with the note, so that the trace leads to the child while that runs
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 )
 
 // wantOutcome checks what a run's first approval says of all its requests, and then the start of what it says of each.
-func (r rig) wantOutcome(id, status string, each ...string) {
+func (r rig) wantOutcome(id, status string, each ...string) *store.ApprovalOutcome {
 	r.t.Helper()
 	all, err := r.Store.ApprovalsOf(r.t.Context(), id)
 	r.must(err)
@@ -30,6 +30,7 @@ func (r rig) wantOutcome(id, status string, each ...string) {
 	}) {
 		r.t.Errorf("the outcome is %+v, and in a list %+v; want %s %q", a.Outcome, inList, status, each)
 	}
+	return a.Outcome
 }
 
 func (r rig) wantSoundRecord(place store.Options) {
@@ -86,16 +87,22 @@ func TestTheRecordSaysOfEachApprovedRequestWhetherItWasSent(t *testing.T) {
 		closed.Close()
 		r.wantOutcome(r.decide(pay(closed.URL, `["a", "b"]`), approval.Approve, "").ID, "not_sent", "not_sent", "not_sent")
 
-		// The process stops during the second request, and a person refuses to go on.
-		interrupted := pay(s.URL, `["a", "cut", "c"]`)
-		approve(interrupted)
-		r.wantOutcome(interrupted.ID, "not_sent", "not_sent", "not_sent", "not_sent")
-		stopping, stop := context.WithCancel(t.Context())
-		cut <- stop
-		if r.Advance(stopping, interrupted.ID) == nil {
-			t.Fatal("the run was not cut off")
+		// The process stops during the second request, and a person is asked whether to go on.
+		interrupt := func(verdict approval.Verdict, edit string) *Result {
+			run := pay(s.URL, `["a", "cut", "c"]`)
+			approve(run)
+			r.wantOutcome(run.ID, "not_sent", "not_sent", "not_sent", "not_sent")
+			stopping, stop := context.WithCancel(t.Context())
+			cut <- stop
+			if r.Advance(stopping, run.ID) == nil {
+				t.Fatal("the run was not cut off")
+			}
+			return r.decide(r.follow(run.ID), verdict, edit)
 		}
-		interrupted = r.decide(r.follow(interrupted.ID), approval.Refuse, "")
+		if o := r.wantOutcome(interrupt(approval.Edit, `{"repeat": false}`).ID, "sent", "sent 200", "sent 0", "sent 200"); o.HTTPStatus != 0 || !strings.Contains(o.Summary, "1 of them with no answer") {
+			t.Errorf("with one request unanswered, the outcome is %+v", o)
+		}
+		interrupted := interrupt(approval.Refuse, "")
 		r.wantOutcome(interrupted.ID, "partly_sent", "sent 200", "may_have_been_sent", "not_sent")
 		if interrupted.Status != StatusRefused || !slices.Equal(requestNotes(interrupted), []string{"200"}) || !strings.Contains(fmt.Sprint(interrupted.Warnings), "the 1 before it did") {
 			t.Errorf("the run is %s, with %q and %q", interrupted.Status, requestNotes(interrupted), interrupted.Warnings)

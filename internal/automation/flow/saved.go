@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/glovebox/glovebox/internal/automation/expr"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
@@ -164,12 +164,11 @@ func (e *Engine) InputOf(ctx context.Context, caller store.Caller, id string) (j
 	if err != nil {
 		return nil, err
 	}
-	o, err := readOrigin(ctx, e.Store.Reader, head)
-	if err != nil {
+	if err := store.Reserve(ctx, head.Weight); err != nil {
 		return nil, err
 	}
-	request, err := expr.Decode(o.Request)
-	return expr.Encode(member(request, "body")), err
+	o, err := readOrigin(ctx, e.Store.Reader, head)
+	return jsonshape.Member(o.Request, "body"), err
 }
 
 // Listing is a saved workflow with the state of its schedule.

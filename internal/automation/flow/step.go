@@ -128,6 +128,11 @@ func (d *driver) newStep(ctx context.Context, v *vertex) *node.Step {
 			if err != nil || step.Happened && len(last) > 0 && last[0].HTTPStatus != 0 { // an answer says more than a person's word
 				return err
 			}
+			if len(last) > 0 {
+				if outcome.UnsureBefore = last[0].UnsureBefore; last[0].Index < outcome.Index && last[0].HTTPStatus/100 != 2 {
+					outcome.UnsureBefore++
+				}
+			}
 			return tx.SaveRequestOutcome(ctx, id, outcome)
 		})
 	}

@@ -16,7 +16,7 @@ type ApprovalOutcome struct {
 	At      time.Time `json:"at"`
 	Summary string    `json:"summary"`
 	Details []string  `json:"details,omitempty"`
-	// HTTPStatus is that of the answer to the last request that was tried, if one came.
+	// HTTPStatus is that of the answer to the last request that was tried, if one came. A success counts only if all before it were too.
 	HTTPStatus int `json:"http_status,omitempty"`
 	// Untried says that nothing has been tried so far.
 	Untried bool `json:"untried,omitempty"`
@@ -30,13 +30,19 @@ type RequestOutcome struct {
 	Index  int          `json:"index"`
 	Status spec.Outcome `json:"status"`
 	// HTTPStatus is that of the answer, if one came. Otherwise Error may say why none did.
-	HTTPStatus int       `json:"http_status,omitempty"`
-	Error      string    `json:"error,omitempty"`
-	At         time.Time `json:"at,omitzero"`
+	HTTPStatus int    `json:"http_status,omitempty"`
+	Error      string `json:"error,omitempty"`
+	// UnsureBefore counts the earlier requests with no answer that says success, such as one that a crash cut off.
+	UnsureBefore int       `json:"unsure_before,omitempty"`
+	At           time.Time `json:"at,omitzero"`
 }
 
 func (o RequestOutcome) facts() Facts {
-	return Facts{fmt.Sprint(requestFact, o.Index+1): fmt.Sprint(o.Status, " ", o.HTTPStatus)}
+	fact := fmt.Sprint(o.Status, " ", o.HTTPStatus)
+	if o.UnsureBefore > 0 {
+		fact += fmt.Sprintf(", after %d with no answer that says success", o.UnsureBefore)
+	}
+	return Facts{fmt.Sprint(requestFact, o.Index+1): fact}
 }
 
 // SaveRequestOutcome stores what has come of one of an approval's requests, with an entry in the audit

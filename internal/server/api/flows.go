@@ -14,6 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/spec"
@@ -109,6 +110,9 @@ func readFlowFile(r *http.Request) (*flow.Workflow, error) {
 	}
 	if len(source) > flow.MaxFileSize {
 		return nil, overLimit("a workflow file", flow.MaxFileSize)
+	}
+	if err := store.Reserve(r.Context(), jsonshape.Weight(source)); err != nil {
+		return nil, err
 	}
 	w, err := flow.Load(source)
 	if bad, ok := errors.AsType[*flow.LoadError](err); ok {

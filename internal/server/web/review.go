@@ -11,6 +11,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/server/api"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/spec"
@@ -60,6 +61,9 @@ func (s *site) openReview(r *http.Request) (store.Caller, *approval.Approval, er
 	if errors.Is(err, approval.ErrBadLink) {
 		err = huma.Error403Forbidden(err.Error())
 	}
+	if err == nil {
+		_, err = api.Open(r, caller)
+	}
 	if err != nil {
 		return caller, nil, err
 	}
@@ -96,8 +100,9 @@ func (s *site) showOutcome(w http.ResponseWriter, r *http.Request) error {
 			return failure
 		}
 		if used.Granted() && time.Since(used.Decision.At) < outcomeByLink {
-			if a, err = used, nil; a.Outcome != nil {
-				a.Outcome.Details = nil // they name other requests, or the host's files, which the link was not for
+			if a, err = used, nil; a.Outcome != nil && len(a.Outcome.Details) > 0 {
+				// They name other requests, or the host's files, which the link was not for.
+				a.Outcome.Details = []string{"Sign in to see the details."}
 			}
 		}
 	}

@@ -30,19 +30,15 @@ func checkSlips(kind string, asked, edited json.RawMessage) error {
 		return nil
 	}
 	alwaysNumber := map[string]bool{}
-	for _, item := range itemsOf(kind, asked) {
-		for _, f := range fieldsOf(item) {
-			_, isNumber := readNumber(f.value)
-			was, seen := alwaysNumber[f.name]
-			alwaysNumber[f.name] = isNumber && (f.meaning == money || f.meaning == quantity) && (was || !seen)
-		}
+	for _, f := range fieldsOf(itemsOf(kind, asked)) {
+		_, isNumber := readNumber(f.value)
+		was, seen := alwaysNumber[f.name]
+		alwaysNumber[f.name] = isNumber && (f.meaning == money || f.meaning == quantity) && (was || !seen)
 	}
-	for i, item := range itemsOf(kind, edited) {
-		for _, f := range fieldsOf(item) {
-			text, isText := f.value.(string)
-			if _, isNumber := readNumber(text); isText && !isNumber && alwaysNumber[f.name] {
-				return fmt.Errorf("in %s, %q must stay a number, such as 200.50, and %.40q is not one", where(i), f.name, text)
-			}
+	for _, f := range fieldsOf(itemsOf(kind, edited)) {
+		text, _ := f.value.(string)
+		if _, isNumber := readNumber(text); !isNumber && meantAsNumber(text) && alwaysNumber[f.name] {
+			return fmt.Errorf("in %s, %q must stay a number, such as 200.50, and %.40q is not one", where(f.item), f.name, text)
 		}
 	}
 	return nil
@@ -51,18 +47,20 @@ func checkSlips(kind string, asked, edited json.RawMessage) error {
 // checkJSONBodies returns the first changed request whose body should be JSON and is not. An edit can
 // drop and reorder requests, so that goes by its type and its look, and by all the bodies that were asked.
 func checkJSONBodies(before, after []json.RawMessage) (int, error) {
-	asked, typesOfJSON := map[request]bool{}, map[string]bool{}
+	asked, typesOfJSON, typesOfOther := map[request]bool{}, map[string]bool{}, map[string]bool{}
 	looksLikeJSON := func(r request) bool { return strings.IndexAny(strings.TrimSpace(r.body), "{[") == 0 }
 	for _, raw := range before {
 		r := readRequest(raw)
 		if asked[r] = true; looksLikeJSON(r) && json.Valid([]byte(r.body)) {
 			typesOfJSON[r.contentType] = true
+		} else if r.body != "" && !json.Valid([]byte(r.body)) { // such as lines of JSON
+			typesOfOther[r.contentType] = true
 		}
 	}
 	for i, raw := range after {
 		r := readRequest(raw)
 		kind, _, _ := strings.Cut(r.contentType, ";")
-		labeled := strings.HasSuffix(kind, "/json") || strings.HasSuffix(kind, "+json")
+		labeled := (strings.HasSuffix(kind, "/json") || strings.HasSuffix(kind, "+json")) && !typesOfOther[r.contentType]
 		if !asked[r] && r.body != "" && (labeled || typesOfJSON[r.contentType] || len(typesOfJSON) > 0 && r.contentType == "" && looksLikeJSON(r)) {
 			if err := json.Unmarshal([]byte(r.body), new(skipped)); err != nil {
 				return i, fmt.Errorf("is not valid JSON%s: %w", brokenField(r.body), err)

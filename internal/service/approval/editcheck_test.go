@@ -31,6 +31,8 @@ func TestSlipsInAnEditAreRefused(t *testing.T) {
 		"a body that was never JSON": {KindRequests, requests(asJSON, `{a}`, `{}`), requests(asJSON, `{a}`), "<nil>"},
 		"another type":               {KindRequests, requests(asJSON, `{}`), requests("text/plain", `{a}`), "<nil>"},
 		"commas throughout":          {KindList, `[{"price":"1,50"}]`, `[{"price":"2,50"}]`, "<nil>"},
+		"words for a number":         {KindList, `[{"value":"3","size":42}]`, `[{"value":"unlimited","size":"2XL"}]`, "<nil>"},
+		"lines of JSON":              {KindRequests, requests(asJSON, "{}\n{}"), requests(asJSON, "{}\n[]"), "<nil>"},
 		"a note that was a number":   {KindList, `[{"note":"12"}]`, `[{"note":"twelve"}]`, "<nil>"},
 	} {
 		if got := fmt.Sprint(checkSlips(c.kind, []byte(c.asked), []byte(c.edited))); !strings.Contains(got, c.want) {

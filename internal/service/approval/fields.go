@@ -4,15 +4,17 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
 	"unicode"
 )
 
-const maxDepth = 3
+const (
+	maxDepth = 3
+	// maxName is how much of a name is read.
+	maxName = 60
+)
 
 // meaning is what a field's name says about its numbers.
 type meaning int
@@ -62,24 +64,10 @@ func meaningOf(name string) meaning {
 	return unknown
 }
 
-// currencyOf reads a member such as Currency or currency_code. A member such as fee_currency is for the fee alone, which "of" names.
-func currencyOf(name string, value any) (currency, of string, found bool) {
-	words := wordsOf(name)
-	at := slices.IndexFunc(words, func(word string) bool { return word == "currency" || word == "ccy" || word == "currencycode" })
-	if at < 0 || len(words) > at+1 && !slices.Contains([]string{"code", "iso", "id"}, words[at+1]) {
-		return "", "", false
-	}
-	if object, ok := value.(map[string]any); ok && object["code"] != nil {
-		value = object["code"]
-	}
-	if value != nil {
-		currency = fmt.Sprint(value) // ISO 4217 has numbers too
-	}
-	return strings.ToUpper(shorten(strings.TrimSpace(currency), 20)), strings.Join(words[:at], " "), true
-}
-
 // field is a value of an item that is neither an object nor a list.
 type field struct {
+	// item is the item's place in its list.
+	item int
 	// name has dots between the names of nested objects.
 	name    string
 	meaning meaning
@@ -88,20 +76,24 @@ type field struct {
 	value    any
 }
 
-// fieldsOf lists an item's fields, but for identifiers and currencies.
-func fieldsOf(item any) []field {
-	fields := appendFields(nil, field{value: item}, maxDepth)
-	// A currency is that of something. If no name says of what, and one number alone can be meant, it is that one.
-	candidate, candidates := 0, 0
-	for i, f := range fields {
+// fieldsOf lists the fields of all items, but for identifiers and currencies. A name means the same in every item.
+func fieldsOf(items []any) (fields []field) {
+	for i, item := range items {
+		fields = appendFields(fields, field{item: i, value: item}, maxDepth)
+	}
+	// A currency is that of something. If no name says of what, and one alone can be meant, it is that one.
+	candidates := map[string]bool{}
+	for _, f := range fields {
 		if f.meaning == money {
 			return fields
-		} else if _, isNumber := readNumber(f.value); isNumber && f.meaning == unknown && f.currency != "" {
-			candidate, candidates = i, candidates+1
+		} else if f.meaning == unknown && f.currency != "" && meantAsNumber(f.value) {
+			candidates[f.name] = true
 		}
 	}
-	if candidates == 1 {
-		fields[candidate].meaning = money
+	for i, f := range fields {
+		if len(candidates) == 1 && candidates[f.name] {
+			fields[i].meaning = money
+		}
 	}
 	return fields
 }
@@ -114,34 +106,15 @@ func appendFields(fields []field, f field, depth int) []field {
 		f.name = cmp.Or(f.name, "value")
 		return append(fields, f)
 	}
-	own, other := map[string]string{}, ""
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(object)), func(name string) bool {
-		currency, of, found := currencyOf(name, object[name])
-		if found {
-			own[of], other = currency, currency
-		}
-		return found
-	})
-	if len(own) > 1 {
-		other = "" // such as source_currency beside target_currency
-	}
+	names, currencies := splitCurrencies(object)
 	for _, name := range names {
+		short := shorten(name, maxName)
 		fields = appendFields(fields, field{
-			name: strings.TrimPrefix(f.name+"."+shorten(name, 60), "."), meaning: meaningOf(name),
-			currency: cmp.Or(namedCurrency(own, name), own[""], other, f.currency), value: object[name],
+			item: f.item, name: strings.TrimPrefix(f.name+"."+short, "."), meaning: meaningOf(short),
+			currency: cmp.Or(currencies.of(short), f.currency), value: object[name],
 		}, depth-1)
 	}
 	return fields
-}
-
-// namedCurrency gives fee_amount the currency in fee_currency.
-func namedCurrency(currencies map[string]string, name string) string {
-	for words := wordsOf(name); len(words) > 0; words = words[:len(words)-1] {
-		if currency, found := currencies[strings.Join(words, " ")]; found {
-			return currency
-		}
-	}
-	return ""
 }
 
 // itemsOf returns the items of a list or, of requests, their bodies.
@@ -197,11 +170,11 @@ func bodyFields(body string) any {
 	if json.Valid([]byte(body)) {
 		return decode([]byte(body))
 	}
-	values, _ := url.ParseQuery(body)
 	form := map[string]any{}
-	for name := range values {
-		if strings.Contains(body, "=") {
-			form[name] = values.Get(name)
+	if strings.Contains(body, "=") {
+		values, _ := url.ParseQuery(body)
+		for name, all := range values {
+			form[name] = strings.Join(all, " and ") // hosts differ on which of two counts, so that is no number
 		}
 	}
 	return form

@@ -71,7 +71,10 @@ func summarizeRequests(last store.RequestOutcome, total int) *store.ApprovalOutc
 	}
 	after := total - 1 - last.Index
 	if after == 0 && last.HTTPStatus/100 == 2 {
-		o.Summary = fmt.Sprintf("all %d sent once, and answered with success", total)
+		o.Summary = fmt.Sprintf("all %d sent, and answered with success", total)
+		if last.UnsureBefore > 0 {
+			o.Summary, o.HTTPStatus = fmt.Sprintf("all %d sent, %d of them with no answer that says success", total, last.UnsureBefore), 0
+		}
 		return o
 	}
 	o.Summary = fmt.Sprintf("request %d of %d: %s; %d before it sent, %d after it not sent", last.Index+1, total, o.Summary, last.Index, after)

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 )
@@ -37,10 +38,17 @@ func tally(kind string, action json.RawMessage) store.ApprovalTally {
 		return store.ApprovalTally{Count: len(items)}
 	}
 	items, all := itemsOf(kind, action), sums{}
-	for _, item := range items {
-		for _, f := range fieldsOf(item) {
-			all.add(f)
+	fields, hasDecimalComma := fieldsOf(items), map[string]bool{}
+	for _, f := range fields {
+		if text, _ := f.value.(string); strings.LastIndex(text, ",") > strings.LastIndex(text, ".") {
+			hasDecimalComma[f.name] = true
 		}
+	}
+	for _, f := range fields {
+		n, ok := readNumber(f.value)
+		text, _ := f.value.(string)
+		mayBeThousands := hasDecimalComma[f.name] && n.decimals == 3 && strings.Contains(text, ".") && !strings.Contains(text, ",") // 2.500 beside 1,50
+		all.add(f, n, ok && !mayBeThousands)
 	}
 	return store.ApprovalTally{Count: len(items), Totals: all.totals()}
 }
@@ -86,6 +94,16 @@ func readNumber(value any) (number, bool) {
 	return number{n, len(fraction) - exponent}, ok
 }
 
+// meantAsNumber is also true of text such as "200,50" and "€ 5", which readNumber cannot read.
+func meantAsNumber(value any) bool {
+	text, _ := value.(string)
+	isOther := func(r rune) bool {
+		return !strings.ContainsRune("0123456789.,'", r) && !unicode.In(r, unicode.Sc, unicode.White_Space)
+	}
+	_, isNumber := readNumber(value)
+	return isNumber || strings.ContainsAny(text, "0123456789") && !strings.ContainsFunc(strings.TrimLeft(text, " +-"), isOther)
+}
+
 // column keeps currencies apart, even in a field that is not known to be money.
 type column struct {
 	field, currency string
@@ -101,7 +119,7 @@ type sum struct {
 
 type sums map[column]*sum
 
-func (all sums) add(f field) {
+func (all sums) add(f field, n number, isRead bool) {
 	c := column{f.name, f.currency, f.meaning}
 	if f.meaning == quantity {
 		c.currency = ""
@@ -110,8 +128,7 @@ func (all sums) add(f field) {
 		all[c] = &sum{total: new(big.Rat), min: new(big.Rat), max: new(big.Rat)}
 	}
 	s := all[c]
-	n, ok := readNumber(f.value)
-	if !ok {
+	if !isRead {
 		if s.unread++; s.unread <= maxUnread {
 			text, _ := json.Marshal(f.value) // it came from JSON
 			s.examples = append(s.examples, shorten(unescape(text), maxDigits))
@@ -130,14 +147,15 @@ func (all sums) add(f field) {
 
 // totals has money first, and then the fields that most items have.
 func (all sums) totals() (totals []store.ApprovalTotal) {
-	currencies := map[string]int{}
-	for c := range all {
+	currencies, hasDigits := map[string]int{}, map[string]bool{}
+	for c, s := range all {
 		currencies[c.field]++
+		hasDigits[c.field] = hasDigits[c.field] || s.count > 0 || strings.ContainsAny(strings.Join(s.examples, ""), "0123456789")
 	}
 	columns := slices.DeleteFunc(slices.Collect(maps.Keys(all)), func(c column) bool {
 		s := all[c]
 		if c.meaning == money { // a name such as payment may also hold words
-			return s.count == 0 && !strings.ContainsAny(strings.Join(s.examples, ""), "0123456789")
+			return !hasDigits[c.field]
 		}
 		// What may be money in several currencies has no one total, and what may not be can have no unit.
 		return s.count <= s.unread || currencies[c.field] > 1

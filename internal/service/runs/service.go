@@ -69,6 +69,7 @@ type Service struct {
 
 	held    heldRuns
 	active  activeRuns
+	syntax  syntaxResults
 	metrics metrics
 }
 

@@ -23,12 +23,15 @@ func (s *Service) Ports(ctx context.Context, caller store.Caller, id string) ([]
 	defer lease.Release()
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	// These files have no size, so they cannot be fetched as others are.
-	cat, err := lease.Kept.Sandbox().Start(ctx, sandbox.Command{Argv: []string{"/bin/cat", "/proc/net/tcp", "/proc/net/tcp6"}})
-	if err != nil {
-		return nil, lease.Explain(err)
-	}
-	tables, err := cat.Wait()
+	var tables *sandbox.Result
+	err = s.withPlace(ctx, caller, func() error {
+		// These files have no size, so they cannot be fetched as others are.
+		cat, err := lease.Kept.Sandbox().Start(ctx, sandbox.Command{Argv: []string{"/bin/cat", "/proc/net/tcp", "/proc/net/tcp6"}})
+		if err == nil {
+			tables, err = cat.Wait()
+		}
+		return err
+	})
 	if err != nil {
 		return nil, lease.Explain(err)
 	} else if tables.Stdout == "" {

@@ -52,11 +52,14 @@ function record(value, depth) {
   return [list, paged(list, Object.entries(value), row, 25, "fields")];
 }
 
+// Text such as "150" keeps its quotes, or a change from the number would not show.
+const isPlainText = (value) => typeof value === "string" && !/^(?:-?\d|["[{]|(?:true|false|null)$)/.test(value);
+
 /** Lays a value out in lines, so that a change to it makes a readable difference. */
 export function outline(value) {
   if (Array.isArray(value)) return value.map((item) => JSON.stringify(item)).join("\n");
   if (!isRecord(value)) return asText(value);
   const member = ([name, v]) =>
-    typeof v === "string" && v.includes("\n") ? `${name}:\n  ${v.replaceAll("\n", "\n  ")}` : `${name}: ${typeof v === "string" ? v : asJSON(v)}`;
+    typeof v === "string" && v.includes("\n") ? `${name}:\n  ${v.replaceAll("\n", "\n  ")}` : `${name}: ${isPlainText(v) ? v : asJSON(v)}`;
   return Object.entries(value).map(member).join("\n");
 }

@@ -4,30 +4,42 @@ import { h, paged } from "./dom.js";
 const MAX_CELLS = 4_000_000;
 const CONTEXT = 3;
 
-/** Returns runs of [sign, items], where the sign is " ", "-" or "+". A middle too large to search counts as replaced. */
+/** Returns runs of [sign, items], where the sign is " ", "-" or "+". */
 function compare(a, b, maxCells) {
   let head = 0, tail = 0;
   const shorter = Math.min(a.length, b.length);
   while (head < shorter && a[head] === b[head]) head++;
   while (head + tail < shorter && a.at(-1 - tail) === b.at(-1 - tail)) tail++;
   const x = a.slice(head, a.length - tail), y = b.slice(head, b.length - tail);
-  const middle = (x.length + 1) * (y.length + 1) > maxCells ? [["-", x], ["+", y]] : align(x, y);
+  const middle = align(x, y, (x.length + 1) * (y.length + 1) > maxCells ? byPresence(x, y) : byLongestCommon(x, y));
   return [[" ", a.slice(0, head)], ...middle, [" ", a.slice(a.length - tail)]].filter(([, items]) => items.length);
 }
 
-/** Aligns two lists on their longest common subsequence. */
-function align(x, y) {
-  const width = y.length + 1, common = new Uint16Array((x.length + 1) * width), runs = [];
+/** A guide for lists that are too long to search. An item that has moved can make the difference longer than it need be. */
+function byPresence(x, y) {
+  const inX = new Set(x), inY = new Set(y);
+  return (i, j) => !inY.has(x[i]) || inX.has(y[j]);
+}
+
+/** A guide that keeps the longest common subsequence. */
+function byLongestCommon(x, y) {
+  const width = y.length + 1, common = new Uint16Array((x.length + 1) * width);
   for (let i = x.length - 1; i >= 0; i--) {
     for (let j = y.length - 1; j >= 0; j--) {
       const at = i * width + j;
       common[at] = x[i] === y[j] ? common[at + width + 1] + 1 : Math.max(common[at + width], common[at + 1]);
     }
   }
+  return (i, j) => common[(i + 1) * width + j] >= common[i * width + j + 1];
+}
+
+/** Where x[i] and y[j] differ, the guide says whether x[i] was removed, or else y[j] added. */
+function align(x, y, isRemoved) {
+  const runs = [];
   const add = (sign, item) => (runs.at(-1)?.[0] === sign ? runs.at(-1)[1].push(item) : runs.push([sign, [item]]));
   for (let i = 0, j = 0; i < x.length || j < y.length; ) {
     if (x[i] === y[j]) add(" ", x[i++], j++);
-    else if (j === y.length || (i < x.length && common[(i + 1) * width + j] >= common[i * width + j + 1])) add("-", x[i++]);
+    else if (j === y.length || (i < x.length && isRemoved(i, j))) add("-", x[i++]);
     else add("+", y[j++]);
   }
   return runs;

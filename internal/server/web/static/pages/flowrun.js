@@ -16,8 +16,18 @@ function news(run) {
   ];
 }
 
-/** The requests that a run has sent, by step. It is empty if there are none. */
-function sentBy(run) {
+/** The requests that a run and its child runs have sent. It is empty if there are none. `left` bounds how many runs are read. */
+async function sentBy(run, left = { runs: 30 }) {
+  const children = run.nodes.flatMap((step) => step.trace ?? []).filter(({ kind, ref }) => kind === "workflow" && ref);
+  const theirs = await Promise.all(children.reverse().map(async ({ summary, ref }) => {
+    const child = left.runs-- > 0 && await api(url`v1/flow-runs/${ref}`).catch(() => null);
+    const sent = child ? await sentBy(child, left) : [h("p.muted", "It may have sent some. Its own page says.")];
+    return sent.length > 0 ? [h("div.stack.tight", h("p", "In its run of ", link(url`flow-runs/${ref}`, summary), ":"), sent)] : [];
+  }));
+  return [...sentBySteps(run), ...theirs.flat().reverse()];
+}
+
+function sentBySteps(run) {
   return run.nodes.filter((step) => step.node_type === "http").flatMap((step) => {
     const notes = step.trace?.filter((note) => note.kind === "request") ?? [], list = h("ul.trace");
     const sent = step.requests_sent ?? (step.status === "success" ? notes.length : 0);
@@ -35,7 +45,7 @@ export async function flowRunPage({ id, me, signal }) {
   let run, chosen, round = "", drawn, listed;
 
   const cancel = attempt(problem, async () => {
-    const sent = sentBy(await api(path));
+    const sent = await sentBy(await api(path));
     const warning = [h("p", "Its steps are stopped, and its approvals withdrawn.", sent.length > 0 && h("strong", " What it has sent is not taken back:")), sent];
     if (await confirmed("Cancel this run?", warning, "Yes, cancel it")) draw(await api(`${path}/cancel`, { method: "POST" }));
   });
@@ -65,7 +75,8 @@ export async function flowRunPage({ id, me, signal }) {
   }
   function draw(latest) {
     run = latest;
-    const again = run.version > 0 && h("a.button", { href: url`flows/${run.flow}?again=${id}` }, "Run again"), sent = run.ended_at && run.status !== "success" ? sentBy(run) : [];
+    const again = run.version > 0 && h("a.button", { href: url`flows/${run.flow}?again=${id}` }, "Run again"), notices = h("div.stack", news(run));
+    if (run.ended_at && run.status !== "success") sentBy(run).then((sent) => sent.length > 0 && notices.append(card("Requests before it stopped", sent)));
     redraw(top,
       heading(run.flow || "Workflow", {
         back: run.version ? [url`flows/${run.flow}`, "Workflow"] : ["flows", "Workflows"], status: run.status,
@@ -75,7 +86,7 @@ export async function flowRunPage({ id, me, signal }) {
         ],
         actions: me.can("run") && (run.ended_at ? again : button("Cancel the run", cancel, "danger")),
       }),
-      h("div.stack", news(run), sent.length > 0 && card("Requests before it stopped", sent)));
+      notices);
     listRounds();
     showSteps();
     fill(outputs, run.ended_at && !run.error && run.status !== "canceled" && card("Outputs", data(run.outputs)));

@@ -26,7 +26,7 @@ function inputField({ key, default: initial = "" }, given) {
     if (!chosen) type.value = typeOf(control.value);
     explain();
   }
-  const explain = () => fill(hint, type.value === "text" && /^[-+\s\d.,']*\d[\s\d.,']*$/.test(control.value) && "This is sent as text, which no comparison with a number matches. A number is written as 1240.50.");
+  const explain = () => fill(hint, type.value === "text" && control.value.length <= 40 && /^[-+\s\d.,']*\d[\s\d.,']*$/.test(control.value) && "This is sent as text, which no comparison with a number matches. A number is written as 1240.50.");
   function read() {
     if (control.value === shown && type.value === "text" && isText && !touched) return given === undefined ? [] : [[key, given]];
     if (type.value === "text") return control.value === "" && untouched === "" ? [] : [[key, control.value]];
