@@ -101,8 +101,10 @@ func (s *site) showOutcome(w http.ResponseWriter, r *http.Request) error {
 		}
 		if used.Granted() && time.Since(used.Decision.At) < outcomeByLink {
 			if a, err = used, nil; a.Outcome != nil && len(a.Outcome.Details) > 0 {
-				// They name other requests, or the host's files, which the link was not for.
-				a.Outcome.Details = []string{"Sign in to see the details."}
+				a.Outcome.Details = nil // they name other requests, or the host's files, which the link was not for
+				if a.Outcome.Status == "applied" {
+					a.Outcome.Details = []string{"Sign in to see which files were left alone."}
+				}
 			}
 		}
 	}
