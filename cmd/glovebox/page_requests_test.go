@@ -136,7 +136,7 @@ for method, path in [("GET", "/items?<b>"), ("PUT", "/items/1"), ("PUT", "/items
 	v.until(showing(".waiting", "/drop"))
 	v.press("Open the approval")
 	v.press("Approve")
-	v.sees("May have been sent: ", "EOF")
+	v.sees("May have been sent: the host closed the connection without an answer")
 	v.until(`!document.querySelector("main .good")`)
 	v.accessible()
 

@@ -3,6 +3,7 @@ package egress
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/glovebox/glovebox/internal/spec"
@@ -15,6 +16,9 @@ func (p *Proxy) RoundTrip(req *http.Request) (*http.Response, error) {
 	reply, err := p.roundTrip(req)
 	if err != nil && req.Body != nil {
 		req.Body.Close()
+	}
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("the host closed the connection without an answer (%w)", err)
 	}
 	return reply, err
 }

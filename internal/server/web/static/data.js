@@ -53,7 +53,7 @@ function record(value, depth) {
 }
 
 // Text such as "150" keeps its quotes, or a change from the number would not show.
-const isPlainText = (value) => typeof value === "string" && !/^(?:-?\d|["[{]|(?:true|false|null)$)/.test(value);
+const isPlainText = (value) => typeof value === "string" && !/^(?:-?\d|"|(?:true|false|null|\[\]|\{\})$)/.test(value);
 
 /** Lays a value out in lines, so that a change to it makes a readable difference. */
 export function outline(value) {
