@@ -6,20 +6,21 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // ProxyAddress is where code finds its proxy, inside the sandbox.
-const ProxyAddress = "127.0.0.1:" + proxyPort
+const ProxyAddress = "127.0.0.1:" + spec.ProxyPort
 
 const (
-	proxyPort = "3128"
 	// The init accepts 192 at once. The margin is for those that are still being closed here.
 	maxServing = 512
 )
 
 // Listen opens ProxyAddress, and hands each connection to serve in a goroutine of its own.
 func (s *Session) Listen(serve func(net.Conn)) {
-	s.open(func(*Stream) { s.serve = serve }, "listen", proxyPort)
+	s.open(func(*Stream) { s.serve = serve }, "listen", spec.ProxyPort)
 }
 
 func (s *Session) accept(number uint32) error {

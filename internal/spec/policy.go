@@ -108,6 +108,9 @@ func (p Policy) Digest() string {
 	return "sha256:" + hex.EncodeToString(sum[:])
 }
 
+// ProxyPort is where the proxy listens inside a sandbox that has a network.
+const ProxyPort = "3128"
+
 // HasNetwork says whether any request can leave, if only with a person's yes.
 func (p Policy) HasNetwork() bool { return len(p.Allow)+len(p.Ask)+len(p.Secrets) > 0 }
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/glovebox/glovebox/internal/guest"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -47,7 +47,7 @@ func listeningPorts(tables string, hasProxy bool) []int {
 		if fields := strings.Fields(line); len(fields) > 3 && fields[3] == "0A" {
 			_, digits, _ := strings.Cut(fields[1], ":")
 			port, err := strconv.ParseUint(digits, 16, 16)
-			if isProxy := hasProxy && fmt.Sprint("127.0.0.1:", port) == guest.ProxyAddress; err == nil && port > 0 && !isProxy {
+			if isProxy := hasProxy && fmt.Sprint(port) == spec.ProxyPort; err == nil && port > 0 && !isProxy {
 				ports = append(ports, int(port))
 			}
 		}
