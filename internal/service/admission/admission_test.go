@@ -144,6 +144,7 @@ func TestATokenAtItsQuotaHoldsNobodyElseUp(t *testing.T) {
 		}
 		first.end()
 		time.Sleep(time.Hour)
+		synctest.Wait()
 		if wantBusy(t, more.err, true); second.leave == nil || !strings.Contains(more.err.Error(), "quota.memory") {
 			t.Fatalf("%+v, %v", second, more.err)
 		}
