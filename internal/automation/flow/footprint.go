@@ -79,13 +79,18 @@ func (d *driver) pastLimit() error {
 	return node.Final(err)
 }
 
-// Read is Get for a server, which first waits for the memory that reading the run back takes.
-func (e *Engine) Read(ctx context.Context, caller store.Caller, id string) (*Result, error) {
+// headToRead is Head, once the call has the memory that reading the run back takes.
+func (e *Engine) headToRead(ctx context.Context, caller store.Caller, id string) (store.FlowRun, error) {
 	head, err := e.Head(ctx, caller, id)
 	if err != nil {
-		return nil, err
+		return head, err
 	}
-	if err := store.Reserve(ctx, head.Weight); err != nil {
+	return head, store.Reserve(ctx, head.Weight)
+}
+
+// Read is Get for a server, which first waits for that memory.
+func (e *Engine) Read(ctx context.Context, caller store.Caller, id string) (*Result, error) {
+	if _, err := e.headToRead(ctx, caller, id); err != nil {
 		return nil, err
 	}
 	return e.Get(ctx, caller, id)

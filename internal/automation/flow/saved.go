@@ -160,11 +160,8 @@ func (e *Engine) WorkflowOf(ctx context.Context, caller store.Caller, id string)
 
 // InputOf returns the body that started a run.
 func (e *Engine) InputOf(ctx context.Context, caller store.Caller, id string) (json.RawMessage, error) {
-	head, err := e.Head(ctx, caller, id)
+	head, err := e.headToRead(ctx, caller, id)
 	if err != nil {
-		return nil, err
-	}
-	if err := store.Reserve(ctx, head.Weight); err != nil {
 		return nil, err
 	}
 	o, err := readOrigin(ctx, e.Store.Reader, head)
