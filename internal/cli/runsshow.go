@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rogpeppe/go-internal/diff"
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
@@ -162,7 +161,7 @@ func describeChanges(changes []runs.Change, none string) string {
 	for _, c := range changes {
 		hunks := cmp.Or(c.Lines, c.Note)
 		if strings.Contains(c.A+c.B, "\n") {
-			_, hunks, _ = strings.Cut(string(diff.Diff("a", []byte(c.A), "b", []byte(c.B))), "+++ b\n")
+			hunks = runs.Hunks([]byte(c.A), []byte(c.B))
 			fmt.Fprintf(&text, "%s:\n", termsafe.Line(c.Field))
 		} else {
 			fmt.Fprintf(&text, "%s: %s -> %s\n", termsafe.Line(c.Field), cmp.Or(c.A, "(none)"), cmp.Or(c.B, "(none)"))

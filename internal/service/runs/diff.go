@@ -105,8 +105,13 @@ func (s *Service) compareFiles(ctx context.Context, pair [2]sandbox.File, room *
 			return "", "not text"
 		}
 	}
-	_, lines, _ = strings.Cut(string(diff.Diff("a", contents[0], "b", contents[1])), "+++ b\n")
-	return lines, ""
+	return Hunks(contents[0], contents[1]), ""
+}
+
+// Hunks is a unified diff of two texts, without the header that names them.
+func Hunks(a, b []byte) string {
+	_, hunks, _ := strings.Cut(string(diff.Diff("a", a, "b", b)), "+++ b\n")
+	return hunks
 }
 
 type facts map[string]string
