@@ -46,7 +46,7 @@ func TestAMountLendsFilesAndNoWayOut(t *testing.T) {
 		for _, place := range []string{"/opt/lent/tool", "/etc/tool", "/workspace/tool"} {
 			policy.Mounts = []sandbox.Mount{{Source: folder, Path: place}}
 			r := sandboxtest.Run(t, runner, sandbox.Request{Policy: policy, Env: map[string]string{"AT": place}, Code: `import os, socket
-os.system("lent-tool"); os.chdir(os.environ["AT"]); assert os.path.exists("/etc/passwd")
+os.system("lent-tool"); os.chdir(os.environ["AT"]); assert os.path.exists("/etc/passwd") and "bin" in os.listdir() and os.listdir("bin") == ["lent-tool"]
 for way in (lambda: open("new", "x"), lambda: socket.socket(socket.AF_UNIX).connect("socket"), lambda: os.open("pipe", os.O_WRONLY | os.O_NONBLOCK)):
     try: print("open", way())
     except OSError: pass`})

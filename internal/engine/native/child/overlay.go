@@ -32,10 +32,13 @@ func (s *script) lend(trees []tree) {
 			continue
 		}
 		s.attach(tree{lowerStage, t.fd, true})
-		s.mkdir(otherStage) // an overlay with nothing to write to needs two layers
+		// An overlay with nothing to write to needs two layers. The second is a filesystem of its own,
+		// since the overlay would list nothing if that folder were removed.
+		s.mkdir(otherStage)
+		s.mount("mount an empty layer", "empty", otherStage, "tmpfs", unix.MS_RDONLY, "")
 		s.mkdir(t.path).unless(unix.EEXIST)
 		s.mount(Lend+t.path, "lent", t.path, "overlay", unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "lowerdir="+lowerStage+":"+otherStage)
-		s.clearStages(lowerStage)
+		s.clearStages()
 	}
 }
 
@@ -47,7 +50,7 @@ func (s *script) mountOverlays(plan *Plan, opened map[string]*step) {
 		s.attach(tree{otherStage, opened[plan.Overlays[path]], true})
 		s.mkdir(path).unless(unix.EEXIST)
 		s.mount(Overlay+path, "project", path, "overlay", unix.MS_NOSUID|unix.MS_NODEV, overlay.Options(lowerStage, otherStage))
-		s.clearStages(lowerStage, otherStage)
+		s.clearStages()
 	}
 	for _, t := range folderTrees(plan.Kept, opened) {
 		s.attach(t)
@@ -62,11 +65,9 @@ func (s *script) makeParents(path string) {
 	}
 }
 
-func (s *script) clearStages(attached ...string) {
-	for _, folder := range attached {
-		s.call("detach "+folder, unix.SYS_UMOUNT2, folder, unix.MNT_DETACH)
-	}
+func (s *script) clearStages() {
 	for _, folder := range []string{lowerStage, otherStage} {
+		s.call("detach "+folder, unix.SYS_UMOUNT2, folder, unix.MNT_DETACH)
 		s.call("remove "+folder, unix.SYS_UNLINKAT, unix.AT_FDCWD, folder, unix.AT_REMOVEDIR)
 	}
 }
