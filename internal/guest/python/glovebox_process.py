@@ -6,6 +6,7 @@ import _signal  # type: ignore[import-not-found]
 import errno
 import os
 import sys
+import time
 
 import glovebox_files as files
 import glovebox_sockets as sockets
@@ -28,6 +29,8 @@ STARTED, IDLE, EXITED = b"sie"
 STREAMS, FORK, FOLDER, PROGRAM, LOADER = b"sfdpl"
 # Two of the bits in the report of an exit.
 SIGNALED, LEFT_RUNNING = 8, 16
+# How long a kill may keep the init from its other work. The supervisor gives up on it after two seconds.
+KILL_SECONDS = 0.5
 
 _running: dict[int, Process] = {}
 _functions: dict[str, Any] = {}
@@ -253,7 +256,11 @@ def _send_signal(target: int, number: int) -> bool:
 
 
 def kill_all() -> None:
-    _send_signal(-1, _signal.SIGKILL)  # every process but PID 1
+    def kill() -> set[int]:
+        _send_signal(-1, _signal.SIGKILL)  # every process but PID 1
+        return set(pids())
+
+    _repeat_kill(kill)
 
 
 def pids() -> list[int]:
@@ -289,21 +296,47 @@ def _has_survivors(session: int, mark: int) -> bool:
 
 
 def _kill_tree(root: int, mark: int) -> None:
-    """Kills a session, all that has its mark, and their descendants. Each is stopped first, so that none forks unseen."""
+    """Kills a session, all that has its mark, and their descendants. Each is stopped first, so that it keeps its children."""
     mark_of = _mark_reader()
-    tree, size = {root}, 0
+    tree = {root}
+
+    def kill() -> set[int]:
+        size = 0
+        while size < len(tree):
+            size = len(tree)
+            for pid in pids():
+                if pid in tree or not (fields := _status(pid)):
+                    continue
+                if int(fields[1]) in tree or int(fields[3]) in tree or (mark and mark_of(pid) == mark):
+                    _send_signal(pid, _signal.SIGSTOP)
+                    tree.add(pid)
+        for pid in (-root, *tree):
+            _send_signal(pid, _signal.SIGKILL)
+        return set(tree)
+
     _send_signal(root, _signal.SIGSTOP)
     _send_signal(-root, _signal.SIGSTOP)
-    while size < len(tree):
-        size = len(tree)
-        for pid in pids():
-            if pid in tree or not (fields := _status(pid)):
-                continue
-            if int(fields[1]) in tree or int(fields[3]) in tree or (mark and mark_of(pid) == mark):
-                _send_signal(pid, _signal.SIGSTOP)
-                tree.add(pid)
-    for pid in (-root, *tree):
-        _send_signal(pid, _signal.SIGKILL)
+    _repeat_kill(kill)
+
+
+def _repeat_kill(kill: Callable[[], set[int]]) -> None:
+    """Repeats a kill, which returns its victims, until they can fork no more and it finds no others.
+
+    A fork that is under way can outlast SIGSTOP, and on gVisor SIGKILL too. Its child gets neither signal.
+    """
+    victims, deadline = kill(), time.monotonic() + KILL_SECONDS
+    while victims and time.monotonic() < deadline:
+        if forking := any(map(_may_fork, victims)):
+            time.sleep(0.001)
+        earlier, victims = victims, kill()
+        if not forking and victims <= earlier:
+            return
+
+
+def _may_fork(pid: int) -> bool:
+    fields = _status(pid)
+    # A process shows as a zombie once its first thread has ended, though others may not have.
+    return not _is_dying(fields) or (fields[:1] == [b"Z"] and int(fields[17]) > 1)
 
 
 def _is_dying(fields: list[bytes]) -> bool:
