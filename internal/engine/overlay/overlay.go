@@ -16,8 +16,10 @@ import (
 
 // Options returns the options of the mount, given where the folder and its layers are attached.
 //
-// With userxattr a plain user may mount it, and what is recorded in the upper layer is the same for
-// root. Without volatile, each unmount would wait until the host's whole filesystem is on disk.
+// With userxattr a plain user may mount it, and what is recorded in the upper layer is the same for root.
+// It also turns redirect_dir and metacopy off, whatever the kernel's defaults, so that layer holds
+// whole files, whiteouts and opaque folders, and nothing that refers to a lower one.
+// Without volatile, each unmount would wait until the host's whole filesystem is on disk.
 func Options(lower, layers string) string {
 	return fmt.Sprintf("lowerdir=%[2]s/%[3]s:%[1]s,upperdir=%[2]s/%[4]s,workdir=%[2]s/%[5]s,userxattr,volatile,index=off",
 		lower, layers, spec.MaskLayer, spec.UpperLayer, spec.WorkLayer)

@@ -100,7 +100,7 @@ func writeFilePatch(w *bufio.Writer, name Name, before, after side) {
 	if isBinary(before.content) || isBinary(after.content) {
 		writeLiteral(w, after.content)
 	} else {
-		fmt.Fprintf(w, "--- %s\n+++ %s\n%s", from, to, hunks(before.content, after.content))
+		fmt.Fprintf(w, "--- %s\n+++ %s\n%s", from, to, Hunks(before.content, after.content))
 	}
 }
 

@@ -191,7 +191,7 @@ func (s *Set) describeOne(item *Item, e Entry) {
 	case isBinary(before) || isBinary(after):
 		item.Note = join(item.Note, "binary, "+sizes)
 	default:
-		lines := hunks(before, after)
+		lines := Hunks(before, after)
 		item.Diff, item.Added, item.Removed = spellInvalid(lines), strings.Count(lines, "\n+"), strings.Count(lines, "\n-")
 	}
 }
@@ -244,7 +244,7 @@ func (s *Set) describeGit(e Entry) (text string) {
 		return spellInvalid(fmt.Sprintf("%s: %s to %s\n", name, tip(name, before, packedBefore), tip(name, after, packedAfter)))
 	}
 	var lines strings.Builder
-	for line := range strings.Lines(hunks(before, after)) {
+	for line := range strings.Lines(Hunks(before, after)) {
 		if _, message, found := strings.Cut(line, "\t"); isLog && found && line[0] == '+' {
 			lines.WriteString("git's log says: " + message)
 		} else if !isLog && (line[0] == '+' || line[0] == '-') {
@@ -274,8 +274,8 @@ func tip(branch string, own, packed []byte) string {
 // isBinary is git's own rule.
 func isBinary(content []byte) bool { return bytes.IndexByte(content[:min(len(content), 8000)], 0) >= 0 }
 
-// hunks is a unified diff without its header.
-func hunks(before, after []byte) string {
+// Hunks is a unified diff without its header.
+func Hunks(before, after []byte) string {
 	text := string(diff.Diff("a", before, "b", after))
 	return text[max(0, strings.Index(text, "@@")):]
 }

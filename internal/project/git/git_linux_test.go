@@ -104,7 +104,7 @@ func FuzzIndex(f *testing.F) {
 func TestCredentialsAreTakenOutOfAConfiguration(t *testing.T) {
 	const config = "[remote \"o\"]\r\n\turl = https://me:canary@example.com/a@b\r\n\tpushurl = git@example.com:x\r\n[http]\r\n\tExtraHeader = AUTHORIZATION: canary\r\n[user]\r\n\tname = \"A B\"\r\n"
 	cleaned := git.WithoutCredentials([]byte("\uFEFF" + config))
-	if text := string(cleaned); strings.Contains(text, "canary") || !strings.Contains(text, "https://example.com/a@b") || !strings.Contains(text, "git@example.com:x") || git.Settings(cleaned)["user.name"] != "A B" {
+	if text := string(cleaned); strings.Contains(text, "canary") || !strings.Contains(text, "https://example.com/a@b") || !strings.Contains(text, "git@example.com:x") || !strings.Contains(text, `name = "A B"`) {
 		t.Errorf("got %q", cleaned)
 	}
 }

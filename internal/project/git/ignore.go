@@ -34,14 +34,50 @@ func NewIgnores(everywhere []byte, read func(name string) []byte) *Ignores {
 	return &Ignores{read, map[string]ignoreFolder{".": top}}
 }
 
-var braces = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`) // which mean nothing to git
+// namedClasses are those of POSIX, which doublestar lacks.
+var namedClasses = map[string]string{
+	"alnum": "0-9A-Za-z", "alpha": "A-Za-z", "blank": "\t ", "cntrl": "\x01-\x1f\x7f", "digit": "0-9", "graph": `\!-~`, "lower": "a-z",
+	"print": " -~", "punct": "\\!-.:-@[-`{-~", "space": "\t\n\r ", "upper": "A-Z", "xdigit": "0-9A-Fa-f",
+}
+
+// toDoublestar respells one of git's globs.
+func toDoublestar(glob string) string {
+	var out strings.Builder
+	for inClass := false; glob != ""; {
+		piece, size := glob[:1], 1
+		switch c := glob[0]; {
+		case c == '\\' && len(glob) > 1:
+			piece, size = glob[:2], 2
+		case c == '{' || c == '}': // which mean nothing to git
+			piece = `\` + piece
+		case inClass && strings.HasPrefix(glob, "[:"):
+			if name, _, _ := strings.Cut(glob[2:min(len(glob), 10)], ":]"); namedClasses[name] != "" {
+				piece, size = namedClasses[name], min(len(name)+4, len(glob))
+			}
+		case inClass:
+			inClass = c != ']'
+		case c == '[':
+			if inClass = true; strings.HasPrefix(glob, "[!") || strings.HasPrefix(glob, "[^") {
+				piece, size = "[!/-/", 2 // no class matches a slash
+			}
+			if strings.HasPrefix(glob[size:], "]") {
+				piece, size = piece+`\]`, size+1
+			}
+		case strings.HasPrefix(glob, "***"):
+			piece = ""
+		}
+		out.WriteString(piece)
+		glob = glob[size:]
+	}
+	return out.String()
+}
 
 func parsePatterns(above []pattern, base string, text []byte) []pattern {
 	patterns := slices.Clip(above)
 	for line := range strings.Lines(string(trimMark(text))) {
 		line = strings.TrimRight(line, "\r\n")
 		glob := strings.TrimRight(line, " ")
-		if strings.HasSuffix(glob, `\`) && glob != line {
+		if backslashes := len(glob) - len(strings.TrimRight(glob, `\`)); backslashes%2 == 1 && glob != line {
 			glob += " "
 		}
 		if glob == "" || glob[0] == '#' || len(patterns) >= maxPatterns {
@@ -53,7 +89,7 @@ func parsePatterns(above []pattern, base string, text []byte) []pattern {
 		if strings.HasSuffix(glob, "/**") { // which is all that is in a folder, but not the folder
 			glob += "/*"
 		}
-		p.anywhere, p.glob = !strings.Contains(glob, "/"), braces.Replace(strings.TrimPrefix(glob, "/"))
+		p.anywhere, p.glob = !strings.Contains(glob, "/"), toDoublestar(strings.TrimPrefix(glob, "/"))
 		patterns = append(patterns, p)
 	}
 	return patterns

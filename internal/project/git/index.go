@@ -15,7 +15,7 @@ import (
 const MaxIndex = 256 << 20
 
 // Index is the list of files that git tracks, with what is staged for each: see gitformat-index(5).
-// The optional extensions are caches, and are dropped.
+// The optional extensions are dropped. They are caches, but for the one by which `git checkout -m` brings back a resolved conflict.
 type Index struct {
 	entries  []indexEntry
 	hashSize int

@@ -45,6 +45,9 @@ func (s *scanner) classify(ctx context.Context) (entries []changeset.Entry, _ er
 			return nil, ctx.Err()
 		}
 	}
+	if err := c.settleFormats(entries); err != nil {
+		return nil, err
+	}
 	return c.settleGit(entries), nil
 }
 
@@ -54,11 +57,11 @@ func isFolder(e changeset.Entry) bool {
 
 func newClassifier(s *scanner) *classifier {
 	project := string(s.view.Folders[0])
-	c := &classifier{scanner: s, obeyed: findObeyed(project, s.repo)}
+	c := &classifier{scanner: s, obeyed: findObeyed(project, s.repo, s.listings[0])}
 	top := cmp.Or(s.repo.Top, project)
 	c.below = belowTop(git.Repository{Top: top}, project)
 
-	_, everywhere := git.UserFiles()
+	_, everywhere := s.repo.UserFiles()
 	everywhere += "\n" + string(git.Read(s.repo.Common, "info/exclude"))
 	users := func(file string) []byte { return git.Read(top, file) }
 	c.ignores[0], c.ignores[1] = git.NewIgnores([]byte(everywhere), users), git.NewIgnores([]byte(everywhere), func(file string) []byte {
@@ -138,22 +141,29 @@ func (c *classifier) leadsOut(at, target string) bool {
 
 // settleGit treats the entries of each git folder as a whole.
 func (c *classifier) settleGit(entries []changeset.Entry) []changeset.Entry {
-	counts, unknown := map[name]bool{}, map[name]bool{}
+	counts, withheld := map[name]bool{}, map[name]string{}
 	for i, e := range entries {
 		if e.Git != "" && !isFolder(e) {
 			counts[e.Item] = true
 		}
+		if e.Git != "" && c.packsReplaceRef(e) {
+			withheld[e.Item] = changeset.ReplaceRef
+		} else if e.Git != "" && e.After.Type == changeset.File && strings.HasSuffix(string(e.Path), "/reftable/tables.list") {
+			entries[i].Note = "its branches are in a reftable, which is not read: see `git reflog --all` and `git replace --list` afterwards"
+		}
 		if e.Git == "" || e.After.Type != changeset.File || !changeset.IsIndex(e.Path) && !isSharedIndex(string(e.Path)) {
 			continue
 		}
-		unknown[e.Item] = unknown[e.Item] || e.After.Staged == ""
+		if e.After.Staged == "" {
+			withheld[e.Item] = changeset.UnknownIndex
+		}
 		if at := slices.IndexFunc(c.restaged[e.Path], func(staged string) bool { return c.obeyed.above(staged) != "" }); at >= 0 {
 			entries[i].Note = fmt.Sprintf("%.200q is staged or committed: a checkout would write it, and %s", c.restaged[e.Path][at], changeset.Obeyed)
 		}
 	}
 	for i, e := range entries {
-		if e.Git != "" && unknown[e.Item] {
-			entries[i].LeftOut = changeset.UnknownIndex
+		if e.Git != "" && withheld[e.Item] != "" {
+			entries[i].LeftOut = withheld[e.Item]
 		}
 	}
 	entries = slices.DeleteFunc(entries, func(e changeset.Entry) bool { return e.Git != "" && !e.Implied && !counts[e.Item] })

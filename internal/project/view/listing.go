@@ -56,26 +56,21 @@ func takeListing(ctx context.Context, root *folder.Folder, file, remembered stri
 	if before.isCurrent(root) {
 		return before, nil
 	}
-	for left := []string{"."}; len(left) > 0 && ctx.Err() == nil; {
-		name := left[len(left)-1]
-		left = left[:len(left)-1]
-		info, err := root.Glance(name)
-		if err != nil || !info.Mode.IsDir() {
-			continue
-		}
-		listed := before[name]
-		if !listed.describes(info) {
-			if listed, err = listFolder(root, name, info); err != nil {
-				listed = listedFolder{Inode: info.Inode, Mode: info.Mode.Perm(), Changed: info.Changed.UnixNano()} // the sandbox cannot list it either
+	var mu sync.Mutex
+	for next := []string{"."}; len(next) > 0; {
+		level := next
+		next = nil
+		onEveryCore(level, func(name string) bool {
+			if listed, ok := before.renew(root, name, began); ok {
+				mu.Lock()
+				defer mu.Unlock()
+				now[name] = listed
+				for below := range names(listed.Folders) {
+					next = append(next, strings.TrimPrefix(name+"/"+below, "./"))
+				}
 			}
-			if info.ChangedSince(began.Add(-clockTick)) {
-				listed.Changed = 0
-			}
-		}
-		now[name] = listed
-		for below := range names(listed.Folders) {
-			left = append(left, strings.TrimPrefix(name+"/"+below, "./"))
-		}
+			return ctx.Err() == nil
+		})
 	}
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -87,22 +82,46 @@ func (f listedFolder) describes(info folder.Info) bool {
 	return f.Inode == info.Inode && f.Changed == info.Changed.UnixNano()
 }
 
-// isCurrent looks at every folder, on every core.
+// renew returns what a folder holds now, and false if it is no folder any more.
+func (l listing) renew(root *folder.Folder, name string, began time.Time) (listedFolder, bool) {
+	info, err := root.Glance(name)
+	if err != nil || !info.Mode.IsDir() {
+		return listedFolder{}, false
+	} else if l[name].describes(info) {
+		return l[name], true
+	}
+	listed, err := listFolder(root, name, info)
+	if err != nil {
+		listed = listedFolder{Inode: info.Inode, Mode: info.Mode.Perm(), Changed: info.Changed.UnixNano()} // the sandbox cannot list it either
+	}
+	if info.ChangedSince(began.Add(-clockTick)) {
+		listed.Changed = 0
+	}
+	return listed, true
+}
+
 func (l listing) isCurrent(root *folder.Folder) bool {
-	paths := slices.AppendSeq(make([]string, 0, len(l)), maps.Keys(l))
-	var stale atomic.Bool
+	return len(l) > 0 && onEveryCore(slices.AppendSeq(make([]string, 0, len(l)), maps.Keys(l)), func(name string) bool {
+		info, _ := root.Glance(name)
+		return l[name].describes(info)
+	})
+}
+
+// onEveryCore visits the paths until one visit returns false, and says whether none did.
+func onEveryCore(paths []string, visit func(string) bool) bool {
+	var stopped atomic.Bool
 	var all sync.WaitGroup
 	for part := range slices.Chunk(paths, max(100, len(paths)/runtime.GOMAXPROCS(0)+1)) {
 		all.Go(func() {
-			for i := 0; i < len(part) && !stale.Load(); i++ {
-				if info, _ := root.Glance(part[i]); !l[part[i]].describes(info) {
-					stale.Store(true)
+			for i := 0; i < len(part) && !stopped.Load(); i++ {
+				if !visit(part[i]) {
+					stopped.Store(true)
 				}
 			}
 		})
 	}
 	all.Wait()
-	return len(l) > 0 && !stale.Load()
+	return !stopped.Load()
 }
 
 func listFolder(root *folder.Folder, name string, info folder.Info) (listedFolder, error) {

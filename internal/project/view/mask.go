@@ -142,15 +142,11 @@ func (m *mask) hideInGit(listed listing, reveal []string) error {
 		if !f.IsGit {
 			continue
 		}
-		name := path.Join(dir, "config")
-		if !strings.Contains("/"+m.prefix+name, "/.git/") || shown.Ignored(m.prefix+name, false) != "" {
-			continue
-		}
-		config, _ := m.root.ReadFile(name, git.MaxText)
-		if cleaned := git.WithoutCredentials(config); !bytes.Equal(cleaned, config) {
-			m.view.Masked, m.view.Hidden = append(m.view.Masked, changeset.Name(m.prefix+name)), append(m.view.Hidden, "the credentials in "+m.prefix+name)
-			if err := m.replace(name, cleaned); err != nil {
-				return err
+		for _, base := range []string{"config", "config.worktree"} {
+			if name := path.Join(dir, base); f.has(base) && strings.Contains("/"+m.prefix+name, "/.git/") && shown.Ignored(m.prefix+name, false) == "" {
+				if err := m.hideCredentials(name); err != nil {
+					return err
+				}
 			}
 		}
 	}
@@ -169,6 +165,16 @@ func (m *mask) hideInGit(listed listing, reveal []string) error {
 		}
 	}
 	return nil
+}
+
+func (m *mask) hideCredentials(name string) error {
+	config, _ := m.root.ReadFile(name, git.MaxText)
+	cleaned := git.WithoutCredentials(config)
+	if bytes.Equal(cleaned, config) {
+		return nil
+	}
+	m.view.Masked, m.view.Hidden = append(m.view.Masked, changeset.Name(m.prefix+name)), append(m.view.Hidden, "the credentials in "+m.prefix+name)
+	return m.replace(name, cleaned)
 }
 
 // hideWorktrees is for a bare repository that keeps its worktrees in itself. The others are no part of this project.

@@ -2,6 +2,7 @@ package view
 
 import (
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,11 +13,20 @@ import (
 
 // obeyedNames lists, in lower case, the files and folders that a shell, an editor, an agent or a version control
 // system acts on without being asked to. They count at any depth, since each folder may be opened by itself.
-var obeyedNames = []string{
-	".git", ".hg", ".jj", ".svn", ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml",
+var obeyedNames = append([]string{
+	".git", ".hg", ".jj", ".svn", ".husky", ".githooks", ".pre-commit-config.yaml",
 	".envrc", ".direnv", "mise.toml", ".mise.toml",
 	".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json", ".exrc", ".nvim.lua", ".dir-locals.el",
 	".claude", ".cursor", ".codex", ".gemini", ".windsurf", ".continue", ".kiro", ".roo", ".opencode", "opencode.json", ".aider.conf.yml", ".mcp.json",
+}, lefthookNames()...)
+
+// lefthookNames lists all that lefthook's git hooks read: each name in each format, and the folders of scripts.
+func lefthookNames() []string {
+	all := []string{".lefthook", ".lefthook-local"}
+	for _, stem := range []string{"lefthook", ".lefthook", "lefthook-local", ".lefthook-local"} {
+		all = append(all, stem+".yml", stem+".yaml", stem+".toml", stem+".json", stem+".jsonc")
+	}
+	return all
 }
 
 // obeyed knows those names, and the paths that the project's own links and git's settings make as powerful.
@@ -30,11 +40,16 @@ type obeyed struct {
 // maxFollowed bounds the entries of obeyed folders that are looked at for links, and maxLinks is Linux's own bound on a chain.
 const maxFollowed, maxLinks = 5000, 40
 
-func findObeyed(project string, repo git.Repository) obeyed {
+func findObeyed(project string, repo git.Repository, listed listing) obeyed {
 	o := obeyed{project, map[string]bool{}, map[string]bool{}}
 	leads := repo.Obeys()
 	for _, name := range obeyedNames[1:] {
 		leads = append(leads, filepath.Join(project, name))
+	}
+	for _, dir := range slices.Sorted(maps.Keys(listed)) {
+		if dir != "." && listed[dir].has(".git") { // a submodule, or a clone
+			leads = append(leads, git.Find(filepath.Join(project, dir)).Obeys()...)
+		}
 	}
 	left := maxFollowed
 	for _, lead := range leads {

@@ -117,7 +117,7 @@ func (v *View) Project() *spec.Project {
 	for _, name := range v.Folders {
 		p.Folders = append(p.Folders, string(name))
 	}
-	p.GitConfig, p.GitIgnore = git.UserFiles()
+	p.GitConfig, p.GitIgnore = git.Find(p.Folders[0]).UserFiles()
 	return p
 }
 

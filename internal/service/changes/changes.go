@@ -25,8 +25,8 @@ import (
 // ApprovalOwner is the Owner.Kind of an approval of changes, and its Owner.ID is that of their set.
 const ApprovalOwner = store.OwnerChanges
 
-// Retention is how long an apply can be undone, and how long changes that were too large stay on disk.
-const Retention = 7 * 24 * time.Hour
+// retention is how long an apply can be undone, and how long changes that were too large stay on disk.
+const retention = 7 * 24 * time.Hour
 
 // The folders below GLOVEBOX_HOME/projects. Whoever works on something in one holds a lock on it.
 const (

@@ -83,12 +83,12 @@ func (s *Service) Sweep(ctx context.Context, keepCachesFor time.Duration) (failu
 			continue
 		} else if readJSON(s.labelFile(id), &l) != nil || l.Phase == changeset.Waiting {
 			failures = errors.Join(failures, s.settleIfFree(ctx, id))
-		} else if olderThan(s.labelFile(id), Retention) {
+		} else if olderThan(s.labelFile(id), retention) {
 			failures = errors.Join(failures, ifFree(s.path(setsFolder, id), func() error { return s.remove(id) }))
 		}
 	}
 	for _, name := range s.list(refusedFolder) {
-		if dir := s.path(refusedFolder, name); olderThan(dir, Retention) {
+		if dir := s.path(refusedFolder, name); olderThan(dir, retention) {
 			failures = errors.Join(failures, removeView(dir))
 		}
 	}

@@ -77,7 +77,7 @@ func (s *Service) settle(ctx context.Context, id string) error {
 		return s.finish(ctx, id, a)
 	case a != nil && a.Granted():
 		return s.applyApproved(ctx, a)
-	case a == nil && olderThan(dir, Retention), a != nil && a.Status != store.ApprovalPending:
+	case a == nil && olderThan(dir, retention), a != nil && a.Status != store.ApprovalPending:
 		return s.remove(id)
 	}
 	// Writes are serial, so a decision either shows here or leaves its word after this.
@@ -226,7 +226,7 @@ func (s *Service) Undo(ctx context.Context, id, here string) (folder string, tol
 			found, set = l, name
 		}
 	}
-	switch days := Retention / (24 * time.Hour); {
+	switch days := retention / (24 * time.Hour); {
 	case set == "" && id == "":
 		return "", told, fmt.Errorf("nothing that was applied to this folder in the last %d days is left to undo", days)
 	case set == "" || found.Phase == changeset.Waiting:

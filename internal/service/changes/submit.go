@@ -72,7 +72,7 @@ func (w *Workspace) submit(ctx context.Context, o SubmitOptions, live bool) (*Su
 		return nil, errors.Join(err, failure)
 	}
 	return nil, fmt.Errorf("%w; none of them is applied, and the files stay for %d days in %s",
-		err, Retention/(24*time.Hour), filepath.Join(volume.Layers(view.DiskOf(kept), 0), spec.UpperLayer))
+		err, retention/(24*time.Hour), filepath.Join(volume.Layers(view.DiskOf(kept), 0), spec.UpperLayer))
 }
 
 func (w *Workspace) collect(ctx context.Context, o SubmitOptions, live bool) (_ *Submission, err error) {
