@@ -84,6 +84,7 @@ var fieldCases = map[Mode][][2]string{
 		{`$order.lines.map("SKU item.sku")`, `["SKU a","SKU b"]`}, {`$order.lines.map("item.sku - item.qty")`, `["a - 40","b - 95"]`},
 		{`$order.lines.sort(order.by, "desc").first().sku`, `"b"`}, {`$order.sizes.map(order.code)`, `[null,null]!`},
 		{`$array(2, null, 1).sort()`, `[1,2,null]`}, {`$array(2, "a", 1).sort()`, `[2,"a",1]!`},
+		{`$array({"a": [{"x": 1, "y": 2}]}, {"a": [{"y": 2.0, "x": 1}]}, {"a": [{"x": 1, "y": 2.5}]}).distinct()`, `[{"a":[{"x":1,"y":2}]},{"a":[{"x":1,"y":2.5}]}]`},
 		{`$order.lines.distinctBy("item.qty > 0").length`, `1`},
 		{`$array(order.tags.entries(), order.tags.map("item.key"), order.tags.get("x", 1), order.tags.toString())`, `[[{"key":"gift","value":true}],["gift"],1,"{\"gift\": true}"]`},
 		{`$now.format("dddd D MMM YY, h:mm A")`, `"Wednesday 31 Jan 24, 3:04 PM"`},

@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -162,18 +164,34 @@ func (e *Evaluator) distinct(items, keys []Value) *List {
 
 // identity is the same for equal values, whatever the order of their keys.
 func identity(v Value) string {
-	var parts []string
+	if f, ok := v.(float64); ok {
+		return strconv.FormatFloat(f, 'f', -1, 64)
+	}
+	return string(appendIdentity(nil, v))
+}
+
+func appendIdentity(b []byte, v Value) []byte {
 	switch v := v.(type) {
 	case float64:
-		return strconv.FormatFloat(v, 'f', -1, 64)
-	case *Object:
-		for key, member := range v.All() {
-			parts = append(parts, strconv.Quote(key)+string(Encode(member)))
+		// A larger one, in all its digits, could make the text many times its Size.
+		if v == math.Trunc(v) && math.Abs(v) < 1<<63 {
+			return strconv.AppendInt(b, int64(v), 10)
 		}
-		slices.Sort(parts)
-		return "{" + strings.Join(parts, ",")
+	case *List:
+		b = append(b, '[')
+		for _, item := range v.items {
+			b = append(appendIdentity(b, item), ',')
+		}
+		return append(b, ']')
+	case *Object:
+		b = append(b, '{')
+		members := maps.Collect(v.All())
+		for _, key := range slices.Sorted(maps.Keys(members)) {
+			b = append(appendIdentity(appendJSONString(b, key), members[key]), ',')
+		}
+		return append(b, '}')
 	}
-	return string(Encode(v))
+	return compactJSON.append(b, v)
 }
 
 func (e *Evaluator) join(items []Value, separator string) string {

@@ -16,7 +16,8 @@ import (
 func scope() *expr.Object {
 	return expr.NewObject().Set("id", 7).Set("ok", true).Set("none", nil).Set("rows", expr.NewList("a")).
 		Set("base", "http://shop.test/v1").Set("text", `a "b" & c/d`).Set("doc", `{"a": 1}`).Set("up", "..").
-		Set("lines", "a\r\nX-Evil: 1").Set("at", "x@evil.test").Set("named", "$credentials.Key")
+		Set("lines", "a\r\nX-Evil: 1").Set("at", "x@evil.test").Set("named", "$credentials.Key").
+		Set("scheme", "http").Set("host", "a.test:81")
 }
 
 func resolve(line string, scope expr.Scope) (*Request, error) {
@@ -36,7 +37,8 @@ var lines = [][2]string{
 	{`curl http://a.test -d '{"t": "<$text>", "u": $text, "v": [$ok, $none, $rows], "w": $text.escape()}'`,
 		`POST http://a.test {"t": "<a \"b\" & c/d>", "u": "a \"b\" & c/d", "v": [true, null, ["a"]], "w": "a \"b\" & c/d"}`},
 	{`curl http://a.test --json $doc`, `POST http://a.test [Content-Type=application/json] [Accept=application/json] {"a": 1}`},
-	{`curl http://a.test --data-urlencode "t=$text"`, `POST http://a.test t=a%20%22b%22%20%26%20c%2Fd`},
+	{`curl http://a.test --data-urlencode "t=$text"`, `POST http://a.test [Content-Type=application/x-www-form-urlencoded] t=a%20%22b%22%20%26%20c%2Fd`},
+	{`curl $scheme://$host/$host`, `GET http://a.test:81/a.test%3A81`},
 	{`curl http://a.test --data=$text.replace(' ', "'")`, `POST http://a.test a'"b"'&'c/d`},
 	{`curl http://a.test -d @notes.txt -A me`, `POST http://a.test [User-Agent=me] @notes.txt`},
 }
@@ -108,6 +110,24 @@ func TestACredentialIsFilledInOnlyWhereTheFileNamesIt(t *testing.T) {
 	}
 	if want := `k=$credentials.Key|Basic $credentials.Key|$credentials.Key|{"k": "$credentials.Key"}`; redact(got) != want {
 		t.Errorf("redacted to %s", redact(got))
+	}
+}
+
+func TestACredentialIsEscapedInABodyThatHasNoContentType(t *testing.T) {
+	for options, want := range map[string]string{
+		`-d '{"k": "$credentials.Key"}'`: `{"k": "s3\"cret"}`, `--data-urlencode k=$credentials.Key`: `k=s3%22cret`,
+	} {
+		r, err := resolve("curl http://a.test "+options, scope())
+		if err != nil {
+			t.Fatal(err)
+		}
+		sent, _, err := r.Fill(t.Context(), func(string, string) (string, error) { return `s3"cret`, nil })
+		if err != nil {
+			t.Fatal(err)
+		}
+		if body, _ := io.ReadAll(sent.Body); string(body) != want {
+			t.Errorf("with %s, sent %s", options, body)
+		}
 	}
 }
 

@@ -119,10 +119,10 @@ func (r *Request) Fill(ctx context.Context, lookup func(name, hostPort string) (
 	plain := func(name string) string { return values[name] }
 	encoded := func(name string) string { return expr.URLEncode(values[name]) }
 	inBody := plain
-	if kind := r.contentType(); strings.Contains(kind, "json") {
-		inBody = func(name string) string { return jsonEscape(values[name]) }
-	} else if strings.Contains(kind, formType) {
+	if kind := r.contentType(); strings.Contains(kind, formType) {
 		inBody = encoded
+	} else if isJSON(kind, r.Body.String()) {
+		inBody = func(name string) string { return jsonEscape(values[name]) }
 	}
 	address := strings.ReplaceAll(r.URL.fill(encoded), " ", "%20")
 	request, err := http.NewRequestWithContext(ctx, r.Method, address, strings.NewReader(r.Body.fill(inBody)))

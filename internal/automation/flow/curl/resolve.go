@@ -37,11 +37,10 @@ func (t *Template) Resolve(scope expr.Scope) (*Request, []string, error) {
 	for _, h := range t.headers {
 		request.Headers = append(request.Headers, Header{h.name, r.text(h.value, asIs{}).trim()})
 	}
-	lead := strings.TrimSpace(t.body.lead())
 	switch kind := request.contentType(); {
 	case t.form, strings.Contains(kind, formType) && len(t.body) > 1:
 		request.Body = r.text(t.body, inForm{})
-	case strings.Contains(kind, "json"), strings.HasPrefix(lead, "{"), strings.HasPrefix(lead, "[") && kind == "":
+	case isJSON(kind, t.body.lead()):
 		request.Body = r.text(t.body, &inJSON{alone: len(t.body) == 1})
 	default:
 		request.Body = r.text(t.body, asIs{})
@@ -54,6 +53,12 @@ func (t *Template) Resolve(scope expr.Scope) (*Request, []string, error) {
 		return nil, warnings, r.err
 	}
 	return request, slices.Compact(warnings), nil
+}
+
+// isJSON goes by a body's content type, and by the text that it starts with.
+func isJSON(kind, start string) bool {
+	start = strings.TrimSpace(start)
+	return strings.Contains(kind, "json") || strings.HasPrefix(start, "{") || strings.HasPrefix(start, "[") && kind == ""
 }
 
 func (r *resolver) text(w word, at place) (text Text) {
@@ -120,7 +125,7 @@ type inURL struct{ started, inPath, inQuery bool }
 func (u *inURL) literal(text string) {
 	if !u.started {
 		_, u.inPath = origin(text)
-	} else if strings.ContainsAny(text, "/?#") {
+	} else if strings.ContainsAny(strings.TrimPrefix(text, "://"), "/?#") { // a value may have been the scheme
 		u.inPath = true
 	}
 	u.started, u.inQuery = true, u.inQuery || strings.ContainsAny(text, "?#")

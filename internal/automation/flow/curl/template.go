@@ -17,7 +17,6 @@ import (
 )
 
 const (
-
 	// Options that would change the request, and so cannot be ignored.
 	unsupported = " -F --form --form-string -T --upload-file -G --get --url-query -x --proxy --socks5 --unix-socket" +
 		" --resolve --connect-to -E --cert --key --cacert -K --config -n --netrc --digest --ntlm --negotiate --aws-sigv4 -r --range "
@@ -59,6 +58,8 @@ func Parse(line string) (*Template, error) {
 	if t.json {
 		t.addDefault("Content-Type", "application/json")
 		t.addDefault("Accept", "application/json")
+	} else if t.form {
+		t.addDefault("Content-Type", "application/"+formType)
 	}
 	if len(t.method) == 0 {
 		if t.method = literal(http.MethodGet); t.hasBody {
