@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -74,6 +75,20 @@ type field struct {
 	// currency is that of the object which holds the field, whatever the field means.
 	currency string
 	value    any
+	// isRepeated says that the field, or an object around it, is a member that its object has more than once.
+	isRepeated bool
+}
+
+// repeated is the values of a member that an object has more than once. Hosts differ on which of them counts.
+type repeated []any
+
+// String is for a repeated currency, which is then shown as a guess.
+func (r repeated) String() string {
+	texts := make([]string, len(r))
+	for i, value := range r {
+		texts[i] = fmt.Sprint(value)
+	}
+	return strings.Join(texts, "/") + "?"
 }
 
 // fieldsOf lists the fields of all items, but for identifiers and currencies. A name means the same in every item.
@@ -86,7 +101,7 @@ func fieldsOf(items []any) (fields []field) {
 	for _, f := range fields {
 		if f.meaning == money {
 			return fields
-		} else if f.meaning == unknown && f.currency != "" && meantAsNumber(f.value) {
+		} else if f.meaning == unknown && f.currency != "" && (f.isRepeated || meantAsNumber(f.value)) {
 			candidates[f.name] = true
 		}
 	}
@@ -99,11 +114,21 @@ func fieldsOf(items []any) (fields []field) {
 }
 
 func appendFields(fields []field, f field, depth int) []field {
+	if values, ok := f.value.(repeated); ok {
+		for _, value := range values {
+			f.value, f.isRepeated = value, true
+			fields = appendFields(fields, f, depth)
+		}
+		return fields
+	}
 	object, isObject := f.value.(map[string]any)
 	if _, isList := f.value.([]any); isList || isObject && depth == 0 || !isObject && f.meaning == identifier {
 		return fields
 	} else if !isObject {
 		f.name = cmp.Or(f.name, "value")
+		if f.isRepeated { // as text, it is quoted to the reviewer and left out of the sum
+			f.value = fmt.Sprintf("%v (repeated)", cmp.Or[any](f.value, "null"))
+		}
 		return append(fields, f)
 	}
 	names, currencies := splitCurrencies(object)
@@ -111,7 +136,7 @@ func appendFields(fields []field, f field, depth int) []field {
 		short := shorten(name, maxName)
 		fields = appendFields(fields, field{
 			item: f.item, name: strings.TrimPrefix(f.name+"."+short, "."), meaning: meaningOf(short),
-			currency: cmp.Or(currencies.of(short), f.currency), value: object[name],
+			currency: cmp.Or(currencies.of(short), f.currency), value: object[name], isRepeated: f.isRepeated,
 		}, depth-1)
 	}
 	return fields
@@ -138,11 +163,39 @@ func listOf(kind string, action json.RawMessage) (list []json.RawMessage) {
 	return list
 }
 
-func decode(raw []byte) (value any) {
+// decode takes valid JSON, and keeps every value of a repeated member.
+func decode(raw []byte) any {
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.UseNumber()
-	_ = decoder.Decode(&value) // what is not JSON has no fields
-	return value
+	return nextValue(decoder)
+}
+
+func nextValue(decoder *json.Decoder) any {
+	token, _ := decoder.Token()
+	switch token {
+	case json.Delim('['):
+		list := []any{}
+		for decoder.More() {
+			list = append(list, nextValue(decoder))
+		}
+		_, _ = decoder.Token()
+		return list
+	case json.Delim('{'):
+		object := map[string]any{}
+		for decoder.More() {
+			name, _ := nextValue(decoder).(string)
+			value := nextValue(decoder)
+			if values, ok := object[name].(repeated); ok {
+				value = append(values, value)
+			} else if first, ok := object[name]; ok {
+				value = repeated{first, value}
+			}
+			object[name] = value
+		}
+		_, _ = decoder.Token()
+		return object
+	}
+	return token
 }
 
 type request struct{ contentType, body string }
