@@ -98,6 +98,38 @@ func playgroundRemembers(v visit) {
 	v.sees("it says second")
 }
 
+func reloadIsExplained(v visit) {
+	const why = "canceled because the page was reloaded"
+	v.signIn("builder")
+	v.open(v.srv.URL + "/playground")
+	v.play("import time\nprint('so', 'far', sep='-', flush=True)\ntime.sleep(55)")
+	v.sees("so-far")
+	v.reload()
+	v.sees("Canceled", why, "so-far")
+	first := v.shownRun().ID
+
+	v.press("Run")
+	v.sees("Running", "so-far")
+	v.press("Stop")
+	v.sees("Canceled")
+	v.reload()
+	v.sees("Run the code to see")
+
+	// As behind a proxy that buffers, the page is reloaded before it has heard of its run.
+	evaluate[any](v.tab, `(real => window.fetch = async (path, options) => {
+		const answer = await real(path, options);
+		return options?.method === "POST" ? new Promise(() => window.held = answer) : answer;
+	})(window.fetch), 0`)
+	v.press("Run")
+	v.until(`window.held`)
+	v.reload()
+	v.press("Run")
+	v.sees("Canceled", why)
+	if v.shownRun().ID == first {
+		v.t.Error("the page shows the first run again")
+	}
+}
+
 func runIsRepeated(v visit) {
 	first := apitest.JSON[store.Run](v.srv.Client, 200, "POST /v1/runs", `{"profile": "api", "allow": [], "limits": {"timeout_ms": 20000}, "env": {"UNIT": "kg"}, "stdin": "7", "params": {"n": 6},
 		"files": [{"path": "in/name", "content_base64": "ZmxvdXI=", "mode": "0755"}],

@@ -100,6 +100,7 @@ func TestPage(t *testing.T) {
 		"five thousand changes stay usable":                       manyChangesStayUsable,
 		"the header names who is signed in, and no draft is left": tabsShareASession,
 		"the playground keeps its profile and its code":           playgroundRemembers,
+		"the playground says that a reload canceled its run":      reloadIsExplained,
 		"a run is run again, and edited again":                    runIsRepeated,
 		"output is drawn as a terminal would":                     outputIsATerminals,
 		"a gated run updates, and a limit gives advice":           gatedRunUpdates,

@@ -1,5 +1,6 @@
 // Draws a workflow: as its file has it where that can be read, and else wrapped to the window's width.
 import { clipped, fill, h } from "./dom.js";
+import { sentence } from "./format.js";
 import { asDrawn, clamp, extentOf, route, wrapped } from "./layout.js";
 import { markdown } from "./markdown.js";
 
@@ -7,7 +8,7 @@ const ZOOM = { least: 0.02, readable: 0.7, wrapped: 0.8, most: 1.6, step: 1.25 }
 const NOTE_COLOURS = { violet: "violet", purple: "violet", sky: "blue", blue: "blue", emerald: "green", green: "green", rose: "red", red: "red", pink: "red" };
 const TYPES = { textInput: "Input", jsonOutputMapper: "JSON output", consoleLog: "Log", throwError: "Throw error", errorHandler: "Error handler", http: "HTTP", llm: "Model" };
 
-export const typeName = (type) => (Object.hasOwn(TYPES, type) ? TYPES[type] : type[0].toUpperCase() + type.slice(1));
+export const typeName = (type) => (Object.hasOwn(TYPES, type) ? TYPES[type] : sentence(type));
 
 function svg(tag, attributes) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);

@@ -37,6 +37,9 @@ export const command = (text) => h("code.command", text);
 /** A policy's rules, a kind to a line, or nothing if they let nothing out. */
 export const rules = (policy) => rulesOf(policy) && h("span.text.mono", rulesOf(policy, "\n"));
 
+/** A caller's name, and the entrance that it came by. */
+export const callerOf = ({ name, entrance }) => [name, h("span.muted", ` (${entrance})`)];
+
 /** Names and values. A row with no value is left out. */
 export const facts = (rows) =>
   h("dl.facts", Object.entries(rows).map(([name, value]) => (value || value === 0) && h("div", h("dt", name), h("dd", value))));

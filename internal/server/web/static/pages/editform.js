@@ -11,8 +11,10 @@ import { totalsLine, unreadNotices } from "./totals.js";
 
 const TYPING_PAUSE = 150;
 
-/** The editor of a member that is code, for recordEditor. */
-export function codeEditor(source) {
+/** For recordEditor: the member of this name is edited as code. */
+export const codeIn = (member) => (name, value) => (name === member && typeof value === "string" ? codeEditor(value) : null);
+
+function codeEditor(source) {
   const { input, view } = sourceField("Code", { value: source, rows: Math.min(24, source.split("\n", 24).length + 3) }), untouched = input.value; // a text area rewrites line ends
   return { view, read: () => (input.value === untouched ? source : input.value) };
 }
@@ -22,7 +24,7 @@ function editorOf(a) {
   if (kind === "request") return requestEditor(action, isHeld(a));
   if (kind === "requests") return listEditor(action, requestEditor, briefOfRequest);
   if (Array.isArray(action)) return listEditor(action);
-  return isRecord(action) ? recordEditor(action, (name, value) => (name === "code" && typeof value === "string" ? codeEditor(value) : null)) : valueEditor("Text", action, true);
+  return isRecord(action) ? recordEditor(action, codeIn("code")) : valueEditor("Text", action, true);
 }
 
 /** While an edit of a batch changes only bodies, and drops requests, a line for each body says it all. */

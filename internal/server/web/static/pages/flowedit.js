@@ -4,7 +4,7 @@ import { asJSON, isRecord, outline } from "../data.js";
 import { diff } from "../diff.js";
 import { fill, h } from "../dom.js";
 import { attempt, button, card, notice } from "../parts.js";
-import { codeEditor } from "./editform.js";
+import { codeIn } from "./editform.js";
 import { recordEditor, valueEditor } from "./editor.js";
 import { checkView } from "./flows.js";
 
@@ -18,7 +18,7 @@ const gatesOf = (graph) => graph.nodes.filter((node) => node.gate && node.data.a
 export async function nodeEditor({ name, version, profile, graph }, node, go, close) {
   const file = await fileOf(name, version), entry = file.nodes.find(({ id }) => String(id) === node.id), before = entry.data ?? {};
   const problem = h("div"), report = h("div.stack"), fields = h("div.stack", { oninput: () => ((checked = null), (save.disabled = true), fill(report)) });
-  let form = recordEditor(before, (key, value) => (key === "codeSource" && typeof value === "string" ? codeEditor(value) : null)), checked;
+  let form = recordEditor(before, codeIn("codeSource")), checked;
   async function check() {
     const data = form.read();
     if (!isRecord(data)) throw new Error("The settings must be a JSON object.");

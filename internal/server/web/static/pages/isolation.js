@@ -54,7 +54,7 @@ function reportView(report) {
     notice(report.ok ? "good" : "bad",
       h("strong", report.ok ? `${passed.length} of ${count(report.checks.length, "check")} passed, and none failed.` : `${count(failed.length, "check")} failed.`),
       !report.ok && " While it fails, this server runs no code on that engine and image.", unknown.length > 0 && ` ${unknown.length} could not be established.`, " Observed ", when(report.time), ` (${date(report.time)}).`),
-    facts({ Engine: report.engine, Image: shortDigest(report.image), Policy: h("code", shortDigest(report.policy)) }),
+    facts({ Engine: report.engine + (report.emulated ? ", emulated" : ""), Image: shortDigest(report.image), Policy: h("code", shortDigest(report.policy)) }),
     failed.length + unknown.length > 0 && checks([...failed, ...unknown]),
     fold(`The ${count(passed.length, "check")} that passed`, () => checks(passed)),
     report.notes?.map((note) => h("p.muted", note)),

@@ -14,7 +14,8 @@ export const isOpen = (run) => ["queued", "running", "pending"].includes(run.sta
 export const fileURL = (run, folder, file) => url`v1/runs/${run.id}/${folder}/` + file.path.split("/").map(encodeURIComponent).join("/");
 
 export const fileTable = (run, folder, files) => table(["File", ">Size"], files, (file) => [
-  h("a", { href: fileURL(run, folder, file), download: true, title: `SHA-256 ${file.sha256}` }, file.path), bytes(file.size),
+  file.folder || file.link ? file.path : h("a", { href: fileURL(run, folder, file), download: true, title: `SHA-256 ${file.sha256}` }, file.path),
+  file.folder ? "folder" : file.link ? `link to ${file.link}` : bytes(file.size),
 ]);
 
 export const connectionTable = (connections) => table(["Host", "Decision", "Why", ">Times"], connections, (c) => [

@@ -1,7 +1,7 @@
 import { api, events, poll, unless, url } from "../api.js";
 import { display } from "../display.js";
 import { fill, h } from "../dom.js";
-import { draft, once } from "../drafts.js";
+import { draft, keepDraft, once } from "../drafts.js";
 import { bytes, duration } from "../format.js";
 import { attempt, badge, button, card, empty, heading, link, notice, submit } from "../parts.js";
 import { liveTerminal } from "../terminal.js";
@@ -20,7 +20,7 @@ async function follow(stream, output, signal, onstart) {
   try {
     for await (const [name, value] of stream) {
       clearTimeout(silence);
-      if (name === "start") onstart(), fill(waiting, waitingRequests(value, signal));
+      if (name === "start") onstart(value.id), fill(waiting, waitingRequests(value, signal));
       if (name === "result") return value;
       if (name === "error") throw new Error(value.detail);
       if (name === "display" && shown.childElementCount < LIVE_DISPLAYS) shown.append(display(value));
@@ -34,10 +34,12 @@ async function follow(stream, output, signal, onstart) {
   throw new Error("The connection was lost before the run ended.");
 }
 
-function result(run, limits) {
+/** `abandoned` says that the page which started the run went before it ended. */
+function result(run, limits, abandoned) {
   const usage = !isOpen(run) && ` ${duration(run.usage.wall_ms)} · ${bytes(run.usage.memory_bytes)} · exit code ${run.exit_code} ·`;
   return [
     h("p", badge(run.status), h("span.muted", usage, " "), link(url`runs/${run.id}`, "Open the record")),
+    abandoned && run.status === "canceled" && notice("wait", "This run was canceled because the page was reloaded, left or disconnected. Press Run to start again."),
     outcome(run, limits),
     run.install && [h("h3", "Packages"), installView(run.install, run.status === "install_failed")],
     run.requests?.length > 0 && [h("h3", "Requests"), requestTable(run.requests)],
@@ -56,17 +58,18 @@ export async function playgroundPage({ query, me, signal }) {
   const problem = h("div", draft("from") && !origin && notice("wait", "The run that this code came from has gone, and with it its files and its narrower rules."));
   const output = h("div.stack", h("p.muted", "Run the code to see what it prints and draws. Attached files are in its working folder."));
   let running, waiting;
-  const stop = h("span", { hidden: true }, button("Stop", () => running.abort(), "danger"));
+  const stop = h("span", { hidden: true }, button("Stop", () => (keepDraft("unfinished", null), running.abort()), "danger"));
 
   /** A run that waits for a person goes on without this page, which only watches it. */
-  function watch(run, limits) {
+  function watch(run, limits, abandoned) {
     const left = AbortSignal.any([signal, (waiting = new AbortController()).signal]);
-    fill(output, result(run, limits));
+    keepDraft("unfinished", null);
+    fill(output, result(run, limits, abandoned));
     poll(left, 200, async () => {
       if (!isOpen(run)) return false;
       const { status } = run;
       run = await api(url`v1/runs/${run.id}?wait=1`, { signal: left });
-      if (run.status !== status) fill(output, result(run, limits), isOpen(run) && waitingRequests(run, left));
+      if (run.status !== status) fill(output, result(run, limits, abandoned), isOpen(run) && waitingRequests(run, left));
     });
   }
   async function run() {
@@ -79,7 +82,11 @@ export async function playgroundPage({ query, me, signal }) {
       await once(identity, async (headers, answered) => {
         stop.onclick = answered; // after a stop, the same code is a new run
         output.scrollIntoView({ block: "nearest" });
-        watch(await follow(events("v1/runs", body, ended, headers), output, ended, answered), limits);
+        let started = false;
+        const onstart = (id) => ((started = true), answered(), keepDraft("unfinished", id));
+        const answer = await follow(events("v1/runs", body, ended, headers), output, ended, onstart);
+        // An ended run that comes with no start is that of an earlier try, whose answer never arrived.
+        watch(answer, limits, !started && !isOpen(answer));
       });
     } catch (error) {
       output.querySelector(".waiting")?.remove();
@@ -90,6 +97,8 @@ export async function playgroundPage({ query, me, signal }) {
       stop.hidden = true;
     }
   }
+  const unfinished = draft("unfinished") && await api(url`v1/runs/${draft("unfinished")}`, { signal }).catch(unless(404));
+  if (unfinished) watch(unfinished, undefined, true);
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.currentTarget.requestSubmit();
   return [
     heading("Playground", { about: "Each run gets a new sandbox, and is recorded like any other." }),

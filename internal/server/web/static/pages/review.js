@@ -2,7 +2,7 @@ import { parse, poll, request, url } from "../api.js";
 import { data, essence, isRecord } from "../data.js";
 import { fill, h, hasHidden } from "../dom.js";
 import { date, shortDigest, shortID, when } from "../format.js";
-import { card, empty, facts, fold, heading, labelOf, link, notice, toneOf } from "../parts.js";
+import { callerOf, card, empty, facts, fold, heading, labelOf, link, notice, toneOf } from "../parts.js";
 import { finalAction, showAction } from "./action.js";
 import { changesView } from "./changes.js";
 import { cannotDecide, decisionPanel } from "./decision.js";
@@ -123,7 +123,7 @@ function details(a, me) {
   const run = a.owner.kind === "changes" || sandbox ? a.owner.step : a.owner.id;
   const work = a.owner.kind === "flow" ? url`flow-runs/${run}` : run?.startsWith("run_") && url`runs/${run}`;
   return facts({
-    "Asked by": [a.asked_by.name, h("span.muted", ` (${a.asked_by.entrance})`)],
+    "Asked by": callerOf(a.asked_by),
     Asked: when(a.created_at),
     From: me && work && !isHeld(a) ? link(work, a.kind === "changes" ? shortID(run) : origin(a)) : a.kind !== "changes" && origin(a),
     Run: isHeld(a) && run && (me ? link(work, shortID(run)) : shortID(run)),

@@ -4,7 +4,7 @@ import { fill, h } from "../dom.js";
 import { once } from "../drafts.js";
 import { bytes, count, date, duration, shortDigest, shortID, when } from "../format.js";
 import { code, command } from "../highlight.js";
-import { attempt, badge, button, card, facts, gauge, heading, link, rules } from "../parts.js";
+import { attempt, badge, button, callerOf, card, facts, gauge, heading, link, rules } from "../parts.js";
 import { canRepeat, requestOf } from "./again.js";
 import { connectionTable, fileTable, installView, isOpen, outcome, requestTable, waitingRequests } from "./outcome.js";
 import { runTitle } from "./runs.js";
@@ -27,13 +27,13 @@ function parentLink(id) {
 function record(run) {
   const { sandbox, probe, request: { policy } } = run;
   return card("Record", facts({
-    Caller: [run.caller.name, h("span.muted", ` (${run.caller.entrance})`)],
+    Caller: callerOf(run.caller),
     Started: date(run.started_at ?? run.created_at),
     "Exit code": !isOpen(run) && String(run.exit_code),
     "Part of": run.parent && parentLink(run.parent),
     Approval: run.approval && link(url`approvals/${run.approval}`, shortID(run.approval)),
     Profile: run.profile,
-    Engine: sandbox.engine && sandbox.engine + (sandbox.pooled ? ", from the pool" : ""),
+    Engine: sandbox.engine && sandbox.engine + (sandbox.emulated ? ", emulated" : "") + (sandbox.pooled ? ", from the pool" : ""),
     Image: shortDigest(sandbox.image),
     Network: rules(policy) || "None",
     Policy: sandbox.policy && h("code", { title: sandbox.policy }, shortDigest(sandbox.policy)),

@@ -1,7 +1,7 @@
 import { api, live, request, url } from "../api.js";
 import { fill, h, paged, redraw } from "../dom.js";
 import { bytes, count, date, duration, limitsOf, sentence, shortID, when } from "../format.js";
-import { attempt, button, card, confirmed, facts, field, gauge, heading, notice, rules, submit } from "../parts.js";
+import { attempt, button, callerOf, card, confirmed, facts, field, gauge, heading, notice, rules, submit } from "../parts.js";
 import { fileRow } from "./files.js";
 import { waitingRequests } from "./outcome.js";
 import { commandsCard } from "./sandboxcommands.js";
@@ -52,7 +52,7 @@ function portsCard(path) {
 
 function details(b) {
   return card("Details", facts({
-    Caller: [b.caller.name, h("span.muted", ` (${b.caller.entrance})`)], Created: when(b.created_at), Labels: labelsOf(b), From: b.from && h("code", shortID(b.from)),
+    Caller: callerOf(b.caller), Created: when(b.created_at), Labels: labelsOf(b), From: b.from && h("code", shortID(b.from)),
     Profile: b.profile, Limits: limitsOf(b.policy.limits), Network: rules(b.policy) || "None", Files: b.persistent ? "On disk" : "In memory",
     Timeout: b.status === "open" && (b.timeout ? !b.timeout.lifted && [`${sentence(b.timeout.action)} `, when(b.timeout.at)] : `${b.persistent ? "Stops" : "Ends"} after ${duration(b.idle_ms)} without a call`),
     [b.status === "open" ? "Expires" : "Ended"]: when(b.ended_at ?? b.expires_at),

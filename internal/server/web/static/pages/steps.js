@@ -2,7 +2,7 @@
 import { url } from "../api.js";
 import { data, essence, isRecord } from "../data.js";
 import { h, paged } from "../dom.js";
-import { count, date, duration } from "../format.js";
+import { count, date, duration, sentence } from "../format.js";
 import { typeName } from "../graph.js";
 import { badge, card, fold, labelOf, link, toneOf } from "../parts.js";
 import { settings } from "./flow.js";
@@ -58,7 +58,7 @@ export function nodeView(node, steps) {
     const title = [roundOf(step), attempts.length > 1 && `attempt ${attempts.indexOf(step) + 1}`].filter(Boolean).join(", ") || `Step ${i + 1}`;
     return [
       step.omitted_before > 0 && h("p.plain-row.muted", `${count(step.omitted_before, "step")} in between are not shown.`),
-      fold([`${title[0].toUpperCase()}${title.slice(1)} `, badge(step.status)], () => stepView(step), step === shown),
+      fold([`${sentence(title)} `, badge(step.status)], () => stepView(step), step === shown),
     ];
   }
   return card([node.label, " ", h("span.muted", typeName(node.type))],
