@@ -14,7 +14,7 @@ import (
 	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 // validName admits what is safe in a URL's path, a terminal and either database.
@@ -58,7 +58,7 @@ func (e *Engine) Add(ctx context.Context, caller store.Caller, add Addition) (sa
 	}
 	name, w := add.Name, add.Workflow
 	if !validName(name) {
-		return saved, before, &sandbox.RequestError{Field: "name", Reason: fmt.Sprintf("must be 1 to %d bytes of printable text with no slash", maxLabel)}
+		return saved, before, spec.Invalid("name", "must be 1 to %d bytes of printable text with no slash", maxLabel)
 	}
 	err = e.Store.Write(ctx, func(tx *store.Tx) (err error) {
 		if before, err = latestNamed(ctx, tx.Reader, name); err != nil {
@@ -102,13 +102,10 @@ const maxVersions = 200
 // Versions lists the versions of a saved workflow, newest first.
 func (e *Engine) Versions(ctx context.Context, name string) ([]store.Flow, error) {
 	latest, err := e.find(ctx, name, 0)
-	versions := []store.Flow{latest}
-	for number := latest.Version - 1; err == nil && number > 0 && len(versions) < maxVersions; number-- {
-		var older store.Flow
-		older, err = e.find(ctx, latest.Name, number)
-		versions = append(versions, older)
+	if err != nil {
+		return nil, err
 	}
-	return versions, err
+	return e.Store.FlowVersions(ctx, latest.Name, maxVersions)
 }
 
 // Remove forgets a saved workflow and stops its schedule. Open runs go on.

@@ -3,7 +3,6 @@ package audit
 import (
 	"context"
 	"errors"
-	"io"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 )
@@ -21,7 +20,7 @@ func (v *verifier) accountForSnapshot(entry store.Entry) {
 // archives checks the snapshots against their entries, and the blobs that sandboxes have yet to be filled from against their digests.
 func (v *verifier) archives(ctx context.Context) error {
 	for id, entry := range v.snapshots {
-		whole, err := v.whole(ctx, entry.Detail["sha256"])
+		whole, err := v.store.BlobIntact(ctx, entry.Detail["sha256"])
 		if err != nil {
 			return err
 		}
@@ -38,7 +37,7 @@ func (v *verifier) archives(ctx context.Context) error {
 		if b.Stored == nil || b.Stored.Seed == "" {
 			continue
 		}
-		if whole, err := v.whole(ctx, b.Stored.Seed); err != nil {
+		if whole, err := v.store.BlobIntact(ctx, b.Stored.Seed); err != nil {
 			return err
 		} else if whole {
 			continue
@@ -48,13 +47,4 @@ func (v *verifier) archives(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-// whole says whether a blob is there and matches its digest.
-func (v *verifier) whole(ctx context.Context, digest string) (bool, error) {
-	err := v.store.CopyBlob(ctx, io.Discard, digest)
-	if errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {
-		return false, err
-	}
-	return err == nil, nil
 }

@@ -57,7 +57,7 @@ func (l *Log) Head(ctx context.Context) (Head, error) {
 		if key, err = l.adoptKey(ctx, tx); err != nil {
 			return err
 		}
-		if err := tx.Audit(ctx, store.Event{Kind: "audit.signed", Actor: "glovebox (system)", Subject: publicKey(key)}); err != nil {
+		if err := tx.Audit(ctx, store.Event{Kind: "audit.signed", Actor: store.System().String(), Subject: publicKey(key)}); err != nil {
 			return err
 		}
 		last, err = tx.LastLink(ctx)

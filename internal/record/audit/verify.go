@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 
@@ -199,10 +198,9 @@ func (v *verifier) run(ctx context.Context, sealed store.SealedRun) error {
 		if v.files[f.SHA256] {
 			continue
 		}
-		err := v.store.CopyBlob(ctx, io.Discard, f.SHA256)
-		if errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {
+		if intact, err := v.store.BlobIntact(ctx, f.SHA256); err != nil {
 			return err
-		} else if err != nil {
+		} else if !intact {
 			if seq, gone := v.store.RunAuditSeq(ctx, run.ID); errors.Is(gone, store.ErrNotFound) || seq > entry.Seq {
 				return nil // it was pruned or erased just now
 			}

@@ -215,9 +215,12 @@ func (t *Tx) dropApproval(ctx context.Context, id, actor string) error {
 
 // Approval returns an approval with its contents.
 func (r Reader) Approval(ctx context.Context, id string) (*Approval, error) {
+	return scanApproval(r.row(ctx, "approvals.get", id))
+}
+
+func scanApproval(row scanner) (*Approval, error) {
 	a := new(Approval)
-	err := r.row(ctx, "approvals.get", id).
-		Scan(asJSON{a}, (*[]byte)(&a.Action), (*[]byte)(&a.Bound), (*[]byte)(&a.Context), (*[]byte)(&a.Edit))
+	err := row.Scan(asJSON{a}, (*[]byte)(&a.Action), (*[]byte)(&a.Bound), (*[]byte)(&a.Context), (*[]byte)(&a.Edit))
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -123,6 +124,15 @@ func (r Reader) CopyBlob(ctx context.Context, w io.Writer, digest string) error 
 		_, err = io.CopyBuffer(w, blob, make([]byte, min(blob.left+1, chunkSize)))
 	}
 	return err
+}
+
+// BlobIntact says whether a blob is there and matches its digest. An error is a failure to look.
+func (r Reader) BlobIntact(ctx context.Context, digest string) (bool, error) {
+	err := r.CopyBlob(ctx, io.Discard, digest)
+	if errors.Is(err, ErrUnavailable) || err != nil && ctx.Err() != nil {
+		return false, err
+	}
+	return err == nil, nil
 }
 
 // OpenBlob returns a blob as a stream. It holds no connection between chunks, so a slow

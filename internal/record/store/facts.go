@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"maps"
 	"math"
 	"slices"
@@ -173,9 +172,9 @@ func (r Reader) observeFlowRun(ctx context.Context, id string) (_ Facts, flaw st
 		return f, "caller", nil
 	}
 	for part, digest := range map[string]string{"file": run.Source, "input": run.Start} {
-		if err := r.CopyBlob(ctx, io.Discard, digest); errors.Is(err, ErrUnavailable) || ctx.Err() != nil {
+		if intact, err := r.BlobIntact(ctx, digest); err != nil {
 			return nil, "", err
-		} else if err != nil {
+		} else if !intact {
 			return f, part, nil
 		}
 	}

@@ -51,6 +51,11 @@ func (r Reader) Flows(ctx context.Context) ([]Flow, error) {
 	return list(ctx, r, scanFlow, "flows.latest")
 }
 
+// FlowVersions returns up to limit versions of a workflow, newest first.
+func (r Reader) FlowVersions(ctx context.Context, name string, limit int) ([]Flow, error) {
+	return list(ctx, r, scanFlow, "flows.versions", name, limit)
+}
+
 func scanFlow(row scanner) (f Flow, err error) {
 	err = row.Scan(&f.Name, &f.Version, &f.Alias, &f.Profile, &f.Source, micros{&f.CreatedAt}, asJSON{&f.CreatedBy})
 	return f, err

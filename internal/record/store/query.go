@@ -1,14 +1,6 @@
 package store
 
 import (
-	"strconv"
-
-	"github.com/jackc/pgx/v5/pgconn"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
-
-	"github.com/glovebox/glovebox/internal/jsonshape"
-
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -17,9 +9,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/glovebox/glovebox/internal/jsonshape"
 )
 
 //go:embed queries/*.sql
@@ -27,14 +26,20 @@ var queryFiles embed.FS
 
 // statements maps "file.name" to the text after "-- name: name" in
 // queries/file.sql. Parameters are $1, $2 and so on, which both databases read.
+// A text may have one {name}, which stands for an earlier text of its file.
 var statements = sync.OnceValue(func() map[string]string {
 	all := map[string]string{}
 	files, _ := fs.ReadDir(queryFiles, "queries") // embedded, so it cannot fail
 	for _, file := range files {
 		text, _ := queryFiles.ReadFile("queries/" + file.Name())
+		prefix := strings.TrimSuffix(file.Name(), "sql")
 		for _, section := range strings.Split(string(text), "-- name: ")[1:] {
 			name, body, _ := strings.Cut(section, "\n")
-			all[strings.TrimSuffix(file.Name(), "sql")+strings.TrimSpace(name)] = strings.TrimSpace(body)
+			if before, rest, found := strings.Cut(body, "{"); found {
+				part, after, _ := strings.Cut(rest, "}")
+				body = before + all[prefix+part] + after
+			}
+			all[prefix+strings.TrimSpace(name)] = strings.TrimSpace(body)
 		}
 	}
 	return all
@@ -179,4 +184,9 @@ func (j asJSON) Scan(value any) error {
 		return err
 	}
 	return json.Unmarshal(text.V, j.pointer)
+}
+
+func scanJSON[T any](row scanner) (value T, err error) {
+	err = row.Scan(asJSON{&value})
+	return value, err
 }

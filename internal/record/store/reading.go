@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"context"
+	"errors"
+)
 
 type readingKey struct{}
 
@@ -20,30 +23,33 @@ func Reserve(ctx context.Context, memory int64) error {
 // readCopies is about how many times its size a row takes on its way from the database to a client.
 const readCopies = 5
 
-// reserveFor is Reserve for a row whose size the named query gives. It is not for a transaction, which must not wait.
-func (s *Store) reserveFor(ctx context.Context, query, id string) error {
-	if ctx.Value(readingKey{}) == nil {
-		return nil
+// smallRow is the size up to which a row is read without a reservation, and so with one query.
+const smallRow = 128 << 10
+
+// readReserving reads a row with the query "get" of its table, after Reserve if the row is large.
+// It is not for a transaction, which must not wait.
+func readReserving[T any](ctx context.Context, s *Store, scan func(scanner) (*T, error), table, id string) (*T, error) {
+	if ctx.Value(readingKey{}) != nil {
+		if small, err := scan(s.row(ctx, table+".get_small", id, smallRow)); !errors.Is(err, ErrNotFound) {
+			return small, err
+		}
+		size, err := column[int64](s.row(ctx, table+".size", id))
+		if err != nil {
+			return nil, err
+		}
+		if err := Reserve(ctx, readCopies*size); err != nil {
+			return nil, err
+		}
 	}
-	size, err := column[int64](s.row(ctx, query, id))
-	if err != nil {
-		return err
-	}
-	return Reserve(ctx, readCopies*size)
+	return scan(s.row(ctx, table+".get", id))
 }
 
 // Run is Reader.Run, once there is room for it.
 func (s *Store) Run(ctx context.Context, id string) (*Run, error) {
-	if err := s.reserveFor(ctx, "runs.record_size", id); err != nil {
-		return nil, err
-	}
-	return s.Reader.Run(ctx, id)
+	return readReserving(ctx, s, scanJSON[*Run], "runs", id)
 }
 
 // Approval is Reader.Approval, once there is room for it.
 func (s *Store) Approval(ctx context.Context, id string) (*Approval, error) {
-	if err := s.reserveFor(ctx, "approvals.size", id); err != nil {
-		return nil, err
-	}
-	return s.Reader.Approval(ctx, id)
+	return readReserving(ctx, s, scanApproval, "approvals", id)
 }

@@ -177,11 +177,6 @@ func (r Reader) RunByKey(ctx context.Context, callerID, key string) (*Run, error
 	return scanJSON[*Run](r.row(ctx, "runs.by_key", callerID, key))
 }
 
-func scanJSON[T any](row scanner) (value T, err error) {
-	err = row.Scan(asJSON{&value})
-	return value, err
-}
-
 // RunState is the little of a run that is cheap to poll.
 type RunState struct {
 	ID          string
@@ -245,9 +240,4 @@ func (r Reader) Runs(ctx context.Context, f RunFilter) ([]RunSummary, error) {
 		{"status", f.Status}, {"caller_id", f.CallerID}, {"entrance", f.Entrance}, {"profile", f.Profile},
 		{"parent <> '' AND parent", f.Parent}, // SQLite uses a partial index only when told its condition
 	})
-}
-
-// firstID sorts before every ID that NewID made at or after a time.
-func firstID(prefix string, at time.Time) string {
-	return fmt.Sprintf("%s_%014x", prefix, min(max(at.UnixMicro(), 0), 1<<56-1))
 }

@@ -52,17 +52,12 @@ func (t *Tx) DropSnapshot(ctx context.Context, id, actor string) error {
 
 // Snapshot returns a snapshot.
 func (r Reader) Snapshot(ctx context.Context, id string) (*Snapshot, error) {
-	return scanSnapshot(r.row(ctx, "snapshots.get", id))
+	return scanJSON[*Snapshot](r.row(ctx, "snapshots.get", id))
 }
 
 // Snapshots returns a token's snapshots, or everyone's for an empty ID, newest first.
 func (r Reader) Snapshots(ctx context.Context, callerID string) ([]*Snapshot, error) {
-	return list(ctx, r, scanSnapshot, "snapshots.list", callerID)
-}
-
-func scanSnapshot(row scanner) (*Snapshot, error) {
-	s := &Snapshot{}
-	return s, row.Scan(asJSON{s})
+	return list(ctx, r, scanJSON[*Snapshot], "snapshots.list", callerID)
 }
 
 // dropStrayArchives deletes what a crash left of the snapshots and backups that began before a time.

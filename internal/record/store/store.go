@@ -5,10 +5,7 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
-	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/url"
@@ -254,20 +251,4 @@ func (s *Store) transact(ctx context.Context, durable bool, change func(*Tx) err
 		return err
 	}
 	return failure(tx.Commit())
-}
-
-// NewID returns prefix, an underscore and 32 hexadecimal digits. IDs sort by the
-// time at which they were made, and 72 of their bits cannot be guessed.
-func NewID(prefix string) string {
-	var id [16]byte
-	binary.BigEndian.PutUint64(id[:], uint64(time.Now().UnixMicro())<<8)
-	rand.Read(id[7:])
-	return prefix + "_" + hex.EncodeToString(id[:])
-}
-
-// IsID says whether a caller's text could be an ID from NewID. Other text need
-// not be looked up, and PostgreSQL fails on some of it.
-func IsID(prefix, text string) bool {
-	digits, found := strings.CutPrefix(text, prefix+"_")
-	return found && len(digits) == 32 && strings.Trim(digits, "0123456789abcdef") == ""
 }

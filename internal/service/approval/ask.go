@@ -70,7 +70,7 @@ func (s *Service) Use(ctx context.Context, tx *store.Tx, id string) (*Approval, 
 			return nil, err
 		}
 	}
-	return a, tx.UpdateApproval(ctx, a, "used", glovebox(), nil)
+	return a, tx.UpdateApproval(ctx, a, "used", store.System(), nil)
 }
 
 // Report keeps what came of an approved action with its approval.
@@ -83,7 +83,7 @@ func (s *Service) Report(ctx context.Context, tx *store.Tx, id string, outcome s
 		outcome.Details = a.Outcome.Details // what else its yes has let through
 	}
 	a.Outcome, outcome.At = &outcome, store.Now()
-	return tx.UpdateApproval(ctx, a, "outcome", glovebox(), nil)
+	return tx.UpdateApproval(ctx, a, "outcome", store.System(), nil)
 }
 
 // RunEnded is the usual reason to withdraw a question.
@@ -133,7 +133,7 @@ func notFound(id string) error { return fmt.Errorf("approval %.80q: %w", id, sto
 
 func compact(field string, value json.RawMessage) (json.RawMessage, error) {
 	if len(value) > MaxAction {
-		return nil, &spec.RequestError{Field: field, Reason: fmt.Sprintf("is over the %d MiB that one approval can cover; split it", MaxAction>>20)}
+		return nil, spec.Invalid(field, "is over the %d MiB that one approval can cover; split it", MaxAction>>20)
 	}
 	if !utf8.Valid(value) {
 		return nil, &spec.RequestError{Field: field, Reason: "is not UTF-8 text"}
@@ -164,9 +164,6 @@ func shorten(text string, limit int) string {
 	}
 	return fmt.Sprintf("%s… (%d more bytes)", strings.ToValidUTF8(text[:limit], ""), len(text)-limit)
 }
-
-// glovebox is the actor of what no person does.
-func glovebox() store.Caller { return store.Caller{ID: "system", Name: "glovebox"} }
 
 // record stores how an approval was closed.
 func (s *Service) record(ctx context.Context, tx *store.Tx, a *Approval) error {

@@ -111,7 +111,7 @@ func CheckOpen(a *Approval) error {
 // apply checks a decision, and writes it into a.
 func (s *Service) apply(ctx context.Context, caller store.Caller, a *Approval, d Decision) error {
 	if len(d.Reason) > maxReason {
-		return &spec.RequestError{Field: "reason", Reason: fmt.Sprintf("is over %d bytes", maxReason)}
+		return spec.Invalid("reason", "is over %d bytes", maxReason)
 	}
 	if d.Verdict != Edit && len(d.Action) > 0 {
 		// Ignoring it would approve what the person meant to change.

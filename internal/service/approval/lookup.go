@@ -98,7 +98,7 @@ func (s *Service) expire(ctx context.Context, id string) (a *Approval, err error
 			return err
 		}
 		a.Status = store.ApprovalExpired
-		a.Decision = &store.ApprovalDecision{By: glovebox(), At: a.ExpiresAt, Reason: "expired: nobody decided in time"}
+		a.Decision = &store.ApprovalDecision{By: store.System(), At: a.ExpiresAt, Reason: "expired: nobody decided in time"}
 		if err := s.conclude(ctx, tx, a); err != nil {
 			return err
 		}

@@ -1,3 +1,9 @@
+-- name: charged_size
+length(action) + coalesce(length(bound), 0) + coalesce(length(context), 0)
+
+-- name: read_size
+length(action) + coalesce(length(bound), 0) + coalesce(length(edit), 0)
+
 -- name: add
 INSERT INTO approvals (id, status, owner_id, asker_id, expires_at, head, action, bound, context)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9);
@@ -8,8 +14,11 @@ UPDATE approvals SET status = $2, head = $3, edit = $4 WHERE id = $1;
 -- name: get
 SELECT head, action, bound, context, edit FROM approvals WHERE id = $1;
 
+-- name: get_small
+SELECT head, action, bound, context, edit FROM approvals WHERE id = $1 AND {read_size} <= $2;
+
 -- name: size
-SELECT length(action) + coalesce(length(bound), 0) + coalesce(length(edit), 0) FROM approvals WHERE id = $1;
+SELECT {read_size} FROM approvals WHERE id = $1;
 
 -- name: head
 SELECT head FROM approvals WHERE id = $1;
@@ -21,11 +30,11 @@ SELECT head FROM approvals WHERE id < $1
 SELECT id FROM approvals WHERE owner_id = $1;
 
 -- name: charged
-SELECT asker_id, length(action) + coalesce(length(bound), 0) + coalesce(length(context), 0) FROM approvals WHERE id = $1;
+SELECT asker_id, {charged_size} FROM approvals WHERE id = $1;
 
 -- name: oldest_unsent
 -- Those of kept sandboxes that nobody said yes to. A sandbox can make any number, and may last for weeks.
-SELECT id, asker_id, length(action) + coalesce(length(bound), 0) + coalesce(length(context), 0) FROM approvals
+SELECT id, asker_id, {charged_size} FROM approvals
 WHERE status IN ('refused', 'expired', 'withdrawn') AND owner_id > 'sbx_' AND owner_id < 'sbx_g' ORDER BY id LIMIT $1;
 
 -- name: ids

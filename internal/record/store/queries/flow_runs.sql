@@ -1,3 +1,6 @@
+-- name: columns
+id, flow, version, caller_id, caller, parent, source, start, created_at, status, owner, woken, answered, wake_at, ended_at, checkpoints, size, weight, log
+
 -- name: add
 INSERT INTO flow_runs (id, flow, version, caller_id, caller, parent, source, start, created_at, status, owner, repeat_key, size, weight, log)
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15);
@@ -7,29 +10,23 @@ UPDATE flow_runs SET status = $2, owner = $3, woken = $4, answered = $5, wake_at
 size = $9, weight = $10, log = $11 WHERE id = $1;
 
 -- name: get
-SELECT id, flow, version, caller_id, caller, parent, source, start, created_at, status, owner, woken, answered, wake_at, ended_at, checkpoints, size, weight, log
-FROM flow_runs WHERE id = $1;
+SELECT {columns} FROM flow_runs WHERE id = $1;
 
 -- name: repeated
-SELECT id, flow, version, caller_id, caller, parent, source, start, created_at, status, owner, woken, answered, wake_at, ended_at, checkpoints, size, weight, log
-FROM flow_runs WHERE repeat_key = $1 AND repeat_key <> '';
+SELECT {columns} FROM flow_runs WHERE repeat_key = $1 AND repeat_key <> '';
 
 -- name: page
-SELECT id, flow, version, caller_id, caller, parent, source, start, created_at, status, owner, woken, answered, wake_at, ended_at, checkpoints, size, weight, log
-FROM flow_runs WHERE id < $1
+SELECT {columns} FROM flow_runs WHERE id < $1
 
 -- name: open_children
 -- The sum keeps SQLite from choosing the index that leads through every open run.
-SELECT id, flow, version, caller_id, caller, parent, source, start, created_at, status, owner, woken, answered, wake_at, ended_at, checkpoints, size, weight, log
-FROM flow_runs WHERE parent = $1 AND parent <> '' AND ended_at + 0 = 0;
+SELECT {columns} FROM flow_runs WHERE parent = $1 AND parent <> '' AND ended_at + 0 = 0;
 
 -- name: open
-SELECT id, flow, version, caller_id, caller, parent, source, start, created_at, status, owner, woken, answered, wake_at, ended_at, checkpoints, size, weight, log
-FROM flow_runs WHERE ended_at = 0 AND (flow = $1 OR $1 = '') AND (caller_id = $2 OR $2 = '');
+SELECT {columns} FROM flow_runs WHERE ended_at = 0 AND (flow = $1 OR $1 = '') AND (caller_id = $2 OR $2 = '');
 
 -- name: owned
-SELECT id, flow, version, caller_id, caller, parent, source, start, created_at, status, owner, woken, answered, wake_at, ended_at, checkpoints, size, weight, log
-FROM flow_runs WHERE status = 'running' AND owner > '';
+SELECT {columns} FROM flow_runs WHERE status = 'running' AND owner > '';
 
 -- name: queued
 SELECT id FROM flow_runs WHERE status = 'running' AND owner = '' AND caller_id = $1 AND id > $2 ORDER BY id LIMIT $3;

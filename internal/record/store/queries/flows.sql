@@ -1,14 +1,20 @@
+-- name: columns
+name, version, alias, profile, source, created_at, created_by
+
 -- name: add
 INSERT INTO flows (name, version, alias, profile, source, created_at, created_by) VALUES ($1, $2, $3, $4, $5, $6, $7);
 
 -- name: find
-SELECT name, version, alias, profile, source, created_at, created_by FROM flows
+SELECT {columns} FROM flows
 WHERE (name = $1 OR (alias = $1 AND alias <> '')) AND (version = $2 OR $2 = 0)
 ORDER BY name = $1 DESC, version DESC LIMIT 1;
 
 -- name: latest
-SELECT name, version, alias, profile, source, created_at, created_by FROM flows f
+SELECT {columns} FROM flows f
 WHERE version = (SELECT MAX(version) FROM flows WHERE name = f.name) ORDER BY name;
+
+-- name: versions
+SELECT {columns} FROM flows WHERE name = $1 ORDER BY version DESC LIMIT $2;
 
 -- name: remove
 DELETE FROM flows WHERE name = $1;

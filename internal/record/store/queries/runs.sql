@@ -6,7 +6,10 @@ ON CONFLICT (id) DO UPDATE SET status = $2, idempotency_key = $7, owner = $8, au
 -- name: get
 SELECT record FROM runs WHERE id = $1;
 
--- name: record_size
+-- name: get_small
+SELECT record FROM runs WHERE id = $1 AND octet_length(record) <= $2;
+
+-- name: size
 SELECT octet_length(record) FROM runs WHERE id = $1;
 
 -- name: by_key
