@@ -52,7 +52,7 @@ func (s *Services) Serve(ctx context.Context, listener *Listener, noToken func(s
 	servers := map[*Listener]*http.Server{listener: api.HTTPServer(routes)}
 	if listener.e2b != nil {
 		ports, _ := settings.E2BPorts() // Listen has checked it
-		servers[listener.e2b] = api.HTTPServer(e2b.New(routes, ports))
+		servers[listener.e2b] = e2b.New(routes, ports)
 		s.Log.Info("listening for E2B's SDKs", "url", listener.e2b.url)
 	}
 

@@ -35,7 +35,7 @@ func secretOf(r *http.Request) string {
 }
 
 // callerOf returns the caller of a request whose key is a token that may run code.
-func (s *Server) callerOf(r *http.Request) (runs.Caller, error) {
+func (s *server) callerOf(r *http.Request) (runs.Caller, error) {
 	t, err := token.Check(r.Context(), s.Store, secretOf(r))
 	if err != nil {
 		return runs.Caller{}, fmt.Errorf("%w; E2B_API_KEY must be one from `glovebox token create NAME --role run`", err)
@@ -74,7 +74,7 @@ func (all *grants) add(r *http.Request, sandbox string, ports portOptions) grant
 const pruneInterval = 10 * time.Second
 
 // pruneGrants now and then drops the grants of the sandboxes that have ended with no call here, as by their timeout.
-func (s *Server) pruneGrants(ctx context.Context) {
+func (s *server) pruneGrants(ctx context.Context) {
 	last := s.grants.pruned.Load()
 	if time.Since(time.Unix(last, 0)) < pruneInterval || !s.grants.pruned.CompareAndSwap(last, time.Now().Unix()) {
 		return
@@ -102,7 +102,7 @@ func (g grant) trafficToken() string { return store.Digest([]byte("ports of " + 
 var errNoGrant = errors.New("it has ended or, if the server has restarted, needs Sandbox.connect")
 
 // grantFor returns the grant whose access token a request has shown or, if that is enough, whose traffic token.
-func (s *Server) grantFor(r *http.Request, orTraffic bool) (grant, error) {
+func (s *server) grantFor(r *http.Request, orTraffic bool) (grant, error) {
 	found, known := s.grants.Load(recordID(r.Header.Get("E2b-Sandbox-Id")))
 	if !known {
 		return grant{}, notRunning(errNoGrant)
@@ -115,7 +115,7 @@ func (s *Server) grantFor(r *http.Request, orTraffic bool) (grant, error) {
 }
 
 // inSandbox authenticates a call into a sandbox, and passes it on with a context that ends if its token is revoked.
-func (s *Server) inSandbox(w http.ResponseWriter, r *http.Request, handle handler) error {
+func (s *server) inSandbox(w http.ResponseWriter, r *http.Request, handle handler) error {
 	g, err := s.grantFor(r, false)
 	if err != nil {
 		return err
@@ -123,7 +123,7 @@ func (s *Server) inSandbox(w http.ResponseWriter, r *http.Request, handle handle
 	return s.under(g, w, r, handle)
 }
 
-func (s *Server) under(g grant, w http.ResponseWriter, r *http.Request, handle handler) error {
+func (s *server) under(g grant, w http.ResponseWriter, r *http.Request, handle handler) error {
 	if name, _, named := r.BasicAuth(); named {
 		if err := checkUser(name); err != nil {
 			return err
@@ -133,7 +133,7 @@ func (s *Server) under(g grant, w http.ResponseWriter, r *http.Request, handle h
 }
 
 // asCreator passes a request on as the token that created the sandbox, if that still works and the sandbox can take a call.
-func (s *Server) asCreator(g grant, w http.ResponseWriter, r *http.Request, handle handler) error {
+func (s *server) asCreator(g grant, w http.ResponseWriter, r *http.Request, handle handler) error {
 	ctx := r.Context()
 	t, err := token.CheckDigest(ctx, s.Store, g.tokenDigest)
 	if err != nil {

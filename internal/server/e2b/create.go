@@ -60,7 +60,7 @@ func (in createRequest) timeout() *store.Timeout {
 	return t
 }
 
-func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
+func (s *server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 	var in createRequest
 	if err := readBody(r, &in); err != nil {
 		return err
@@ -94,7 +94,7 @@ func (s *Server) createSandbox(w http.ResponseWriter, r *http.Request) error {
 }
 
 // createOnce returns the open sandbox that has the idempotency key of these settings, and creates it if there is none.
-func (s *Server) createOnce(ctx context.Context, settings sandboxSettings, create func(context.Context) (ownSandbox, error)) (ownSandbox, error) {
+func (s *server) createOnce(ctx context.Context, settings sandboxSettings, create func(context.Context) (ownSandbox, error)) (ownSandbox, error) {
 	key := settings.IdempotencyKey
 	if len(key) > 255 || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return ownSandbox{}, refuse(http.StatusBadRequest, "Idempotency-Key must be at most 255 printable ASCII characters")
@@ -116,7 +116,7 @@ func (s *Server) createOnce(ctx context.Context, settings sandboxSettings, creat
 	return b, err
 }
 
-func (s *Server) startSandbox(ctx context.Context, from template, metadata map[string]string, timeout *store.Timeout, settings sandboxSettings) (ownSandbox, error) {
+func (s *server) startSandbox(ctx context.Context, from template, metadata map[string]string, timeout *store.Timeout, settings sandboxSettings) (ownSandbox, error) {
 	restriction, err := settings.restriction()
 	if err != nil {
 		return ownSandbox{}, err

@@ -35,7 +35,7 @@ func unavailable(err error) error {
 }
 
 // explain returns the status and the text for an error, and adds the answer's headers.
-func (s *Server) explain(header http.Header, err error) (status int, message string) {
+func (s *server) explain(header http.Header, err error) (status int, message string) {
 	problem := s.Problem(header, err)
 	switch status = problem.GetStatus(); status {
 	case http.StatusUnprocessableEntity:
@@ -46,7 +46,7 @@ func (s *Server) explain(header http.Header, err error) (status int, message str
 	return status, problem.Error()
 }
 
-func (s *Server) fail(w http.ResponseWriter, err error) {
+func (s *server) fail(w http.ResponseWriter, err error) {
 	status, message := s.explain(w.Header(), err)
 	_ = reply(w, status, map[string]any{"code": status, "message": message})
 }

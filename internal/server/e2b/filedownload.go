@@ -16,7 +16,7 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-func (s *Server) downloadFile(w http.ResponseWriter, r *http.Request) error {
+func (s *server) downloadFile(w http.ResponseWriter, r *http.Request) error {
 	// The content waits in a spool, so that it is in the record before it leaves, and a slow client holds up nothing.
 	download := s.Runs.NewSpool(runs.CallerOf(r.Context()))
 	defer download.Close()

@@ -16,7 +16,7 @@ import (
 // metadataPrefix begins the names of the extended attributes that are a file's metadata.
 const metadataPrefix = "user.e2b."
 
-func (s *Server) fileRoutes() {
+func (s *server) fileRoutes() {
 	s.transferRoute("GET /files", "read", s.downloadFile)
 	s.transferRoute("POST /files", "write", s.uploadFiles)
 	s.mux.HandleFunc("OPTIONS /files", allowPages)
@@ -43,7 +43,7 @@ func filePath(name string) (string, error) {
 }
 
 // withFiles calls use on the files of a request's sandbox, with name made absolute.
-func (s *Server) withFiles(ctx context.Context, name string, use func(files *sandboxes.Files, at string) error) error {
+func (s *server) withFiles(ctx context.Context, name string, use func(files *sandboxes.Files, at string) error) error {
 	at, err := filePath(name)
 	if err != nil {
 		return err

@@ -15,15 +15,11 @@ import (
 const maxSignedPath = 4096
 
 // transferRoute is sandboxRoute for a route that also takes a URL which is signed for an operation.
-func (s *Server) transferRoute(pattern, operation string, handle handler) {
-	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		if err := s.transfer(w, r, operation, handle); err != nil {
-			s.fail(w, unavailable(err))
-		}
-	})
+func (s *server) transferRoute(pattern, operation string, handle handler) {
+	s.uncheckedRoute(pattern, func(w http.ResponseWriter, r *http.Request) error { return s.transfer(w, r, operation, handle) })
 }
 
-func (s *Server) transfer(w http.ResponseWriter, r *http.Request, operation string, handle handler) error {
+func (s *server) transfer(w http.ResponseWriter, r *http.Request, operation string, handle handler) error {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return refuse(http.StatusBadRequest, "the query is malformed: %.100s", err)
@@ -50,7 +46,7 @@ func allowPages(w http.ResponseWriter, _ *http.Request) {
 }
 
 // signer returns the grant whose access token has signed a URL. Nothing else in it names the sandbox.
-func (s *Server) signer(query url.Values, operation string) (signer grant, _ error) {
+func (s *server) signer(query url.Values, operation string) (signer grant, _ error) {
 	given, signed := strings.CutPrefix(query.Get("signature"), "v1_")
 	if !signed {
 		return signer, refuse(http.StatusUnauthorized, "send X-Access-Token, or use a URL that uploadUrl() or downloadUrl() has signed")

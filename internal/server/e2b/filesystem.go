@@ -74,7 +74,7 @@ func inspectFile(ctx context.Context, files *sandboxes.Files, at string) (sandbo
 	return details, err
 }
 
-func (s *Server) statFile(ctx context.Context, in *pathRequest) (*entryAnswer, error) {
+func (s *server) statFile(ctx context.Context, in *pathRequest) (*entryAnswer, error) {
 	out := &entryAnswer{}
 	return out, s.withFiles(ctx, in.Path, func(files *sandboxes.Files, at string) error { return out.describe(ctx, files, at) })
 }
@@ -88,7 +88,7 @@ type listDirAnswer struct {
 	Entries []*fileEntry `json:"entries,omitempty"`
 }
 
-func (s *Server) listDir(ctx context.Context, in *listDirRequest) (*listDirAnswer, error) {
+func (s *server) listDir(ctx context.Context, in *listDirRequest) (*listDirAnswer, error) {
 	out := &listDirAnswer{}
 	return out, s.withFiles(ctx, in.Path, func(files *sandboxes.Files, at string) error {
 		found, err := files.InspectTree(ctx, at, int(cmp.Or(in.Depth, 1)), metadataPrefix)
@@ -99,7 +99,7 @@ func (s *Server) listDir(ctx context.Context, in *listDirRequest) (*listDirAnswe
 	})
 }
 
-func (s *Server) makeDir(ctx context.Context, in *pathRequest) (*entryAnswer, error) {
+func (s *server) makeDir(ctx context.Context, in *pathRequest) (*entryAnswer, error) {
 	out := &entryAnswer{}
 	return out, s.withFiles(ctx, in.Path, func(files *sandboxes.Files, at string) error {
 		switch details, err := inspectFile(ctx, files, at); {
@@ -120,7 +120,7 @@ type moveRequest struct {
 	Destination string `json:"destination"`
 }
 
-func (s *Server) moveFile(ctx context.Context, in *moveRequest) (*entryAnswer, error) {
+func (s *server) moveFile(ctx context.Context, in *moveRequest) (*entryAnswer, error) {
 	to, err := filePath(in.Destination)
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (s *Server) moveFile(ctx context.Context, in *moveRequest) (*entryAnswer, e
 	})
 }
 
-func (s *Server) removeFile(ctx context.Context, in *pathRequest) (*struct{}, error) {
+func (s *server) removeFile(ctx context.Context, in *pathRequest) (*struct{}, error) {
 	return &struct{}{}, s.withFiles(ctx, in.Path, func(files *sandboxes.Files, at string) error {
 		if err := files.Remove(ctx, at, true); !errors.Is(err, store.ErrNotFound) {
 			return changeError(err)

@@ -30,7 +30,7 @@ type writtenFile struct {
 }
 
 // uploadFiles reads the whole body first, so that a bad one changes nothing and a slow one does not keep the sandbox running.
-func (s *Server) uploadFiles(w http.ResponseWriter, r *http.Request) error {
+func (s *server) uploadFiles(w http.ResponseWriter, r *http.Request) error {
 	body := api.Stream(r)
 	switch coding := strings.ToLower(r.Header.Get("Content-Encoding")); coding {
 	case "", "identity":

@@ -3,7 +3,6 @@ package e2b
 import (
 	"cmp"
 	"net/http"
-	"path"
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/record/store"
@@ -13,7 +12,7 @@ import (
 
 // What the code interpreter's SDK calls a context is a notebook. A language's default one has the language's name.
 
-func (s *Server) interpreterRoutes() {
+func (s *server) interpreterRoutes() {
 	s.sandboxRoute("POST /execute", s.withContexts(s.execute))
 	s.contextRoute("POST /contexts", createContext)
 	s.contextRoute("GET /contexts", func(w http.ResponseWriter, _ *http.Request, lease *sandboxes.Lease) error {
@@ -34,20 +33,18 @@ func (s *Server) interpreterRoutes() {
 type contextHandler func(http.ResponseWriter, *http.Request, *sandboxes.Lease) error
 
 // contextRoute adds a route to which the SDKs send the sandbox's traffic token, and not its access token.
-func (s *Server) contextRoute(pattern string, handle contextHandler) {
-	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+func (s *server) contextRoute(pattern string, handle contextHandler) {
+	s.uncheckedRoute(pattern, func(w http.ResponseWriter, r *http.Request) error {
 		g, err := s.grantFor(r, true)
-		if err == nil {
-			err = s.under(g, w, r, s.withContexts(handle))
-		}
 		if err != nil {
-			s.fail(w, unavailable(err))
+			return err
 		}
+		return s.under(g, w, r, s.withContexts(handle))
 	})
 }
 
 // withContexts leases the sandbox, and gives it the two contexts that the SDKs expect to find.
-func (s *Server) withContexts(handle contextHandler) handler {
+func (s *server) withContexts(handle contextHandler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		caller, id := target(r.Context())
 		lease, err := s.Sandboxes.Acquire(r.Context(), caller, id)
@@ -87,10 +84,7 @@ func createContext(w http.ResponseWriter, r *http.Request, lease *sandboxes.Leas
 	if err != nil {
 		return err
 	}
-	notebook := sandboxes.Notebook{Name: store.NewID("ctx"), Language: language, Dir: in.Cwd}
-	if !path.IsAbs(in.Cwd) {
-		notebook.Dir = path.Join(home, in.Cwd)
-	}
+	notebook := sandboxes.Notebook{Name: store.NewID("ctx"), Language: language, Dir: workingFolder(in.Cwd)}
 	if err := lease.AddNotebook(notebook); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // execute runs one cell. The answer begins before the cell's turn has come, since only then does the SDK start the cell's own timeout.
-func (s *Server) execute(w http.ResponseWriter, r *http.Request, lease *sandboxes.Lease) error {
+func (s *server) execute(w http.ResponseWriter, r *http.Request, lease *sandboxes.Lease) error {
 	var in struct {
 		Code, Language string
 		Context        string            `json:"context_id"`

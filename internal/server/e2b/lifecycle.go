@@ -1,7 +1,6 @@
 package e2b
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"math"
@@ -14,7 +13,10 @@ import (
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
 )
 
-func (s *Server) lifecycleRoutes() {
+// envdVersion switches the SDKs' features on, so it is the last one whose features all work.
+const envdVersion = "0.6.4"
+
+func (s *server) lifecycleRoutes() {
 	for _, version := range []string{"", "/v2"} {
 		s.route("POST "+version+"/sandboxes", s.createSandbox)
 		s.route("GET "+version+"/sandboxes", s.listSandboxes)
@@ -81,7 +83,7 @@ func asOwn(caller store.Caller, b *store.Sandbox) (own ownSandbox, is bool) {
 }
 
 // ownedRoute adds a route of E2B_API_URL whose path names one of the caller's sandboxes.
-func (s *Server) ownedRoute(pattern string, handle func(http.ResponseWriter, *http.Request, ownSandbox) error) {
+func (s *server) ownedRoute(pattern string, handle func(http.ResponseWriter, *http.Request, ownSandbox) error) {
 	s.route(pattern, func(w http.ResponseWriter, r *http.Request) error {
 		ctx, caller, id := r.Context(), runs.CallerOf(r.Context()), recordID(r.PathValue("id"))
 		missing := refuse(http.StatusNotFound, "this key has no sandbox %.80q; it may have been killed, or have timed out", r.PathValue("id"))
@@ -103,7 +105,7 @@ func (s *Server) ownedRoute(pattern string, handle func(http.ResponseWriter, *ht
 
 // sdkID is a sandbox's ID as the SDKs get it. They make a host name of it, and with an
 // underscore in that, OpenSSL does not accept the wildcard certificate of the operator's domain.
-func (s *Server) sdkID(id string) string {
+func (s *server) sdkID(id string) string {
 	if s.ports.Domain != "" {
 		return strings.Replace(id, "_", "", 1)
 	}
@@ -161,19 +163,19 @@ type sandboxIdentity struct {
 	Domain      string `json:"domain"`
 }
 
-func (s *Server) identify(r *http.Request, b ownSandbox) sandboxIdentity {
+func (s *server) identify(r *http.Request, b ownSandbox) sandboxIdentity {
 	at := s.wildcard(r)
 	return sandboxIdentity{s.sdkID(b.ID), b.settings.Template, b.settings.Template, "glovebox", envdVersion, strings.TrimSuffix(at.Domain+":"+at.Port, ":")}
 }
 
 // grantAccess lets the caller of a request call into a sandbox.
-func (s *Server) grantAccess(r *http.Request, b ownSandbox) sandboxAccess {
+func (s *server) grantAccess(r *http.Request, b ownSandbox) sandboxAccess {
 	s.pruneGrants(r.Context())
 	g := s.grants.add(r, b.ID, b.settings.Network.portOptions)
 	return sandboxAccess{s.identify(r, b), g.accessToken, g.trafficToken()}
 }
 
-func (s *Server) connectSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
+func (s *server) connectSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
 	var in struct {
 		timeoutOption
 		memoryOption
@@ -193,12 +195,12 @@ func (s *Server) connectSandbox(w http.ResponseWriter, r *http.Request, b ownSan
 	return reply(w, http.StatusOK, s.grantAccess(r, b))
 }
 
-func (s *Server) killSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
+func (s *server) killSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
 	s.grants.Delete(b.ID) // first, or a call could start it again between its stop and its deletion
 	return noContent(w, s.Sandboxes.Delete(r.Context(), runs.CallerOf(r.Context()), b.ID))
 }
 
-func (s *Server) setSandboxTimeout(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
+func (s *server) setSandboxTimeout(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
 	var in timeoutOption
 	if err := readBody(r, &in); err != nil {
 		return err
@@ -212,12 +214,12 @@ func (s *Server) setSandboxTimeout(w http.ResponseWriter, r *http.Request, b own
 	return noContent(w, err)
 }
 
-func (s *Server) pauseSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
+func (s *server) pauseSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
 	var in memoryOption
 	if err := readBody(r, &in); err != nil {
 		return err
 	} else if b.Suspended() {
 		return refuse(http.StatusConflict, "sandbox %s is already paused", b.ID)
 	}
-	return noContent(w, s.Sandboxes.Suspend(r.Context(), runs.CallerOf(r.Context()), b.ID, *cmp.Or(in.Memory, new(true))))
+	return noContent(w, s.Sandboxes.Suspend(r.Context(), runs.CallerOf(r.Context()), b.ID, !isFalse(in.Memory)))
 }

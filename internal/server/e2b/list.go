@@ -50,7 +50,7 @@ func (b ownSandbox) diskSize() int64 {
 	return b.Policy.Limits.Scratch
 }
 
-func (s *Server) describeSandbox(r *http.Request, b ownSandbox) sandboxInfo {
+func (s *server) describeSandbox(r *http.Request, b ownSandbox) sandboxInfo {
 	info := sandboxInfo{
 		sandboxIdentity: s.identify(r, b), State: b.state(), StartedAt: b.CreatedAt, EndAt: b.Timeout.At, Metadata: b.Metadata,
 		CPUCount: b.cpuCount(), MemoryMB: b.Policy.Limits.Memory >> 20, DiskSizeMB: b.diskSize() >> 20,
@@ -65,7 +65,7 @@ func (s *Server) describeSandbox(r *http.Request, b ownSandbox) sandboxInfo {
 	return info
 }
 
-func (s *Server) showSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
+func (s *server) showSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
 	// The Python SDK reads the access token from here too.
 	return reply(w, http.StatusOK, struct {
 		sandboxInfo
@@ -74,7 +74,7 @@ func (s *Server) showSandbox(w http.ResponseWriter, r *http.Request, b ownSandbo
 }
 
 // ownSandboxes lists the caller's, oldest first.
-func (s *Server) ownSandboxes(ctx context.Context, filter sandboxes.Filter) (own []ownSandbox, _ error) {
+func (s *server) ownSandboxes(ctx context.Context, filter sandboxes.Filter) (own []ownSandbox, _ error) {
 	all, err := s.Sandboxes.List(ctx, runs.CallerOf(ctx), filter)
 	for _, b := range all {
 		if one, is := asOwn(runs.CallerOf(ctx), b); is {
@@ -117,7 +117,7 @@ func metadataFilter(text string) (map[string]string, error) {
 	return filter, nil
 }
 
-func (s *Server) listSandboxes(w http.ResponseWriter, r *http.Request) error {
+func (s *server) listSandboxes(w http.ResponseWriter, r *http.Request) error {
 	query, err := readQuery(r, "metadata", "state", "startedAfter", "template", "order", "limit", "nextToken")
 	if err != nil {
 		return err

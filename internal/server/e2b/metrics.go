@@ -23,7 +23,7 @@ type sandboxMetric struct {
 	DiskTotal  int64   `json:"diskTotal"`
 }
 
-func (s *Server) sandboxMetrics(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
+func (s *server) sandboxMetrics(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
 	query, err := readQuery(r, "start", "end")
 	if err != nil {
 		return err

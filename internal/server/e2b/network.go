@@ -111,7 +111,7 @@ func (settings sandboxSettings) restriction() (*sandbox.Restriction, error) {
 }
 
 // updateNetwork replaces all of the egress options, so one that is left out is cleared.
-func (s *Server) updateNetwork(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
+func (s *server) updateNetwork(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
 	var in struct {
 		egressOptions
 		Internet *bool `json:"allow_internet_access"`

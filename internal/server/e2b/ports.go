@@ -45,13 +45,13 @@ func (o portOptions) host(port int) string {
 	return strings.ReplaceAll(o.MaskRequestHost, "${PORT}", strconv.Itoa(port))
 }
 
-func (s *Server) wildcard(r *http.Request) ingress.Wildcard {
+func (s *server) wildcard(r *http.Request) ingress.Wildcard {
 	return cmp.Or(s.ports, api.LocalWildcard(r))
 }
 
 // portHandler returns the handler of a request for a port inside a sandbox, or nil for any other. The host name
 // PORT-ID.DOMAIN picks the port, or else two headers do. For one of ownPorts, it turns that name into those headers.
-func (s *Server) portHandler(r *http.Request) http.Handler {
+func (s *server) portHandler(r *http.Request) http.Handler {
 	label, under := s.wildcard(r).Label(r.Host)
 	if number, id, _ := strings.Cut(label, "-"); under && store.IsID("sbx", recordID(id)) {
 		r.Header.Set("E2b-Sandbox-Id", id)
@@ -73,7 +73,7 @@ func (s *Server) portHandler(r *http.Request) http.Handler {
 }
 
 // servePort takes the sandbox's ID as the proof of access, as E2B does, unless its creator asked for more.
-func (s *Server) servePort(w http.ResponseWriter, r *http.Request, id string, port int) error {
+func (s *server) servePort(w http.ResponseWriter, r *http.Request, id string, port int) error {
 	found, known := s.grants.Load(id)
 	if !known {
 		return errNoGrant
@@ -95,7 +95,7 @@ func (s *Server) servePort(w http.ResponseWriter, r *http.Request, id string, po
 }
 
 // failPort has the two messages by which programs tell a closed port from a sandbox that has gone. The cause is in "detail".
-func (s *Server) failPort(w http.ResponseWriter, id string, port int, err error) {
+func (s *server) failPort(w http.ResponseWriter, id string, port int, err error) {
 	status, message, detail := http.StatusBadGateway, "The sandbox was not found", err.Error()
 	if !errors.Is(err, errNoGrant) && !errors.Is(err, token.ErrInvalid) && errors.Is(unavailable(err), err) {
 		status, detail = s.explain(w.Header(), err)

@@ -20,14 +20,14 @@ const processService = "/process.Process/"
 
 const maxTag = 256
 
-func (s *Server) processRoutes() {
+func (s *server) processRoutes() {
 	unary(s, processService+"List", s.listProcesses)
 	unary(s, processService+"Update", s.resizeTerminal)
 	unary(s, processService+"SendSignal", s.signalProcess)
 	unary(s, processService+"SendInput", s.sendInput)
 	unary(s, processService+"CloseStdin", s.closeStdin)
-	outputStream(s, processService+"Start", s.startProcess)
-	outputStream(s, processService+"Connect", s.connectProcess)
+	serverStream(s, processService+"Start", s.startProcess)
+	serverStream(s, processService+"Connect", s.connectProcess)
 	s.procedure(processService+"StreamInput", withStream(connect.NewClientStreamHandlerSimple(processService+"StreamInput",
 		func(ctx context.Context, in *connect.ClientStream[inputEvent]) (*struct{}, error) {
 			return &struct{}{}, s.rpcError(s.streamInput(ctx, in))
@@ -67,7 +67,7 @@ func (t *terminalConfig) size() sandbox.WindowSize {
 }
 
 // startProcess lets the command go on if its client leaves. As at E2B, the timeout of the call is also that of the command.
-func (s *Server) startProcess(ctx context.Context, in *startRequest, out *connect.ServerStream[processResponse]) error {
+func (s *server) startProcess(ctx context.Context, in *startRequest, out *connect.ServerStream[processResponse]) error {
 	if in.Process.Cmd == "" {
 		return refuse(http.StatusBadRequest, "process.cmd must name a program")
 	} else if len(in.Tag) > maxTag {
@@ -106,7 +106,7 @@ func endsSoon(p sandboxes.Process) bool {
 	}
 }
 
-func (s *Server) connectProcess(ctx context.Context, in *processRequest, out *connect.ServerStream[processResponse]) error {
+func (s *server) connectProcess(ctx context.Context, in *processRequest, out *connect.ServerStream[processResponse]) error {
 	p, err := s.findProcess(ctx, in)
 	if err != nil {
 		return err
@@ -121,7 +121,7 @@ func (s *Server) connectProcess(ctx context.Context, in *processRequest, out *co
 }
 
 // processes returns those that were started through this entrance.
-func (s *Server) processes(ctx context.Context) ([]sandboxes.Process, error) {
+func (s *server) processes(ctx context.Context) ([]sandboxes.Process, error) {
 	caller, id := target(ctx)
 	all, err := s.Sandboxes.Processes(ctx, caller, id)
 	return slices.DeleteFunc(all, func(p sandboxes.Process) bool { return requestOf(p) == nil }), err
@@ -132,7 +132,7 @@ func requestOf(p sandboxes.Process) *startRequest {
 	return in
 }
 
-func (s *Server) listProcesses(ctx context.Context, _ *struct{}) (*processList, error) {
+func (s *server) listProcesses(ctx context.Context, _ *struct{}) (*processList, error) {
 	all, err := s.processes(ctx)
 	list := &processList{Processes: []processInfo{}}
 	for _, p := range all {
@@ -142,7 +142,7 @@ func (s *Server) listProcesses(ctx context.Context, _ *struct{}) (*processList, 
 }
 
 // findProcess takes the newest that matches.
-func (s *Server) findProcess(ctx context.Context, in *processRequest) (sandboxes.Process, error) {
+func (s *server) findProcess(ctx context.Context, in *processRequest) (sandboxes.Process, error) {
 	pid, tag := in.Process.PID, in.Process.Tag
 	if (pid == nil) == (tag == "") {
 		return sandboxes.Process{}, refuse(http.StatusBadRequest, "process must have either a pid or a tag")
@@ -173,7 +173,7 @@ func processError(p sandboxes.Process, err error) error {
 	return err
 }
 
-func (s *Server) resizeTerminal(ctx context.Context, in *updateRequest) (*struct{}, error) {
+func (s *server) resizeTerminal(ctx context.Context, in *updateRequest) (*struct{}, error) {
 	p, err := s.findProcess(ctx, &in.processRequest)
 	if err == nil && in.Pty != nil {
 		caller, id := target(ctx)
@@ -184,7 +184,7 @@ func (s *Server) resizeTerminal(ctx context.Context, in *updateRequest) (*struct
 
 var signals = map[string]string{`"SIGNAL_SIGKILL"`: "KILL", "9": "KILL", `"SIGNAL_SIGTERM"`: "TERM", "15": "TERM"}
 
-func (s *Server) signalProcess(ctx context.Context, in *signalRequest) (*struct{}, error) {
+func (s *server) signalProcess(ctx context.Context, in *signalRequest) (*struct{}, error) {
 	signal, known := signals[string(in.Signal)]
 	if !known {
 		return nil, refuse(http.StatusBadRequest, "signal must be SIGNAL_SIGTERM or SIGNAL_SIGKILL; the command `kill` sends the others")

@@ -17,7 +17,7 @@ import (
 // maxInputSilence ends a stream of input whose client has gone. The SDKs send a keep-alive every 50 seconds.
 const maxInputSilence = 3 * time.Minute
 
-func (s *Server) sendInput(ctx context.Context, in *inputRequest) (*struct{}, error) {
+func (s *server) sendInput(ctx context.Context, in *inputRequest) (*struct{}, error) {
 	p, err := s.findProcess(ctx, &in.processRequest)
 	if err != nil {
 		return nil, err
@@ -25,7 +25,7 @@ func (s *Server) sendInput(ctx context.Context, in *inputRequest) (*struct{}, er
 	return &struct{}{}, s.giveInput(ctx, p, in.Input)
 }
 
-func (s *Server) giveInput(ctx context.Context, p sandboxes.Process, in processInput) error {
+func (s *server) giveInput(ctx context.Context, p sandboxes.Process, in processInput) error {
 	data, other, name := in.Stdin, in.Pty, "stdin"
 	if requestOf(p).Pty != nil {
 		data, other, name = in.Pty, in.Stdin, "pty"
@@ -41,7 +41,7 @@ func (s *Server) giveInput(ctx context.Context, p sandboxes.Process, in processI
 	return err
 }
 
-func (s *Server) closeStdin(ctx context.Context, in *processRequest) (*struct{}, error) {
+func (s *server) closeStdin(ctx context.Context, in *processRequest) (*struct{}, error) {
 	p, err := s.findProcess(ctx, in)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (s *Server) closeStdin(ctx context.Context, in *processRequest) (*struct{},
 }
 
 // streamInput passes input on in order. The end of the stream leaves the process's input open.
-func (s *Server) streamInput(ctx context.Context, in *connect.ClientStream[inputEvent]) (err error) {
+func (s *server) streamInput(ctx context.Context, in *connect.ClientStream[inputEvent]) (err error) {
 	var p sandboxes.Process
 	for err == nil && streamOf(ctx).receive(ctx, in.Receive) {
 		switch event := in.Msg(); {

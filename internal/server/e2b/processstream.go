@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"connectrpc.com/connect"
 )
 
 // The streams of a process are free of the server's usual demands on a client's pace. Input comes when a
@@ -36,14 +34,6 @@ func withStream(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), streamKey{}, stream{r.Header, http.NewResponseController(w)})))
 	})
-}
-
-// outputStream adds a procedure that answers with the events of a process.
-func outputStream[In any](s *Server, procedure string, handle func(context.Context, *In, *connect.ServerStream[processResponse]) error) {
-	s.procedure(procedure, withStream(connect.NewServerStreamHandlerSimple(procedure,
-		func(ctx context.Context, in *In, out *connect.ServerStream[processResponse]) error {
-			return s.rpcError(handle(ctx, in, out))
-		}, rpcOptions())))
 }
 
 // timeout is zero if the client has set none. The Connect library has refused one that is no number.

@@ -31,7 +31,7 @@ func rpcOptions() connect.HandlerOption {
 }
 
 // unary adds a procedure, such as "/process.Process/List". Its handler finds the sandbox with target.
-func unary[In, Out any](s *Server, procedure string, handle func(context.Context, *In) (*Out, error)) {
+func unary[In, Out any](s *server, procedure string, handle func(context.Context, *In) (*Out, error)) {
 	s.procedure(procedure, s.oneMessage(connect.NewUnaryHandlerSimple(procedure, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		return out, s.rpcError(err)
@@ -39,13 +39,13 @@ func unary[In, Out any](s *Server, procedure string, handle func(context.Context
 }
 
 // serverStream adds a procedure that answers with many messages.
-func serverStream[In, Out any](s *Server, procedure string, handle func(context.Context, *In, *connect.ServerStream[Out]) error) {
-	s.procedure(procedure, connect.NewServerStreamHandlerSimple(procedure, func(ctx context.Context, in *In, out *connect.ServerStream[Out]) error {
+func serverStream[In, Out any](s *server, procedure string, handle func(context.Context, *In, *connect.ServerStream[Out]) error) {
+	s.procedure(procedure, withStream(connect.NewServerStreamHandlerSimple(procedure, func(ctx context.Context, in *In, out *connect.ServerStream[Out]) error {
 		return s.rpcError(handle(ctx, in, out))
-	}, rpcOptions()))
+	}, rpcOptions())))
 }
 
-func (s *Server) procedure(name string, serve http.Handler) {
+func (s *server) procedure(name string, serve http.Handler) {
 	s.mux.HandleFunc("POST "+name, func(w http.ResponseWriter, r *http.Request) {
 		if err := s.inSandbox(w, r, func(w http.ResponseWriter, r *http.Request) error { serve.ServeHTTP(w, r); return nil }); err != nil {
 			_ = connect.NewErrorWriter().Write(w, r, s.rpcError(err)) // fails only when the client has left
@@ -62,7 +62,7 @@ var rpcCodes = map[int]connect.Code{
 	http.StatusServiceUnavailable: connect.CodeResourceExhausted, http.StatusBadGateway: connect.CodeUnavailable,
 }
 
-func (s *Server) rpcError(err error) error {
+func (s *server) rpcError(err error) error {
 	if err == nil || errors.As(err, new(*connect.Error)) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}

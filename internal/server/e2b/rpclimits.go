@@ -38,7 +38,7 @@ func (m *messageReader) Read(p []byte) (int, error) {
 }
 
 // oneMessage is for a procedure whose message is all of the body, with no frame.
-func (s *Server) oneMessage(next http.Handler) http.Handler {
+func (s *server) oneMessage(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Body = &messageReader{ReadCloser: r.Body, explain: func(err error) error {
 			if errors.Is(err, io.ErrUnexpectedEOF) {

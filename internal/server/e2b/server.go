@@ -5,6 +5,7 @@ package e2b
 import (
 	"encoding/json"
 	"net/http"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/glovebox/glovebox/internal/server/api"
 )
 
-// Server answers both of the SDKs' URLs. Its API has the services, and the limits on clients.
-type Server struct {
+// server answers both of the SDKs' URLs. Its API has the services, and the limits on clients.
+type server struct {
 	*api.Server
 	mux    *http.ServeMux
 	grants grants
@@ -23,17 +24,23 @@ type Server struct {
 	creating singleflight.Group
 }
 
+// idleTimeout is longer than the five minutes for which Python's SDK keeps an idle connection.
+// It does not send a call again if that has crossed with our closing of the connection.
+const idleTimeout = 6 * time.Minute
+
 // New returns a server with all the routes.
-func New(main *api.Server, ports ingress.Wildcard) *Server {
-	s := &Server{Server: main, mux: http.NewServeMux(), ports: ports}
+func New(main *api.Server, ports ingress.Wildcard) *http.Server {
+	s := &server{Server: main, mux: http.NewServeMux(), ports: ports}
 	s.lifecycleRoutes()
 	s.processRoutes()
 	s.fileRoutes()
 	s.interpreterRoutes()
-	return s
+	listening := api.HTTPServer(s)
+	listening.IdleTimeout = idleTimeout
+	return listening
 }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	if port := s.portHandler(r); port != nil {
@@ -51,7 +58,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 type handler func(http.ResponseWriter, *http.Request) error
 
 // route adds a route of E2B_API_URL. The handler finds its caller with runs.CallerOf.
-func (s *Server) route(pattern string, handle handler) {
+func (s *server) route(pattern string, handle handler) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		caller, err := s.callerOf(r)
 		if err == nil {
@@ -67,9 +74,14 @@ func (s *Server) route(pattern string, handle handler) {
 }
 
 // sandboxRoute adds a route of E2B_SANDBOX_URL. The handler finds its caller and its sandbox with target.
-func (s *Server) sandboxRoute(pattern string, handle handler) {
+func (s *server) sandboxRoute(pattern string, handle handler) {
+	s.uncheckedRoute(pattern, func(w http.ResponseWriter, r *http.Request) error { return s.inSandbox(w, r, handle) })
+}
+
+// uncheckedRoute is sandboxRoute for a handler that authenticates the request itself.
+func (s *server) uncheckedRoute(pattern string, handle handler) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		if err := s.inSandbox(w, r, handle); err != nil {
+		if err := handle(w, r); err != nil {
 			s.fail(w, unavailable(err))
 		}
 	})

@@ -36,7 +36,7 @@ func (t template) with(env map[string]string) template {
 }
 
 // findTemplate takes a name for a profile, else for one of the caller's snapshots, else for a default.
-func (s *Server) findTemplate(ctx context.Context, name string) (template, error) {
+func (s *server) findTemplate(ctx context.Context, name string) (template, error) {
 	if slices.Contains(s.Profiles(), name) {
 		return template{Template: store.Template{Profile: name}}, nil
 	}
@@ -52,7 +52,7 @@ func (s *Server) findTemplate(ctx context.Context, name string) (template, error
 	return template{}, refuse(http.StatusNotFound, "template %.100q not found; a template is a profile of glovebox.toml or one of this key's snapshots, and `base` is the default profile", name)
 }
 
-func (s *Server) showTemplate(w http.ResponseWriter, r *http.Request) error {
+func (s *server) showTemplate(w http.ResponseWriter, r *http.Request) error {
 	if _, err := s.findTemplate(r.Context(), r.PathValue("name")); err != nil {
 		return err
 	}
@@ -60,13 +60,13 @@ func (s *Server) showTemplate(w http.ResponseWriter, r *http.Request) error {
 }
 
 // ownSnapshots lists the caller's, newest first.
-func (s *Server) ownSnapshots(ctx context.Context, keep func(*store.Snapshot) bool) ([]*store.Snapshot, error) {
+func (s *server) ownSnapshots(ctx context.Context, keep func(*store.Snapshot) bool) ([]*store.Snapshot, error) {
 	all, err := s.Sandboxes.Snapshots(ctx, runs.CallerOf(ctx))
 	return slices.DeleteFunc(all, func(one *store.Snapshot) bool { return one.Caller.ID != runs.CallerOf(ctx).ID || !keep(one) }), err
 }
 
 // snapshotsNamed finds more than one only while a snapshot is being replaced.
-func (s *Server) snapshotsNamed(ctx context.Context, name string) ([]*store.Snapshot, error) {
+func (s *server) snapshotsNamed(ctx context.Context, name string) ([]*store.Snapshot, error) {
 	return s.ownSnapshots(ctx, func(one *store.Snapshot) bool { return one.ID == name || snapshotID(one) == withoutDefaultTag(name) })
 }
 
@@ -87,7 +87,7 @@ func describeSnapshot(snapshot *store.Snapshot) any {
 
 var snapshotName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w./-]{0,127}(:[\w.-]{1,64})?$`) })
 
-func (s *Server) createSnapshot(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
+func (s *server) createSnapshot(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
 	var in struct {
 		memoryOption
 		Name string `json:"name"`
@@ -118,7 +118,7 @@ func (s *Server) createSnapshot(w http.ResponseWriter, r *http.Request, b ownSan
 	return reply(w, http.StatusCreated, describeSnapshot(made))
 }
 
-func (s *Server) dropSnapshots(ctx context.Context, all ...*store.Snapshot) error {
+func (s *server) dropSnapshots(ctx context.Context, all ...*store.Snapshot) error {
 	for _, one := range all {
 		if err := s.Sandboxes.DeleteSnapshot(context.WithoutCancel(ctx), runs.CallerOf(ctx), one.ID); err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
@@ -127,7 +127,7 @@ func (s *Server) dropSnapshots(ctx context.Context, all ...*store.Snapshot) erro
 	return nil
 }
 
-func (s *Server) listSnapshots(w http.ResponseWriter, r *http.Request) error {
+func (s *server) listSnapshots(w http.ResponseWriter, r *http.Request) error {
 	query, err := readQuery(r, "sandboxID", "name", "limit", "nextToken")
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (s *Server) listSnapshots(w http.ResponseWriter, r *http.Request) error {
 	return replyPage(w, query, "snap", false, all, func(one *store.Snapshot) string { return one.ID }, describeSnapshot)
 }
 
-func (s *Server) deleteSnapshot(w http.ResponseWriter, r *http.Request) error {
+func (s *server) deleteSnapshot(w http.ResponseWriter, r *http.Request) error {
 	name := r.PathValue("name")
 	found, err := s.snapshotsNamed(r.Context(), name)
 	switch {
@@ -160,7 +160,7 @@ func (s *Server) deleteSnapshot(w http.ResponseWriter, r *http.Request) error {
 const maxForks = 20
 
 // forkSandbox starts sandboxes from a snapshot that lasts only as long as that takes. Each succeeds or fails alone.
-func (s *Server) forkSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
+func (s *server) forkSandbox(w http.ResponseWriter, r *http.Request, b ownSandbox) error {
 	in := struct {
 		timeoutOption
 		Count int `json:"count"`

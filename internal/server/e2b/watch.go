@@ -20,7 +20,7 @@ const (
 	watcherExpiry = 10 * time.Minute
 )
 
-func (s *Server) watchRoutes() {
+func (s *server) watchRoutes() {
 	polled := &polledWatchers{server: s, expiry: watcherExpiry}
 	serverStream(s, "/filesystem.Filesystem/WatchDir", s.watchDir)
 	unary(s, "/filesystem.Filesystem/CreateWatcher", polled.create)
@@ -48,7 +48,7 @@ type folderWatcher struct {
 	folder string
 }
 
-func (s *Server) watchFolder(ctx context.Context, in *watchRequest) (w folderWatcher, err error) {
+func (s *server) watchFolder(ctx context.Context, in *watchRequest) (w folderWatcher, err error) {
 	options := sandbox.WatchOptions{Recursive: in.Recursive}
 	if in.IncludeEntry {
 		options.Prefix = metadataPrefix
@@ -77,7 +77,7 @@ type watchMessage struct {
 	Keepalive  *struct{}  `json:"keepalive,omitempty"`
 }
 
-func (s *Server) watchDir(ctx context.Context, in *watchRequest, out *connect.ServerStream[watchMessage]) error {
+func (s *server) watchDir(ctx context.Context, in *watchRequest, out *connect.ServerStream[watchMessage]) error {
 	w, err := s.watchFolder(ctx, in)
 	if err != nil {
 		return err
@@ -116,7 +116,7 @@ func (s *Server) watchDir(ctx context.Context, in *watchRequest, out *connect.Se
 
 // polledWatchers serve the clients that keep no stream open. Each sandbox bounds its own.
 type polledWatchers struct {
-	server *Server
+	server *server
 	expiry time.Duration
 	// byKey maps a watcherKey to a *polledWatcher.
 	byKey sync.Map
