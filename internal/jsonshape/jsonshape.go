@@ -124,6 +124,13 @@ func Marshal(value any) ([]byte, error) {
 	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
 
+// DecodeStrict decodes the first JSON value of a text, and refuses a member for which into has no field.
+func DecodeStrict(text []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(into)
+}
+
 // Member returns the value of a key of a document that is a JSON object in UTF-8, or else nil. It decodes none of the other members.
 func Member(text []byte, key string) (value json.RawMessage) {
 	if !utf8.Valid(text) || !json.Valid(text) {

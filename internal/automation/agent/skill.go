@@ -11,6 +11,7 @@ import (
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -42,7 +43,7 @@ func Skill(name string, files []sandbox.File) *Tool {
 			code, err := script.Bytes()
 			return runs.Request{
 				Code: string(code), Name: script.Path, Files: others,
-				Env:   map[string]string{"_OUTPUT_DIR": "/workspace"},
+				Env:   map[string]string{"_OUTPUT_DIR": spec.Workspace},
 				Stdin: strings.NewReader(expr.Render(cmp.Or[expr.Value](input, ""))),
 			}, err
 		},

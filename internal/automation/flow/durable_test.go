@@ -62,7 +62,7 @@ func TestKilledAtEveryBoundaryARefundIsSentOnceAndOnlyIfApproved(t *testing.T) {
 						id := r.start(Request{Workflow: load(t, lines("curl "+s.URL+" -d ")...), Body: []byte(`{"rows": ["a", "b"]}`)})
 						r.must(r.requeue(t.Context(), id, r.Store.Owner()))
 						victim := exec.Command(os.Args[0], "-test.run=^TestVictim$")
-						victim.Env = []string{victimVariable + "=" + strings.Join([]string{place.Home, place.URL, id, string(verdict), strconv.Itoa(boundary)}, "\n")}
+						victim.Env = []string{"TMPDIR=" + t.TempDir(), victimVariable + "=" + strings.Join([]string{place.Home, place.URL, id, string(verdict), strconv.Itoa(boundary)}, "\n")}
 						output, err := victim.CombinedOutput()
 						if killed = err != nil; killed && len(output) > 0 {
 							t.Fatalf("boundary %d: %v\n%s", boundary, err, output)

@@ -44,7 +44,7 @@ const (
 	eventStart    eventKind = "start"    // a slow node began; only the trace needs it
 	eventSave     eventKind = "save"     // Step.Save
 	eventAppend   eventKind = "append"   // Step.Append
-	eventEffect   eventKind = "effect"   // Step.Effect
+	eventEffect   eventKind = "effect"   // Step.effect
 	eventPause    eventKind = "pause"    // the node asked to be called again
 	eventCutOff   eventKind = "cut_off"  // a person was asked about an effect with no known end
 	eventResume   eventKind = "resume"   // a pause ended, perhaps with a decision

@@ -1,15 +1,15 @@
 package mcp
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/spool"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -75,7 +75,7 @@ func (p *pairs) UnmarshalJSON(text []byte) error {
 	for _, pair := range list {
 		name, value, found := strings.Cut(pair, "=")
 		if !found {
-			return bad("arguments", "%.80q is not NAME=VALUE", pair)
+			return spec.Invalid("arguments", "%.80q is not NAME=VALUE", pair)
 		}
 		(*p)[name] = value
 	}
@@ -85,17 +85,17 @@ func (p *pairs) UnmarshalJSON(text []byte) error {
 func (tool tool) decode(text json.RawMessage) (*arguments, error) {
 	var given map[string]json.RawMessage
 	if len(text) > 0 && json.Unmarshal(text, &given) != nil {
-		return nil, bad("arguments", "must be an object")
+		return nil, spec.Invalid("arguments", "must be an object")
 	}
 	in := &arguments{}
 	for name := range given {
 		if !slices.Contains(tool.arguments, name) {
-			return nil, bad("arguments", "%s takes no %.40q; it takes %s", tool.name, name, strings.Join(tool.arguments, ", "))
+			return nil, spec.Invalid("arguments", "%s takes no %.40q; it takes %s", tool.name, name, strings.Join(tool.arguments, ", "))
 		}
 	}
 	for _, name := range tool.arguments[:tool.required] {
 		if given[name] == nil || string(given[name]) == "null" {
-			return nil, bad(name, "is required")
+			return nil, spec.Invalid(name, "is required")
 		}
 	}
 	if len(given) == 0 {
@@ -105,19 +105,13 @@ func (tool tool) decode(text json.RawMessage) (*arguments, error) {
 }
 
 func decodeStrict(field string, text []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
 	var wrong *json.UnmarshalTypeError
-	switch err := decoder.Decode(into); {
+	switch err := jsonshape.DecodeStrict(text, into); {
 	case err == nil, errors.As(err, new(*sandbox.RequestError)):
 		return err
 	case errors.As(err, &wrong):
-		return bad(cmp.Or(wrong.Field, field), "cannot be this %s; the tool's schema has its type", wrong.Value)
+		return spec.Invalid(cmp.Or(wrong.Field, field), "cannot be this %s; the tool's schema has its type", wrong.Value)
 	default:
-		return bad(field, "%s", strings.TrimPrefix(err.Error(), "json: "))
+		return spec.Invalid(field, "%s", strings.TrimPrefix(err.Error(), "json: "))
 	}
-}
-
-func bad(field, format string, args ...any) error {
-	return &sandbox.RequestError{Field: field, Reason: fmt.Sprintf(format, args...)}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -43,7 +44,7 @@ func (t *tools) runCommand(ctx context.Context, in *arguments) (*sdk.CallToolRes
 		deadline = in.deadline(backgroundWait)
 	}
 	if strings.TrimSpace(in.Command) == "" {
-		return nil, bad("command", "is empty")
+		return nil, spec.Invalid("command", "is empty")
 	}
 	lease, err := t.lease(ctx, in) // or else the warnings would come only with the command's end
 	if err != nil {
@@ -94,7 +95,7 @@ func (t *tools) control(ctx context.Context, in *arguments) error {
 		defer cancel()
 		err := t.Sandboxes.Input(limited, t.caller, in.Sandbox, in.Run, strings.NewReader(in.Input), in.CloseInput)
 		if errors.Is(err, context.DeadlineExceeded) {
-			return bad("input", "the command is not reading, and may have taken only a part")
+			return spec.Invalid("input", "the command is not reading, and may have taken only a part")
 		} else if err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -42,7 +43,7 @@ func (t *tools) editFile(ctx context.Context, in *arguments) (*sdk.CallToolResul
 		if err := files.ReadRange(ctx, path, 0, maxEdited+1, &content); err != nil {
 			return nil, err
 		} else if content.Len() > maxEdited {
-			return nil, bad("path", "%.200q is over %s; change it with a command", in.Path, bytesize.Format(maxEdited))
+			return nil, spec.Invalid("path", "%.200q is over %s; change it with a command", in.Path, bytesize.Format(maxEdited))
 		}
 		edited, line, err := replaceOnce(content.String(), in.Old, in.New)
 		if err != nil {
@@ -66,9 +67,9 @@ func statRegular(ctx context.Context, files *sandboxes.Files, path string) (sand
 	case err != nil || info.Mode.IsRegular():
 		return info, err
 	case info.Mode&fs.ModeSymlink != 0:
-		return info, bad("path", "%.200q is a link to %.200q; name that file", path, info.Target)
+		return info, spec.Invalid("path", "%.200q is a link to %.200q; name that file", path, info.Target)
 	}
-	return info, bad("path", "%.200q is not a regular file", path)
+	return info, spec.Invalid("path", "%.200q is not a regular file", path)
 }
 
 // changing maps each sandbox in which a file is being changed to a channel that is closed afterwards.
@@ -102,7 +103,7 @@ func (t *tools) change(ctx context.Context, in *arguments, do func(*sandboxes.Fi
 // write "\n" whatever a file has, so that stands for "\r\n" where the file's lines end so.
 func replaceOnce(content, old, replacement string) (edited string, line int, _ error) {
 	if old == "" {
-		return "", 0, bad("old", "is empty; write_file makes a whole file")
+		return "", 0, spec.Invalid("old", "is empty; write_file makes a whole file")
 	}
 	crlf := strings.Count(content, "\r\n")
 	if crlf > 0 && (crlf == strings.Count(content, "\n") || !strings.Contains(content, old)) {
@@ -113,10 +114,10 @@ func replaceOnce(content, old, replacement string) (edited string, line int, _ e
 	first, last := strings.Index(content, old), strings.LastIndex(content, old)
 	switch {
 	case first < 0:
-		return "", 0, bad("old", "has no match in the file, which is unchanged; it must be exact, white space included")
+		return "", 0, spec.Invalid("old", "has no match in the file, which is unchanged; it must be exact, white space included")
 	case first != last:
 		matches := max(2, strings.Count(content, old)) // Count leaves out those that overlap
-		return "", 0, bad("old", "has %d matches, from line %d to line %d, and the file is unchanged; include more of the text around the one that you mean",
+		return "", 0, spec.Invalid("old", "has %d matches, from line %d to line %d, and the file is unchanged; include more of the text around the one that you mean",
 			matches, lineOf(first), lineOf(last))
 	}
 	return content[:first] + replacement + content[first+len(old):], lineOf(first), nil

@@ -13,10 +13,11 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/spool"
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-const workspace = "/workspace/"
+const workspace = spec.Workspace + "/"
 
 // inputFile with neither kind of content names a file of the user's.
 type inputFile struct {
@@ -53,10 +54,10 @@ func (folders Folders) load(into *spool.Spool, given []inputFile, room int64) (f
 		case f.Text != nil && len(f.Bytes) == 0:
 			file.Content = []byte(*f.Text)
 		case f.Text != nil && *f.Text != "":
-			return nil, bad("files", "%.200q has both content and content_base64", f.Path)
+			return nil, spec.Invalid("files", "%.200q has both content and content_base64", f.Path)
 		case f.Bytes != nil:
 		case len(folders) == 0:
-			return nil, bad("files", "%.200q has no content, and the user's files can be read only from a folder that `glovebox mcp --read DIR` names", f.Path)
+			return nil, spec.Invalid("files", "%.200q has no content, and the user's files can be read only from a folder that `glovebox mcp --read DIR` names", f.Path)
 		default:
 			if file, err = folders.read(into, f.Path, room); err != nil {
 				return nil, err
@@ -70,7 +71,7 @@ func (folders Folders) load(into *spool.Spool, given []inputFile, room int64) (f
 
 // read says the same of any path outside the folders, so that a model cannot learn what is there.
 func (folders Folders) read(into *spool.Spool, name string, room int64) (sandbox.File, error) {
-	refusal := bad("files", "%.200q is outside %s, and nothing else may be read", name, folders)
+	refusal := spec.Invalid("files", "%.200q is outside %s, and nothing else may be read", name, folders)
 	for _, folder := range folders {
 		below, inside := name, path.Clean(filepath.ToSlash(name))
 		if filepath.IsAbs(name) {
@@ -84,9 +85,9 @@ func (folders Folders) read(into *spool.Spool, name string, room int64) (sandbox
 		if err == nil || errors.Is(err, store.ErrUnavailable) {
 			return file, err
 		} else if !errors.Is(err, fs.ErrNotExist) {
-			return sandbox.File{}, bad("files", "%.200q cannot be read: %v", name, err)
+			return sandbox.File{}, spec.Invalid("files", "%.200q cannot be read: %v", name, err)
 		}
-		refusal = bad("files", "there is no %.200q in %s; list_files shows what there is", name, folders)
+		refusal = spec.Invalid("files", "there is no %.200q in %s; list_files shows what there is", name, folders)
 	}
 	return sandbox.File{}, refusal
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -69,7 +70,7 @@ func (t *tools) manageSandbox(ctx context.Context, in *arguments) (_ *sdk.CallTo
 		}
 		return answer(fmt.Sprintf("Made %s, of %d bytes; create_sandbox takes it as `from`.", made.ID, made.Size)), nil
 	default:
-		return nil, bad("action", "must be pause, resume, extend or snapshot")
+		return nil, spec.Invalid("action", "must be pause, resume, extend or snapshot")
 	}
 	if err != nil {
 		return nil, err
@@ -82,11 +83,11 @@ const maxMinutes = 100 * 365 * 24 * 60
 
 func (t *tools) extend(ctx context.Context, in *arguments) (*store.Sandbox, error) {
 	if in.Minutes < 1 {
-		return nil, bad("minutes", "must be at least 1 to extend")
+		return nil, spec.Invalid("minutes", "must be at least 1 to extend")
 	}
 	b, err := t.Sandboxes.Extend(ctx, t.caller, in.Sandbox, time.Duration(min(in.Minutes, maxMinutes))*time.Minute)
 	if refusal, is := errors.AsType[*sandbox.RequestError](err); is {
-		return nil, bad("minutes", "in milliseconds, it %s", refusal.Reason)
+		return nil, spec.Invalid("minutes", "in milliseconds, it %s", refusal.Reason)
 	}
 	return b, err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/network/ingress"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -28,7 +29,7 @@ var connections ingress.Limiter
 
 func (t *tools) callPort(ctx context.Context, in *arguments) (*sdk.CallToolResult, error) {
 	if in.Port < 1 || in.Port > 65535 {
-		return nil, bad("port", "must be between 1 and 65535")
+		return nil, spec.Invalid("port", "must be between 1 and 65535")
 	}
 	lease, err := t.lease(ctx, in)
 	if err != nil {
@@ -42,26 +43,26 @@ func (t *tools) callPort(ctx context.Context, in *arguments) (*sdk.CallToolResul
 	defer cancel()
 	leave, err := connections.Enter(limited, in.Sandbox)
 	if err != nil {
-		return nil, cmp.Or(ctx.Err(), bad("port", "the sandbox has %d connections, which is the most", ingress.MaxConnections))
+		return nil, cmp.Or(ctx.Err(), spec.Invalid("port", "the sandbox has %d connections, which is the most", ingress.MaxConnections))
 	}
 	defer leave()
 	conn, err := lease.Kept.Sandbox().Dial(limited, in.Port)
 	if errors.Is(err, sandbox.ErrGone) || errors.Is(err, sandbox.ErrPaused) {
 		return nil, lease.Explain(err)
 	} else if err != nil {
-		return nil, cmp.Or(ctx.Err(), bad("port", "%d is closed; start a server that listens on it (%.200s)", in.Port, err.Error()))
+		return nil, cmp.Or(ctx.Err(), spec.Invalid("port", "%d is closed; start a server that listens on it (%.200s)", in.Port, err.Error()))
 	}
 	defer conn.Close()
 	result, err := exchange(limited, conn, in)
 	if err != nil {
-		return nil, cmp.Or(ctx.Err(), bad("port", "the call to %d failed: %.300s", in.Port, err.Error()))
+		return nil, cmp.Or(ctx.Err(), spec.Invalid("port", "the call to %d failed: %.300s", in.Port, err.Error()))
 	}
 	return result, nil
 }
 
 func (t *tools) preview(in *arguments) (*sdk.CallToolResult, error) {
 	if t.Preview == nil {
-		return nil, bad("preview", "links are served by `glovebox serve`, and this is `glovebox mcp`; the user can connect you to a server's /mcp")
+		return nil, spec.Invalid("preview", "links are served by `glovebox serve`, and this is `glovebox mcp`; the user can connect you to a server's /mcp")
 	}
 	link, expires, err := t.Preview(t.httpRequest, in.Sandbox, in.Port)
 	return answer(fmt.Sprintf("Give the user this link, which works until %s: %s", minute(expires), link)), err

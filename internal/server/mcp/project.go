@@ -16,6 +16,7 @@ import (
 	"github.com/glovebox/glovebox/internal/service/changes"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -93,7 +94,7 @@ const maxSummary = 4000
 
 func (t *tools) submitChanges(ctx context.Context, in *arguments) (*sdk.CallToolResult, error) {
 	if len(in.Summary) > maxSummary {
-		return nil, bad("summary", "is over %d bytes", maxSummary)
+		return nil, spec.Invalid("summary", "is over %d bytes", maxSummary)
 	}
 	var o changes.SubmitOptions
 	if in.Summary != "" {

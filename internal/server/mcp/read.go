@@ -16,17 +16,18 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-const home = "/home/sandbox/"
+const home = spec.Home + "/"
 
 func (t *tools) workspace() string {
 	if t.Project != nil {
 		return t.Project.Project.Folders[0]
 	}
-	return path.Clean(workspace)
+	return spec.Workspace
 }
 
 // openFiles opens the workspace or the home, whichever has the call's path, and returns the path below it.
@@ -41,7 +42,7 @@ func (t *tools) openFiles(ctx context.Context, in *arguments) (_ *sandboxes.File
 	below, inWorkspace := strings.CutPrefix(full, top)
 	if !inWorkspace {
 		if below = strings.TrimPrefix(full, home); below == full {
-			return nil, "", bad("path", "%.200q is in neither %s nor ~; run_command reaches other files", in.Path, t.workspace())
+			return nil, "", spec.Invalid("path", "%.200q is in neither %s nor ~; run_command reaches other files", in.Path, t.workspace())
 		}
 	}
 	files, err := t.Sandboxes.OpenFiles(ctx, t.caller, in.Sandbox, !inWorkspace)
@@ -56,7 +57,7 @@ const noFiles = "There are no files."
 
 func (t *tools) listFiles(ctx context.Context, in *arguments) (*sdk.CallToolResult, error) {
 	if in.Sandbox == "" && in.Path != "" {
-		return nil, bad("path", "needs sandbox")
+		return nil, spec.Invalid("path", "needs sandbox")
 	} else if in.Sandbox == "" {
 		return answer(cmp.Or(listing(t.Read.list(maxListed+1)), noFiles)), nil
 	}
@@ -127,7 +128,7 @@ func countLines(content []byte) int {
 func showLines(content []byte, first, last int) (*sdk.CallToolResult, error) {
 	total := countLines(content)
 	if last = cmp.Or(last, total); first < 1 || first > min(last, total) {
-		return nil, bad("first_line", "must be between 1 and last_line, and the file has %d lines", total)
+		return nil, spec.Invalid("first_line", "must be between 1 and last_line, and the file has %d lines", total)
 	}
 	var shown []byte
 	number := 0
@@ -143,7 +144,7 @@ func showLines(content []byte, first, last int) (*sdk.CallToolResult, error) {
 
 func (t *tools) fetch(ctx context.Context, in *arguments) (none sandbox.File, _ error) {
 	if (in.Sandbox == "") == (in.Run == "") {
-		return none, bad("arguments", "give either sandbox or run")
+		return none, spec.Invalid("arguments", "give either sandbox or run")
 	} else if in.Sandbox != "" {
 		files, name, err := t.openFiles(ctx, in)
 		if err != nil {

@@ -109,9 +109,7 @@ func serveAsset(w http.ResponseWriter, r *http.Request) error {
 
 func readJSON(w http.ResponseWriter, r *http.Request, limit int64, into any) error {
 	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.DisallowUnknownFields()
-	err = cmp.Or(err, jsonshape.CheckEncoding(text), decoder.Decode(into))
+	err = cmp.Or(err, jsonshape.CheckEncoding(text), jsonshape.DecodeStrict(text, into))
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return huma.NewError(http.StatusRequestEntityTooLarge, "body: it is too large")
 	} else if err != nil {

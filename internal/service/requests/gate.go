@@ -174,7 +174,7 @@ func (g *gate) Await(ctx context.Context, id string) (answer spec.Answer, _ erro
 func answerOf(a *approval.Approval) (answer spec.Answer, err error) {
 	answer = spec.Answer{Decision: spec.Decision(a.Status), Reason: a.Decision.Reason, More: a.Decision.More}
 	if a.Granted() {
-		answer.Request, err = Held(a)
+		answer.Request, err = heldRequest(a)
 	} else if a.Status == store.ApprovalWithdrawn {
 		answer.Decision = spec.Expired
 	}

@@ -3,7 +3,6 @@
 package requests
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -14,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/network/egress"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/approval"
@@ -68,11 +68,9 @@ type bound struct {
 	Deny  []string `json:"deny,omitempty"`
 }
 
-// Held returns the request that an approval stands for.
-func Held(a *approval.Approval) (held spec.HeldRequest, _ error) {
-	decoder := json.NewDecoder(bytes.NewReader(a.Final()))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&held)
+// heldRequest returns the request that an approval stands for.
+func heldRequest(a *approval.Approval) (held spec.HeldRequest, _ error) {
+	err := jsonshape.DecodeStrict(a.Final(), &held)
 	return held, err
 }
 
@@ -84,7 +82,7 @@ func summarize(held spec.HeldRequest) string {
 
 func checkEdit(_ context.Context, a *approval.Approval) error {
 	var rules bound
-	edited, err := Held(a)
+	edited, err := heldRequest(a)
 	if err := cmp.Or(err, json.Unmarshal(a.Bound, &rules)); err != nil {
 		return err
 	}
@@ -107,7 +105,7 @@ func checkMore(a *approval.Approval) error {
 
 // Rule returns the allow rule for what an approval has let through.
 func Rule(a *approval.Approval) (string, error) {
-	held, err := Held(a)
+	held, err := heldRequest(a)
 	if err != nil {
 		return "", err
 	}
@@ -124,7 +122,7 @@ func (s *Service) decided(ctx context.Context, tx *store.Tx, a *approval.Approva
 	} else if !alive {
 		return fmt.Errorf("approval %s is %w: %s, and the request was not sent", a.ID, approval.ErrClosed, died)
 	}
-	if held, err := Held(a); err == nil { // a list must name the request that is sent, and not one that was edited away
+	if held, err := heldRequest(a); err == nil { // a list must name the request that is sent, and not one that was edited away
 		a.Summary = summarize(held)
 	}
 	a.Outcome = &store.ApprovalOutcome{Status: string(spec.NotSent), At: store.Now(), Summary: "not sent so far", Untried: true}

@@ -110,9 +110,7 @@ func heldSummary(run *store.Run) string {
 // adopt puts a granted action into its run.
 func adopt(run *store.Run, action json.RawMessage) error {
 	var a heldAction
-	decoder := json.NewDecoder(bytes.NewReader(action))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&a); err != nil {
+	if err := jsonshape.DecodeStrict(action, &a); err != nil {
 		return fmt.Errorf("only code, params, stdin and env can be edited, or a command's argv and env: %w", err)
 	}
 	in, code := run.Request, *cmp.Or(a.Code, new(""))

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/internal/service/modeltext"
 	"github.com/glovebox/glovebox/internal/service/runs"
@@ -123,7 +124,7 @@ func (c *codeNode) bind(ctx context.Context, step *Step, req *runs.Request) (*ex
 		if out, err = Outcome(step.Decision); err != nil {
 			return out, err
 		}
-		if err := decodeStrictly(step.Decision.Action, &action); err != nil {
+		if err := jsonshape.DecodeStrict(step.Decision.Action, &action); err != nil {
 			return nil, Final(err)
 		}
 		req.Code, req.Params = action.Code, action.Params

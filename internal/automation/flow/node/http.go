@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
 	"github.com/glovebox/glovebox/internal/automation/flow/curl"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/service/approval"
 )
 
@@ -191,7 +192,7 @@ func readRequests(data json.RawMessage, list bool) (requests []*curl.Request, er
 	if !list {
 		data = slices.Concat([]byte("["), data, []byte("]"))
 	}
-	if err := decodeStrictly(data, &requests); err != nil {
+	if err := jsonshape.DecodeStrict(data, &requests); err != nil {
 		return nil, fmt.Errorf("read the request: %w", err)
 	}
 	if slices.Contains(requests, nil) || len(requests) > maxRequests {

@@ -27,7 +27,7 @@ type Node struct {
 	Instant bool
 	// Gate says that nothing leaves the node without a person's decision. Unless
 	// it is set, requireApproval makes the scheduler ask before Run, showing the
-	// value of each field; Step.Eval then returns the approved values.
+	// value of each field; Step.eval then returns the approved values.
 	Gate bool
 	// Branches are the handles among which the "branch" key of the output chooses.
 	Branches []string

@@ -1,13 +1,13 @@
 package node
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/glovebox/glovebox/internal/automation/expr"
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/service/approval"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -46,7 +46,7 @@ func (s *Services) CheckEdit(ctx context.Context, kind string, original, edited 
 		return s.checkRequests(ctx, requests)
 	case approval.KindCode:
 		var action codeAction
-		if err := decodeStrictly(edited, &action); err != nil {
+		if err := jsonshape.DecodeStrict(edited, &action); err != nil {
 			return err
 		}
 		if action.Params == nil {
@@ -70,10 +70,4 @@ func sameKeys(before, after *expr.Object, sameTypes bool) error {
 		return errors.New("the edit can change values, but not add keys")
 	}
 	return nil
-}
-
-func decodeStrictly(data []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	return decoder.Decode(into)
 }

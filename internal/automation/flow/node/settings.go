@@ -109,7 +109,7 @@ func (s *Settings) Objects(key string) []*expr.Object {
 	return objects
 }
 
-// Field is a setting that holds expressions. Step.Eval gives its value.
+// Field is a setting that holds expressions. Step.eval gives its value.
 type Field struct {
 	Key      string
 	compiled *expr.Field
