@@ -18,7 +18,7 @@ const (
 	ErrNotFolder   Errno = 20
 	ErrNoSpace     Errno = 28
 	ErrReadOnly    Errno = 30
-	ErrNameTooLong Errno = 36
+	errNameTooLong Errno = 36
 	ErrOverflow    Errno = 75
 	ErrUnsupported Errno = 95
 )
@@ -29,7 +29,7 @@ var errnoText = map[Errno]string{
 	12: "cannot allocate memory", ErrDenied: "permission denied", 16: "device or resource busy",
 	17: "file exists", 18: "the two paths are on different filesystems", ErrNotFolder: "not a directory", 21: "is a directory",
 	22: "invalid argument", 24: "too many open files", 26: "text file busy", ErrNoSpace: "no space left on device",
-	ErrReadOnly: "read-only file system", 32: "broken pipe", ErrNameTooLong: "file name too long", 39: "directory not empty",
+	ErrReadOnly: "read-only file system", 32: "broken pipe", errNameTooLong: "file name too long", 39: "directory not empty",
 	40: "too many levels of symbolic links", ErrUnsupported: "operation not supported",
 	98: "address already in use", 104: "connection reset by peer", 111: "connection refused",
 }

@@ -20,8 +20,8 @@ const (
 
 // Errors that end a session.
 var (
-	// ErrNoHello says that the sandbox ended before its init spoke.
-	ErrNoHello = errors.New("the init did not start")
+	// errNoHello says that the sandbox ended before its init spoke.
+	errNoHello = errors.New("the init did not start")
 	// ErrEnded says that the init has gone, or that the session was closed.
 	ErrEnded = errors.New("the sandbox has ended")
 )
@@ -72,7 +72,7 @@ func Open(conn io.ReadWriter, bytecode []byte) (_ *Session, compiled []byte, _ e
 	}
 	if err != nil || hello.kind != frameHello {
 		s.Close()
-		return nil, nil, ErrNoHello
+		return nil, nil, errNoHello
 	}
 	go s.readFrames(in)
 	return s, hello.payload, nil

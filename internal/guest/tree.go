@@ -75,7 +75,7 @@ func (s *Session) upload(fields ...string) *Upload {
 // Add sends an entry. A file's content must have exactly its Size.
 func (u *Upload) Add(e Entry, content io.Reader) error {
 	if len(e.Name) > MaxPath || len(e.Target) > MaxPath {
-		return &Failure{Errno: ErrNameTooLong, Path: e.Name}
+		return &Failure{Errno: errNameTooLong, Path: e.Name}
 	}
 	var nanos int64
 	if !e.ModTime.IsZero() {

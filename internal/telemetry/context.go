@@ -1,13 +1,11 @@
 package telemetry
 
 import (
+	"context"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-
-	"context"
-
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 )

@@ -30,9 +30,9 @@ const (
 	statusReply = "\x1b[0n"
 )
 
-// ErrStalled means that Close could not put the screen's modes back, because
+// errStalled means that Close could not put the screen's modes back, because
 // the terminal took no output. Raw mode has ended all the same.
-var ErrStalled = errors.New("restore the screen: the terminal takes no output")
+var errStalled = errors.New("restore the screen: the terminal takes no output")
 
 // Console is a terminal in raw mode. Its methods are safe for concurrent use.
 type Console struct {
@@ -217,7 +217,7 @@ func (c *Console) withTimeout(write func() error) error {
 	case err := <-done:
 		return err
 	case <-time.After(c.timeout):
-		return ErrStalled
+		return errStalled
 	}
 }
 

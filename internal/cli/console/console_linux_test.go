@@ -123,7 +123,7 @@ func TestCloseReturnsIfTheTerminalNeverReplies(t *testing.T) {
 	c := p.open()
 	c.timeout = 100 * time.Millisecond
 	send(c, "\x1b[?1004h")
-	if err := c.Close(); err != nil && !errors.Is(err, ErrStalled) || p.settings() != before {
+	if err := c.Close(); err != nil && !errors.Is(err, errStalled) || p.settings() != before {
 		t.Errorf("Close: %v, with settings %v; want %v", err, p.settings(), before)
 	}
 }
@@ -139,7 +139,7 @@ func TestCloseReturnsWhileAWriteIsStuck(t *testing.T) {
 		return err
 	})
 	expect(t, c, "\x1b[?1;2c") // the Write is under way
-	if err := c.Close(); !errors.Is(err, ErrStalled) || p.settings() != before {
+	if err := c.Close(); !errors.Is(err, errStalled) || p.settings() != before {
 		t.Errorf("Close: %v, with settings %v; want %v", err, p.settings(), before)
 	}
 

@@ -88,7 +88,7 @@ func (a *Access) Hosts() (hosts Rules) {
 
 // AllowsAnyHost says that an allow rule is for "*", which deserves a warning.
 func (a *Access) AllowsAnyHost() bool {
-	return slices.ContainsFunc(a.allow, func(s scope) bool { return s.AnyHost() })
+	return slices.ContainsFunc(a.allow, func(s scope) bool { return s.anyHost() })
 }
 
 // about returns the rules that name a target.
@@ -102,7 +102,7 @@ func (a *Access) about(to target) (r ruling) {
 		return kept
 	}
 	r = ruling{to: to, allow: keep(a.allow, scope.grants), ask: keep(a.ask, scope.restricts), deny: keep(a.deny, scope.restricts)}
-	named := r.allow != nil || r.ask != nil || slices.ContainsFunc(r.deny, func(s scope) bool { return !s.AnyHost() })
+	named := r.allow != nil || r.ask != nil || slices.ContainsFunc(r.deny, func(s scope) bool { return !s.anyHost() })
 	if anyHost := (scope{Rule: Rule{host: "*"}}); a.asksUnnamed && !named && anyHost.grants(to) {
 		r.ask = []scope{anyHost}
 	}
@@ -115,7 +115,7 @@ func (a *Access) readHosts() (hosts []string, every bool) {
 		if i >= len(a.ask) && s.whole() {
 			continue
 		}
-		every = every || s.AnyHost() || isLoopback(s.host)
+		every = every || s.anyHost() || isLoopback(s.host)
 		hosts = append(hosts, strings.TrimPrefix(s.host, "*."))
 	}
 	return hosts, every || a.asksUnnamed

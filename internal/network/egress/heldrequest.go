@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// MaxHeldBody bounds a body that is read whole. In base64 it still fits in one approval.
-	MaxHeldBody = 10 << 20
+	// maxHeldBody bounds a body that is read whole. In base64 it still fits in one approval.
+	maxHeldBody = 10 << 20
 	// maxBuffered bounds those of one sandbox together.
-	maxBuffered = 12 * MaxHeldBody
+	maxBuffered = 12 * maxHeldBody
 )
 
 // wholeBody reads a request's body into memory, once, and leaves a copy in its place.
@@ -40,21 +40,21 @@ func (b *wholeBody) read() (_ []byte, err error) {
 	if b.content != nil || b.req.Body == nil || b.req.Body == http.NoBody {
 		return b.content, nil
 	}
-	tooLarge := fmt.Errorf("it is larger than the %d MiB that can be held", MaxHeldBody>>20)
-	if b.req.ContentLength > MaxHeldBody {
+	tooLarge := fmt.Errorf("it is larger than the %d MiB that can be held", maxHeldBody>>20)
+	if b.req.ContentLength > maxHeldBody {
 		return nil, tooLarge
 	} else if b.reserved = b.req.ContentLength; b.reserved <= 0 {
-		b.reserved = MaxHeldBody
+		b.reserved = maxHeldBody
 	}
 	if b.buffered.Add(b.reserved) > maxBuffered {
 		return nil, errors.New("too many large bodies are held already")
 	}
-	content, err := io.ReadAll(io.LimitReader(b.req.Body, MaxHeldBody+1))
+	content, err := io.ReadAll(io.LimitReader(b.req.Body, maxHeldBody+1))
 	if failed, ok := errors.AsType[bodyError](err); ok {
 		err = failed
 	} else if err != nil {
 		err = errors.New("it did not arrive whole")
-	} else if len(content) > MaxHeldBody {
+	} else if len(content) > maxHeldBody {
 		err = tooLarge
 	}
 	if err != nil {
@@ -114,7 +114,7 @@ func (p *Proxy) toHeld(req *http.Request, to target, body []byte) (spec.HeldRequ
 		return held, errors.New("its URL or a header is not UTF-8, so a person could not be shown it exactly")
 	}
 	// Text with many escapes would be longer in JSON than base64 is.
-	if text, _ := json.Marshal(string(body)); utf8.Valid(body) && bytes.IndexByte(body, 0) < 0 && len(text) <= MaxHeldBody*4/3 {
+	if text, _ := json.Marshal(string(body)); utf8.Valid(body) && bytes.IndexByte(body, 0) < 0 && len(text) <= maxHeldBody*4/3 {
 		held.Body = string(body)
 	} else {
 		held.Binary = body
@@ -138,8 +138,8 @@ func fromHeld(ctx context.Context, held spec.HeldRequest) (*http.Request, error)
 		return nil, errors.New("it needs a method, other than CONNECT")
 	case req.URL.User != nil || req.URL.Fragment != "" || req.URL.Host == "" || strings.Contains(held.URL, " "):
 		return nil, errors.New("its URL needs a host, and takes no user, fragment or space")
-	case held.Body != "" && held.Binary != nil || len(body) > MaxHeldBody:
-		return nil, fmt.Errorf("it takes either body or body_base64, of at most %d MiB", MaxHeldBody>>20)
+	case held.Body != "" && held.Binary != nil || len(body) > maxHeldBody:
+		return nil, fmt.Errorf("it takes either body or body_base64, of at most %d MiB", maxHeldBody>>20)
 	}
 	for _, h := range held.Headers {
 		if !httpguts.ValidHeaderFieldName(h.Name) || !httpguts.ValidHeaderFieldValue(h.Value) || slices.Contains(framing, http.CanonicalHeaderKey(h.Name)) {

@@ -267,7 +267,7 @@ func (p *Proxy) deliver(req *http.Request, holder Holder, q *question, hungUp <-
 		}
 		defer cancel()
 		defer q.reply.Body.Close()
-		if q.body, q.err = io.ReadAll(io.LimitReader(q.reply.Body, MaxHeldBody+1)); q.err != nil || len(q.body) > MaxHeldBody {
+		if q.body, q.err = io.ReadAll(io.LimitReader(q.reply.Body, maxHeldBody+1)); q.err != nil || len(q.body) > maxHeldBody {
 			q.err = fmt.Errorf("the request was sent and got status %d, but that reply could not be kept for a retry", q.reply.StatusCode)
 		}
 	})

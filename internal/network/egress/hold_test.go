@@ -318,7 +318,7 @@ func TestQuestionsAreCapped(t *testing.T) {
 
 func TestWhatCannotBeHeldIsRefused(t *testing.T) {
 	g := newGated(t, false, reflectRequest)
-	has(t, <-g.post(t.Context(), "/pay", strings.Repeat("x", MaxHeldBody+1)), "403", "larger than the 10 MiB")
+	has(t, <-g.post(t.Context(), "/pay", strings.Repeat("x", maxHeldBody+1)), "403", "larger than the 10 MiB")
 	g.holder.Store(nil)
 	has(t, <-g.post(t.Context(), "/pay", ""), "403", "nobody to ask")
 	g.wantSent(0)

@@ -183,9 +183,9 @@ func methodsIn(header http.Header, whole *wholeBody) (methods []string, _ error)
 		methods = methodsInForm(string(body))
 		zipped, err := gzip.NewReader(bytes.NewReader(body))
 		if err == nil {
-			body, err = io.ReadAll(io.LimitReader(zipped, MaxHeldBody+1))
+			body, err = io.ReadAll(io.LimitReader(zipped, maxHeldBody+1))
 		}
-		if err != nil || len(body) > MaxHeldBody {
+		if err != nil || len(body) > maxHeldBody {
 			return nil, errors.New("it is too large when unzipped, or is not gzip")
 		}
 	default:

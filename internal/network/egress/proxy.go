@@ -159,10 +159,10 @@ func (p *Proxy) read(network spec.Network) (err error) {
 	if p.upstream, err = parseUpstream(network.Upstream); err != nil {
 		return err
 	}
-	if p.direct, err = ParseRules(network.Direct); err != nil {
+	if p.direct, err = parseRules(network.Direct); err != nil {
 		return err
 	}
-	if p.plain, err = ParseRules(network.PlainHTTP); err != nil {
+	if p.plain, err = parseRules(network.PlainHTTP); err != nil {
 		return err
 	}
 	for _, file := range network.CAFiles {

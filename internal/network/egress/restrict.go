@@ -38,7 +38,7 @@ func parseRestriction(given *spec.Restriction) (r *restriction, err error) {
 	}
 	r = &restriction{}
 	if given.Only != nil {
-		if r.only, err = ParseRules(given.Only); err != nil {
+		if r.only, err = parseRules(given.Only); err != nil {
 			return nil, spec.Invalid("allow", "%v", err)
 		}
 	}

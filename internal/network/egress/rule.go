@@ -141,8 +141,8 @@ func (r Rule) ByName() Rule {
 
 func (r Rule) relaysName() bool { return r.exact || r.byName }
 
-// AnyHost says that the rule is "*", which deserves a warning.
-func (r Rule) AnyHost() bool { return r.host == "*" }
+// anyHost says that the rule is "*", which deserves a warning.
+func (r Rule) anyHost() bool { return r.host == "*" }
 
 // Matches says whether the rule names this host and port. It does not resolve
 // the host: the address is checked when it is dialed.
@@ -174,8 +174,8 @@ func (r Rule) covers(other Rule) bool {
 // Rules is an allowlist. The empty one allows nothing.
 type Rules []Rule
 
-// ParseRules reads a list of rules.
-func ParseRules(texts []string) (Rules, error) {
+// parseRules reads a list of rules.
+func parseRules(texts []string) (Rules, error) {
 	rules := make(Rules, len(texts))
 	for i, text := range texts {
 		var err error

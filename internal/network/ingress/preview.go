@@ -72,8 +72,8 @@ func Isolate(h http.Header) {
 	h.Set("Origin-Agent-Cluster", "?1") // turns document.domain off
 }
 
-// ErrOtherOrigin says that a browser sent a request on behalf of another origin's page.
-var ErrOtherOrigin = errors.New("the request comes from a page of another origin")
+// errOtherOrigin says that a browser sent a request on behalf of another origin's page.
+var errOtherOrigin = errors.New("the request comes from a page of another origin")
 
 // CheckOrigin refuses what a browser sends for another origin's page, whatever the method.
 // SameSite cookies do not stop a page of the same site, and a GET can open a WebSocket.
@@ -81,7 +81,7 @@ func CheckOrigin(r *http.Request) error {
 	asUnsafe := *r // the library lets every GET through
 	asUnsafe.Method = http.MethodPost
 	if new(http.CrossOriginProtection).Check(&asUnsafe) != nil {
-		return ErrOtherOrigin
+		return errOtherOrigin
 	}
 	return nil
 }

@@ -211,16 +211,6 @@ func (s *Store) List() ([]Record, error) {
 	return records, nil
 }
 
-// Describe returns what the store knows of an image, without pulling it.
-func (s *Store) Describe(text string) (Record, error) {
-	ref, err := Parse(text)
-	if err != nil {
-		return Record{}, err
-	}
-	found, err := readEntry(s.refFile(ref))
-	return found.Record, notStored(ref, err)
-}
-
 // Remove forgets a reference. Files that another reference names stay, and
 // those that a process uses go at a later Pull or Remove.
 func (s *Store) Remove(text string) error {

@@ -96,7 +96,7 @@ func TestPullStacksLayersAndThenWorksOffline(t *testing.T) {
 	if again := must(store.Get(t.Context(), ref)); again.ID != img.ID || registry.Requests.Load() != before {
 		t.Error("a stored image was asked for again")
 	}
-	if record := must(store.Describe(ref)); !record.Created.Equal(imagetest.Built) || record.Size == 0 {
+	if record := must(store.List())[0]; !record.Created.Equal(imagetest.Built) || record.Size == 0 {
 		t.Errorf("record: %+v", record)
 	}
 }

@@ -52,7 +52,7 @@ func Extract(dir string, archive io.Reader, limits Limits) (int64, error) {
 	}
 	defer tree.Close()
 	err = tree.unpack(archive)
-	return tree.Bytes(), err
+	return tree.used.Bytes, err
 }
 
 // Tree is a folder that the layers of an image are unpacked into, in order.
@@ -90,9 +90,6 @@ func (t *Tree) Layer(archive io.Reader) error {
 	t.made = map[uint64]bool{}
 	return t.unpack(archive)
 }
-
-// Bytes returns the total size of the files written so far.
-func (t *Tree) Bytes() int64 { return t.used.Bytes }
 
 // Close releases the tree's descriptors.
 func (t *Tree) Close() error {

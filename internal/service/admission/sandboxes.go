@@ -88,13 +88,13 @@ func (a *Controller) overSandboxQuota(c *claim, own holding) error {
 	return nil
 }
 
-// KeptMemory is the part of a memory budget that kept sandboxes may take. The rest is for throwaway runs.
-func KeptMemory(budget int64) int64 { return budget / 4 * 3 }
+// keptMemory is the part of a memory budget that kept sandboxes may take. The rest is for throwaway runs.
+func keptMemory(budget int64) int64 { return budget / 4 * 3 }
 
 // Keep counts a kept sandbox against its caller until release is called. It does not wait, since the
 // sandboxes in its way may last for hours. Enter then waits for the memory itself, which runs may have for now.
 func (a *Controller) Keep(caller store.Caller, memory int64, perToken int) (release func(), err error) {
-	room, closed := KeptMemory(a.capacity.Memory), a.sandboxes.isClosed()
+	room, closed := keptMemory(a.capacity.Memory), a.sandboxes.isClosed()
 	if room > 0 && memory > room {
 		return nil, tooMuchMemory(memory, room, "the kept sandboxes' share", "server.memory_budget")
 	}

@@ -49,11 +49,11 @@ func (a *Controller) CheckStorage(ctx context.Context, s *store.Store, r store.R
 	if room := s.Room(); room < more {
 		return noRoom(more, room)
 	}
-	return a.CheckQuota(ctx, r, caller, more)
+	return a.checkQuota(ctx, r, caller, more)
 }
 
-// CheckQuota is the part of CheckStorage that concerns the caller's quota.
-func (a *Controller) CheckQuota(ctx context.Context, r store.Reader, caller store.Caller, more int64) error {
+// checkQuota is the part of CheckStorage that concerns the caller's quota.
+func (a *Controller) checkQuota(ctx context.Context, r store.Reader, caller store.Caller, more int64) error {
 	most := int64(a.Quota(caller).Storage)
 	if most == 0 {
 		return nil

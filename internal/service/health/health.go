@@ -3,8 +3,6 @@
 package health
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
-
 	"cmp"
 	"context"
 	"encoding/json"
@@ -14,6 +12,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/record/store"
