@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -28,7 +27,7 @@ func promptChanges(ctx context.Context, s *server.Services, a *approval.Approval
 	}
 	d.Digest = a.Digest
 	a, err := s.Approvals.Decide(ctx, runs.Local("cli"), a.ID, d)
-	if errors.Is(err, approval.ErrClosed) || errors.Is(err, approval.ErrExpired) {
+	if tooLate(err) {
 		note("%v", err)
 		return true, nil
 	} else if err != nil {

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/sandbox"
 )
 
 func execCommand(a *app) *cobra.Command {
@@ -51,9 +53,22 @@ refused or failed.`,
 	cmd.Flags().SortFlags = false
 	cmd.Flags().SetInterspersed(false) // all after the command's name is the command's
 	f.project.register(cmd)
-	cmd.Flags().StringArrayVar(&ports, "publish", nil, "`[HOSTPORT:]PORT`: serve a port of the sandbox on this machine's loopback")
+	cmd.Flags().StringArrayVar(&ports, "publish", nil, "serve a port of the sandbox on this machine's loopback, given as `[HOSTPORT:]PORT`")
 	f.registerShared(cmd)
 	return cmd
 }
 
 func hasTerminal() bool { return isTerminal(os.Stdin) && isTerminal(os.Stdout) && !inBackground() }
+
+// publish listens on the host's loopback for each [HOSTPORT:]PORT, before anything runs.
+func publish(req *runs.Request, pairs []string) error {
+	for _, pair := range pairs {
+		listener, inside, err := listenFor(pair, "HOSTPORT")
+		if err != nil {
+			return fmt.Errorf("--publish: %w", err)
+		}
+		note("port %d inside is at http://%s", inside, listener.Addr())
+		req.Publish = append(req.Publish, sandbox.Publication{Listener: listener, Port: int(inside)})
+	}
+	return nil
+}

@@ -165,11 +165,11 @@ func interruptFlow(ctx context.Context, s *server.Services, id string) error {
 		return err
 	case head.Owner == s.Store.Owner():
 		note("canceling %s", id)
-		return cmp.Or[error](s.Flows.Cancel(ctx, runs.Local("cli"), id), exitCode(130))
+		return cmp.Or[error](s.Flows.Cancel(ctx, runs.Local("cli"), id), exitCode(exitInterrupted))
 	case head.EndedAt.IsZero():
 		note("%s is still %s; a server or `glovebox flow resume` takes it on, and `glovebox flow cancel` ends it", id, head.Status)
 	}
-	return exitCode(130)
+	return exitCode(exitInterrupted)
 }
 
 func flowResumeCommand(a *app) *cobra.Command {

@@ -126,7 +126,7 @@ func (t *attendant) prompt(ctx context.Context, a *approval.Approval) bool {
 			note("%s: %s%s", decided.Status, decided.Summary, describeMore(decided))
 			return true
 		} else if note("%v", err); !errors.As(err, new(*sandbox.RequestError)) {
-			return errors.Is(err, approval.ErrClosed) || errors.Is(err, approval.ErrExpired)
+			return tooLate(err)
 		}
 	}
 }

@@ -2,24 +2,18 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/glovebox/glovebox/internal/config"
-	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/server"
-	"github.com/glovebox/glovebox/internal/termsafe"
 )
 
 // exitFailed is the status when Glovebox refused or failed.
@@ -96,53 +90,4 @@ func Main(args []string) int {
 	}
 	note("%s", strings.Join(strings.Fields(inFlagWords(err)), " "))
 	return exitFailed
-}
-
-// note tells the user something, on one line of stderr.
-func note(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "glovebox:", termsafe.Line(fmt.Sprintf(format, args...)))
-}
-
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
-
-func sameFile(a, b *os.File) bool {
-	first, errA := a.Stat()
-	second, errB := b.Stat()
-	return errA == nil && errB == nil && os.SameFile(first, second)
-}
-
-// shield returns a writer for untrusted output: raw into a pipe or a file, filtered onto a terminal.
-func shield(file *os.File) (_ io.Writer, done func()) {
-	if !isTerminal(file) {
-		return file, func() {}
-	}
-	safe := termsafe.NewWriter(codeScreen{file})
-	return safe, func() { safe.Close() }
-}
-
-// printJSON writes the one document that --json promises.
-func printJSON(document any) error {
-	out, done := shield(os.Stdout)
-	defer done()
-	if isTerminal(os.Stdout) {
-		out = indenter{out}
-	}
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(document)
-}
-
-// maxIndent bounds a layout, whose size grows with the square of the depth: code could return kilobytes that take gigabytes.
-const maxIndent = 24
-
-// indenter lays out each JSON document that is written to it, unless that is too deep.
-type indenter struct{ to io.Writer }
-
-func (w indenter) Write(document []byte) (int, error) {
-	var indented bytes.Buffer
-	if jsonshape.Deeper(document, maxIndent) || json.Indent(&indented, document, "", "  ") != nil {
-		return w.to.Write(document)
-	}
-	_, err := indented.WriteTo(w.to)
-	return len(document), err
 }

@@ -66,13 +66,9 @@ func (g *sandboxGroup) forwardPorts(ctx context.Context, id string, ports []stri
 	}
 	all, serving := errgroup.WithContext(ctx)
 	for _, pair := range ports {
-		local, inside, err := parsePortPair(pair)
+		listener, inside, err := listenFor(pair, "LOCAL")
 		if err != nil {
 			return err
-		}
-		listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", local))
-		if err != nil {
-			return fmt.Errorf("%w; choose another port here with LOCAL:%d, or a free one with 0:%[2]d", err, inside)
 		}
 		defer listener.Close()
 		context.AfterFunc(serving, func() { listener.Close() })
@@ -87,7 +83,8 @@ func (g *sandboxGroup) forwardPorts(ctx context.Context, id string, ports []stri
 	return nil
 }
 
-func parsePortPair(text string) (local, inside uint64, err error) {
+// listenFor listens on the loopback for a pair of ports, [HERE:]INSIDE. Word is what the command's usage calls the first.
+func listenFor(text, word string) (_ net.Listener, inside uint64, _ error) {
 	first, second, found := strings.Cut(text, ":")
 	if !found {
 		second = first
@@ -95,9 +92,13 @@ func parsePortPair(text string) (local, inside uint64, err error) {
 	local, errLocal := strconv.ParseUint(first, 10, 16)
 	inside, errInside := strconv.ParseUint(second, 10, 16)
 	if cmp.Or(errLocal, errInside) != nil || inside == 0 {
-		return 0, 0, fmt.Errorf("%q is not a port, or two with a colon, such as 8000 or 9000:8000", text)
+		return nil, 0, fmt.Errorf("%q is not a port, or two with a colon, such as 8000 or 9000:8000", text)
 	}
-	return local, inside, nil
+	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", local))
+	if err != nil {
+		return nil, 0, fmt.Errorf("%w; choose another port here with %s:%d, or a free one with 0:%[3]d", err, word, inside)
+	}
+	return listener, inside, nil
 }
 
 func (g *sandboxGroup) forwardHTTP(ctx context.Context, listener net.Listener, tunnel string) error {

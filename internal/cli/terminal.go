@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/term"
 
 	"github.com/glovebox/glovebox/internal/service/runs"
 )
@@ -110,4 +111,12 @@ func ownKeyboard(req *runs.Request) (end func()) {
 		terminal.setSuspend(nil)
 		file.Close()
 	}
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+func sameFile(a, b *os.File) bool {
+	first, errA := a.Stat()
+	second, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }

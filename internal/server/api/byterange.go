@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -9,6 +11,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/service/sandboxes"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -61,4 +65,20 @@ func (w *partWriter) Write(p []byte) (int, error) {
 		w.WriteHeader(http.StatusPartialContent)
 	}
 	return w.ResponseWriter.Write(p)
+}
+
+// ReceiveFile reads a file, or the range of it that a request asks for, and returns the writer to answer with.
+func ReceiveFile(w http.ResponseWriter, r *http.Request, files *sandboxes.Files, name string, save sandbox.SaveFunc) (sandbox.File, http.ResponseWriter, error) {
+	part, err := requestedRange(r, func() (sandbox.FileInfo, error) { return files.Stat(r.Context(), name) })
+	if err != nil {
+		return sandbox.File{}, w, err
+	}
+	span := cmp.Or(part, &byteRange{length: -1})
+	file, err := sandboxes.Receive(name, save, func(to io.Writer) error { return files.ReadRange(r.Context(), name, span.offset, span.length, to) })
+	if err != nil || part == nil {
+		return file, w, err
+	} else if file.Size != part.length {
+		return file, w, fmt.Errorf("%w: the file became shorter while it was read; try again", runs.ErrConflict)
+	}
+	return file, &partWriter{ResponseWriter: w, part: *part}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 	"reflect"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
@@ -80,9 +80,7 @@ func (o *terminalOption) UnmarshalJSON(text []byte) error {
 		return nil
 	case "true":
 	default:
-		decoder := json.NewDecoder(bytes.NewReader(text))
-		decoder.DisallowUnknownFields()
-		if decoder.Decode(terminal) != nil {
+		if jsonshape.DecodeStrict(text, terminal) != nil {
 			return &sandbox.RequestError{Field: "terminal", Reason: `must be true, or a size such as {"rows": 24, "columns": 80}`}
 		}
 	}

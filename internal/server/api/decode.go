@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox/glovebox/internal/jsonshape"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -47,7 +48,7 @@ func decodeAround(field string, text []byte, into any, opaque string) error {
 		return err
 	case errors.As(err, &wrongType):
 		name := strings.TrimPrefix(strings.TrimSuffix(field+"."+strings.TrimPrefix(wrongType.Field, "runRequest."), "."), "body.")
-		return &sandbox.RequestError{Field: name, Reason: fmt.Sprintf("cannot be this %.40s; send %s", wrongType.Value, layout(wrongType.Type))}
+		return spec.Invalid(name, "cannot be this %.40s; send %s", wrongType.Value, layout(wrongType.Type))
 	case errors.As(err, &notBase64):
 		return &sandbox.RequestError{Field: "files.content_base64", Reason: err.Error()}
 	case errors.As(err, &syntax):

@@ -20,6 +20,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/token"
 	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -117,7 +118,7 @@ func readDifyRequest(r *http.Request) (req runs.Request, err error) {
 	case in.Language == "nodejs":
 		req.Language, req.Code = sandbox.Node, in.Code
 	default:
-		return req, &sandbox.RequestError{Field: "language", Reason: fmt.Sprintf("%.40q is neither python3 nor nodejs", in.Language)}
+		return req, spec.Invalid("language", "%.40q is neither python3 nor nodejs", in.Language)
 	}
 	if !in.EnableNetwork {
 		req.Allow = []string{}
@@ -183,8 +184,7 @@ func difyOutcome(run *store.Run, limits sandbox.Limits, printed int) (*difyData,
 
 // difyFail answers 200 unless Dify has a status for the case, as its client shows the message of no other answer.
 func (s *Server) difyFail(w http.ResponseWriter, err error) {
-	var problem huma.StatusError
-	errors.As(s.problem(err), &problem)
+	problem := s.Problem(http.Header{}, err)
 	status, code := http.StatusOK, -500
 	switch was := problem.GetStatus(); {
 	case was == http.StatusUnauthorized:

@@ -33,7 +33,7 @@ func (s *Server) fileRoutes() {
 		return map[string]*huma.Response{"204": {Description: text}}
 	}
 
-	get := s.downloadOperation("get-sandbox-file", file, "Download a file or a tree of a kept sandbox, or describe one")
+	get := downloadOperation("get-sandbox-file", file, "Download a file or a tree of a kept sandbox, or describe one")
 	get.Parameters = with(
 		queryParameter("stat", "boolean", "Describe what is at the path."),
 		queryParameter("list", "boolean", "List the folder."),
@@ -162,22 +162,6 @@ func (s *Server) getSandboxFile(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Accept-Ranges", "bytes")
 	}
 	return s.sendFile(answer, r, file)
-}
-
-// ReceiveFile reads a file, or the range of it that a request asks for, and returns the writer to answer with.
-func ReceiveFile(w http.ResponseWriter, r *http.Request, files *sandboxes.Files, name string, save sandbox.SaveFunc) (sandbox.File, http.ResponseWriter, error) {
-	part, err := requestedRange(r, func() (sandbox.FileInfo, error) { return files.Stat(r.Context(), name) })
-	if err != nil {
-		return sandbox.File{}, w, err
-	}
-	span := cmp.Or(part, &byteRange{length: -1})
-	file, err := sandboxes.Receive(name, save, func(to io.Writer) error { return files.ReadRange(r.Context(), name, span.offset, span.length, to) })
-	if err != nil || part == nil {
-		return file, w, err
-	} else if file.Size != part.length {
-		return file, w, fmt.Errorf("%w: the file became shorter while it was read; try again", runs.ErrConflict)
-	}
-	return file, &partWriter{ResponseWriter: w, part: *part}, nil
 }
 
 func (s *Server) describeSandboxFile(w http.ResponseWriter, r *http.Request, list bool) error {

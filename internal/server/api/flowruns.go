@@ -55,7 +55,7 @@ func (s *Server) flowRunRoutes() {
 		op, result := flowOperation(id, http.MethodPost, path, summary), content[flow.Result](s, "application/json")
 		op.RequestBody = &huma.RequestBody{Content: request}
 		op.Parameters = []*huma.Param{
-			{Name: "async", In: "query", Schema: &huma.Schema{Type: "boolean"}, Description: "Answer at once."},
+			queryParameter("async", "boolean", "Answer at once."),
 			{Name: "Idempotency-Key", In: "header", Schema: &huma.Schema{Type: "string"}, Description: "A repeat gets the first run."},
 		}
 		op.Responses = map[string]*huma.Response{
@@ -66,7 +66,7 @@ func (s *Server) flowRunRoutes() {
 	}
 	s.rawRoute(store.RoleRun, starting("create-flow-run", "/v1/flow-runs", "Start a saved workflow", content[flowRunRequest](s, "application/json")), s.createFlowRun)
 	hook := starting("trigger-flow", "/v1/flows/{name}/runs", "Start a saved workflow with this request as its input", content[map[string]any](s, "application/json"))
-	hook.Parameters = append(hook.Parameters, &huma.Param{Name: "name", In: "path", Required: true, Schema: &huma.Schema{Type: "string"}})
+	hook.Parameters = append(hook.Parameters, pathParameters("name")...)
 	s.rawRoute(store.RoleRun, hook, s.triggerFlow)
 	route(s, anyRole, flowOperation("list-flow-runs", http.MethodGet, "/v1/flow-runs", "List workflow runs, newest first"), s.listFlowRuns)
 	route(s, anyRole, flowOperation("get-flow-run", http.MethodGet, "/v1/flow-runs/{id}", "Read a workflow run and its trace"), s.getFlowRun)

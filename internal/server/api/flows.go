@@ -61,7 +61,7 @@ func (s *Server) flowRoutes() {
 		op.RequestBody = &huma.RequestBody{Description: "The workflow file.", Required: true, Content: content[map[string]any](s, "application/json")}
 		op.Responses = map[string]*huma.Response{status: {Description: "The graph, the inputs and the findings", Content: answer}}
 		for _, name := range parameters {
-			op.Parameters = append(op.Parameters, &huma.Param{Name: name, In: "query", Schema: &huma.Schema{Type: "string"}})
+			op.Parameters = append(op.Parameters, queryParameter(name, "string", ""))
 		}
 		return op
 	}

@@ -2,10 +2,8 @@ package api
 
 import (
 	"context"
-	"math"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -52,8 +50,7 @@ type extendInput struct {
 }
 
 func (s *Server) extendSandbox(ctx context.Context, in *extendInput) (*body[*store.Sandbox], error) {
-	ttl := time.Duration(min(in.Body.TTLMS, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
-	extended, err := s.Sandboxes.Extend(ctx, runs.CallerOf(ctx), in.ID, ttl)
+	extended, err := s.Sandboxes.Extend(ctx, runs.CallerOf(ctx), in.ID, fromMilliseconds(in.Body.TTLMS))
 	return &body[*store.Sandbox]{extended}, err
 }
 

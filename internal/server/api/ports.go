@@ -17,6 +17,7 @@ import (
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/internal/service/sandboxes"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -77,7 +78,7 @@ func (s *Server) portHandler(r *http.Request) http.Handler {
 func parsePort(text string) (int, error) {
 	port, err := strconv.ParseUint(text, 10, 16)
 	if err != nil || port == 0 {
-		return 0, &sandbox.RequestError{Field: "port", Reason: fmt.Sprintf("%.20q is not a number between 1 and 65535", text)}
+		return 0, spec.Invalid("port", "%.20q is not a number between 1 and 65535", text)
 	}
 	return int(port), nil
 }

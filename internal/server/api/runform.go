@@ -12,6 +12,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/spool"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -50,7 +51,7 @@ func (in *runRequest) readForm(r *http.Request, boundary string, uploads *spool.
 		// FileName would drop the folders, and with them any "..", in silence.
 		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
 		if len(part.FormName())+len(params["filename"]) > maxPartName {
-			return &sandbox.RequestError{Field: "files", Reason: fmt.Sprintf("a part's name is longer than %d bytes", maxPartName)}
+			return spec.Invalid("files", "a part's name is longer than %d bytes", maxPartName)
 		}
 		file, err := uploads.Add(strings.Clone(params["filename"]), part)
 		if err != nil {
@@ -61,7 +62,7 @@ func (in *runRequest) readForm(r *http.Request, boundary string, uploads *spool.
 			return err
 		}
 	}
-	return &sandbox.RequestError{Field: "files", Reason: fmt.Sprintf("a form may have fewer than %d parts", maxParts)}
+	return spec.Invalid("files", "a form may have fewer than %d parts", maxParts)
 }
 
 // formPart is a part of a form, in a spool.
@@ -90,7 +91,7 @@ func (in *runRequest) decodeParts(r *http.Request, parts []formPart) error {
 			return err
 		}
 		if len(in.Files)+len(in.Env)+len(in.Requirements)+len(in.Allow)+len(in.Ask)+len(in.Deny) > jsonshape.MaxItems {
-			return &sandbox.RequestError{Field: part.name, Reason: fmt.Sprintf("takes the form past %d items", jsonshape.MaxItems)}
+			return spec.Invalid(part.name, "takes the form past %d items", jsonshape.MaxItems)
 		}
 	}
 	return nil

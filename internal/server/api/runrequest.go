@@ -62,12 +62,16 @@ type requestLimits struct {
 }
 
 func (l requestLimits) limits() sandbox.Limits {
-	const most = math.MaxInt64 / int64(time.Millisecond) // more would wrap round to a short time
 	return sandbox.Limits{
-		Timeout: time.Duration(min(max(l.TimeoutMS, -1), most)) * time.Millisecond,
+		Timeout: fromMilliseconds(l.TimeoutMS),
 		Memory:  l.Memory, CPUs: l.CPUs, Processes: l.Processes, Scratch: l.Scratch,
 		Stdout: l.Stdout, Stderr: l.Stderr, Output: l.Output, OutputFiles: l.OutputFiles,
 	}
+}
+
+// fromMilliseconds keeps a number that is too large from wrapping round to a short time.
+func fromMilliseconds(n int64) time.Duration {
+	return time.Duration(min(max(n, -1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
 // maxParts bounds the files of a request, and the parts of a form.

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
-	"mime"
 	"net/http"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,7 +21,7 @@ import (
 func (s *Server) runRoutes() {
 	create := s.runOperation("create-run", "/v1/runs", "Run code")
 	create.Parameters = append(create.Parameters,
-		&huma.Param{Name: "async", In: "query", Schema: &huma.Schema{Type: "boolean"}, Description: "Queue the run and answer 202 at once."},
+		queryParameter("async", "boolean", "Queue the run and answer 202 at once."),
 		&huma.Param{Name: "Prefer", In: "header", Schema: &huma.Schema{Type: "string"}, Description: "`respond-async` does the same."})
 	s.rawRoute(store.RoleRun, create, s.createRun)
 	route(s, anyRole, huma.Operation{OperationID: "list-runs", Method: http.MethodGet, Path: "/v1/runs",
@@ -40,9 +37,9 @@ func (s *Server) runRoutes() {
 	}, func(ctx context.Context, in *byID) (*struct{}, error) {
 		return nil, s.Runs.Erase(ctx, runs.CallerOf(ctx), in.ID)
 	})
-	s.rawRoute(anyRole, s.downloadOperation("get-run-file", "/v1/runs/{id}/files/{path...}", "Download an output file"),
+	s.rawRoute(anyRole, downloadOperation("get-run-file", "/v1/runs/{id}/files/{path...}", "Download an output file"),
 		s.download(func(run *store.Run) []sandbox.File { return run.Files }))
-	s.rawRoute(anyRole, s.downloadOperation("get-run-input", "/v1/runs/{id}/inputs/{path...}", "Download an input file"),
+	s.rawRoute(anyRole, downloadOperation("get-run-input", "/v1/runs/{id}/inputs/{path...}", "Download an input file"),
 		s.download((*store.Run).Inputs))
 }
 
@@ -177,16 +174,6 @@ func (s *Server) cancelRun(ctx context.Context, in *byID) (*body[*store.Run], er
 	return &body[*store.Run]{run}, err
 }
 
-func (s *Server) downloadOperation(id, path, summary string) huma.Operation {
-	text := &huma.Schema{Type: "string"}
-	return huma.Operation{
-		OperationID: id, Method: http.MethodGet, Path: path, Summary: summary,
-		Parameters: []*huma.Param{{Name: "id", In: "path", Required: true, Schema: text}, {Name: "path", In: "path", Required: true, Schema: text}},
-		Responses: map[string]*huma.Response{"200": {Description: "The file",
-			Content: map[string]*huma.MediaType{"application/octet-stream": {Schema: &huma.Schema{Type: "string", Format: "binary"}}}}},
-	}
-}
-
 func (s *Server) download(of func(*store.Run) []sandbox.File) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		run, err := s.Runs.Get(r.Context(), runs.CallerOf(r.Context()), r.PathValue("id"))
@@ -201,33 +188,4 @@ func (s *Server) download(of func(*store.Run) []sandbox.File) func(http.Response
 		s.Runs.LoadFiles(r.Context(), files)
 		return s.sendFile(w, r, files[i])
 	}
-}
-
-// sendFile answers with a file that came out of a sandbox, or went into one.
-func (s *Server) sendFile(w http.ResponseWriter, r *http.Request, file sandbox.File) error {
-	content, err := file.Reader()
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	setDownloadHeaders(w.Header(), file)
-	// After a failure the answer falls short of its length, which every client notices.
-	if _, err := io.CopyBuffer(w, content, make([]byte, min(file.Len()+1, writeSize))); err != nil && r.Context().Err() == nil {
-		s.Log.Warn("send a file", "sha256", file.SHA256, "error", err)
-	}
-	return nil
-}
-
-// setDownloadHeaders makes sure that a browser saves a sandbox's file and never runs it.
-func setDownloadHeaders(h http.Header, f sandbox.File) {
-	kind := "application/octet-stream"
-	if slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, f.MIME) {
-		kind = f.MIME
-	}
-	h.Set("Content-Type", kind)
-	h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(f.Path)}))
-	h.Set("Content-Security-Policy", "sandbox; default-src 'none'")
-	h.Set("Cross-Origin-Resource-Policy", "same-origin")
-	h.Set("Content-Length", strconv.FormatInt(f.Size, 10))
-	h.Set("ETag", `"`+f.SHA256+`"`)
 }

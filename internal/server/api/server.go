@@ -2,8 +2,6 @@
 package api
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
-
 	"log/slog"
 	"net/http"
 	"reflect"
@@ -11,6 +9,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/glovebox/glovebox/internal/automation/flow"
 	"github.com/glovebox/glovebox/internal/network/ingress"

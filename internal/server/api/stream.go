@@ -2,14 +2,11 @@ package api
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/glovebox/glovebox/internal/jsonshape"
 	"github.com/glovebox/glovebox/internal/record/store"
@@ -63,9 +60,7 @@ func (s *Server) streamRun(w http.ResponseWriter, r *http.Request, req runs.Requ
 	case e.keepAlive == nil:
 		return err
 	default:
-		var problem huma.StatusError
-		errors.As(s.problem(err), &problem)
-		e.send("error", problem)
+		e.send("error", s.Problem(http.Header{}, err))
 	}
 	return nil
 }

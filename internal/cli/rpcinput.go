@@ -2,31 +2,9 @@ package cli
 
 import (
 	"bytes"
-	"fmt"
 	"io"
-	"net"
 	"sync/atomic"
-
-	"github.com/glovebox/glovebox/internal/service/runs"
-	"github.com/glovebox/glovebox/sandbox"
 )
-
-// publish listens on the host's loopback for each [HOSTPORT:]PORT, before anything runs.
-func publish(req *runs.Request, pairs []string) error {
-	for _, pair := range pairs {
-		local, inside, err := parsePortPair(pair)
-		if err != nil {
-			return fmt.Errorf("--publish: %w", err)
-		}
-		listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", local))
-		if err != nil {
-			return fmt.Errorf("--publish: %w; choose another port here with HOSTPORT:%d, or a free one with 0:%[2]d", err, inside)
-		}
-		note("port %d inside is at http://%s", inside, listener.Addr())
-		req.Publish = append(req.Publish, sandbox.Publication{Listener: listener, Port: int(inside)})
-	}
-	return nil
-}
 
 // rpcInput is the standard input of a command that may be a server on stdio, as an MCP server is. If its
 // first message is JSON-RPC, a host is at the other end, and the command may run until that lets it go.
