@@ -50,6 +50,18 @@ type Lagging interface {
 	CatchUp(known int64)
 }
 
+// Remote is a Box whose Usage has to ask another kernel, and takes that time from the code.
+type Remote interface {
+	// Reported is Usage without asking. Only the time and the kills for memory are up to date.
+	Reported() (Usage, error)
+}
+
+// Crasher is a Box with a kernel that can crash after the init has spoken.
+type Crasher interface {
+	// Crash says how it did, or nothing if it has not.
+	Crash() string
+}
+
 // MemoryMeter is a Box that can say what its memory holds now. That costs more than Usage.
 type MemoryMeter interface {
 	Memory() (Memory, error)
@@ -99,6 +111,14 @@ type Disk struct {
 	Kept map[string]string
 	// Note is a file that the engine keeps with the disk, to make sure that the last sandbox on it is gone.
 	Note string
+	// Device stands in for the Folders on an engine whose sandboxes see no folder of the host.
+	Device Device
+}
+
+// Device is a file that holds a filesystem with so much room. The engine makes it.
+type Device struct {
+	File         string
+	Bytes, Files int64
 }
 
 // DiskBox tells what it takes to bound a Disk from outside.
@@ -119,7 +139,10 @@ type Limits struct {
 	LowPriority bool
 }
 
-// Usage comes from outside the sandbox.
+// LowPriorityShares is that tenth, of the usual 1024 of cgroup v1 and Docker.
+const LowPriorityShares = 102
+
+// Usage comes from outside the sandbox, and for a virtual machine partly from its kernel.
 type Usage struct {
 	CPUNanos   int64
 	PeakMemory int64

@@ -76,6 +76,9 @@ func socketPair() (ours, theirs *os.File, _ error) {
 func (b *Box) Read(p []byte) (int, error)  { return b.stdout.Read(p) }
 func (b *Box) Write(p []byte) (int, error) { return b.stdin.Write(p) }
 
+// Wait returns when the process has ended.
+func (b *Box) Wait() { <-b.exited }
+
 // Failure implements engine.Box.
 func (b *Box) Failure() error {
 	_ = b.stderr.SetReadDeadline(time.Now().Add(time.Second))

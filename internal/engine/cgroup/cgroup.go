@@ -8,6 +8,7 @@ package cgroup
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -65,23 +66,20 @@ func (g *Group) create(limits engine.Limits, freezable bool) error {
 		return &spec.RefusedError{Cause: "this host has no freezer cgroup, which a kept sandbox needs", Fix: "mount it, or boot with cgroup v2"}
 	}
 
-	memory, quota := strconv.FormatInt(limits.Memory, 10), strconv.Itoa(int(limits.CPUs*cpuPeriod))
+	memory := strconv.FormatInt(limits.Memory, 10)
 	swap := setting{"memory.swap.max", "0"}
 	settings := []setting{{"pids.max", strconv.Itoa(limits.Processes)}}
 	if g.home.unified {
-		settings = append(settings, setting{"memory.max", memory}, setting{"cpu.max", quota + " " + strconv.Itoa(cpuPeriod)})
+		settings = append(settings, setting{"memory.max", memory})
 	} else {
 		swap = setting{"memory.memsw.limit_in_bytes", memory}
-		settings = append(settings, setting{"memory.limit_in_bytes", memory}, setting{"cpu.cfs_quota_us", quota})
+		settings = append(settings, setting{"memory.limit_in_bytes", memory})
 	}
-	for _, s := range settings {
-		if err := g.set(s.file, s.value); err != nil {
-			return &spec.RefusedError{Cause: fmt.Sprintf("the kernel refused the limit %s=%s (%v)", s.file, s.value, errors.Unwrap(err)),
-				Fix: "ask for no more than Glovebox itself is allowed"}
-		}
+	if err := g.limit(append(settings, g.cpuQuota(limits.CPUs))...); err != nil {
+		return err
 	}
 	if limits.LowPriority {
-		weight := map[bool]setting{true: {"cpu.weight", "10"}, false: {"cpu.shares", "102"}}[g.home.unified]
+		weight := map[bool]setting{true: {"cpu.weight", "10"}, false: {"cpu.shares", strconv.Itoa(engine.LowPriorityShares)}}[g.home.unified]
 		_ = g.set(weight.file, weight.value) // it is a courtesy to others, and no limit
 	}
 	if err := g.set(swap.file, swap.value); err != nil && hostHasSwap() {
@@ -90,6 +88,30 @@ func (g *Group) create(limits engine.Limits, freezable bool) error {
 	}
 	return nil
 }
+
+func (g *Group) limit(settings ...setting) error {
+	for _, s := range settings {
+		if err := g.set(s.file, s.value); err != nil {
+			return &spec.RefusedError{Cause: fmt.Sprintf("the kernel refused the limit %s=%s (%v)", s.file, s.value, errors.Unwrap(err)),
+				Fix: "ask for no more than Glovebox itself is allowed"}
+		}
+	}
+	return nil
+}
+
+func (g *Group) cpuQuota(cpus float64) setting {
+	quota := strconv.Itoa(int(cpus * cpuPeriod))
+	if g.home.unified {
+		if math.IsInf(cpus, 1) { // inside a virtual machine, whose host has the limit
+			quota = "max"
+		}
+		return setting{"cpu.max", quota + " " + strconv.Itoa(cpuPeriod)}
+	}
+	return setting{"cpu.cfs_quota_us", quota}
+}
+
+// SetCPUs changes that limit.
+func (g *Group) SetCPUs(cpus float64) error { return g.limit(g.cpuQuota(cpus)) }
 
 func hostHasSwap() bool {
 	var info unix.Sysinfo_t
@@ -166,6 +188,24 @@ func (g *Group) Memory() (engine.Memory, error) {
 		stat[key], _ = strconv.ParseUint(value, 10, 63)
 	}
 	return engine.MemoryFrom(total, stat), err
+}
+
+// WatchKills calls killed after kills for memory, until the group has gone. It needs cgroup v2.
+func (g *Group) WatchKills(killed func()) {
+	fd, err := unix.Open(g.path("memory.events"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	for known := int64(0); err == nil; {
+		_, err = unix.Pread(fd, make([]byte, 256), 0) // after which the poll waits for the next change
+		if kills, _ := g.number("memory.events", "oom_kill"); kills > known {
+			known = kills
+			killed()
+		}
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLPRI}}, -1)
+		time.Sleep(50 * time.Millisecond) // in a group that stays at its limit, each reclaim is a change
+	}
 }
 
 // Freeze stops every process in the group.

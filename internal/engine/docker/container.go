@@ -130,7 +130,7 @@ func confine(launch engine.Spec, info *system.Info, runtime string) (*container.
 			Memory:     limits.Memory,
 			MemorySwap: limits.Memory, // memory and swap together
 			// The daemon rejects more CPUs than it has.
-			CPUShares: map[bool]int64{true: 102}[limits.LowPriority],
+			CPUShares: map[bool]int64{true: engine.LowPriorityShares}[limits.LowPriority],
 			NanoCPUs:  int64(min(limits.CPUs, float64(info.NCPU)) * 1e9),
 			PidsLimit: new(int64(limits.Processes)),
 			Ulimits:   []*container.Ulimit{{Name: "core"}, {Name: "nofile", Soft: 4096, Hard: 4096}},

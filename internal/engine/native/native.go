@@ -30,11 +30,40 @@ type Engine struct{}
 
 // Start implements engine.Engine.
 func (Engine) Start(_ context.Context, launch engine.Spec) (engine.Box, error) {
-	plan, err := makePlan(launch)
+	box, err := StartWith(launch, Extras{})
+	if err != nil {
+		return nil, err
+	}
+	return box, nil
+}
+
+// Extras are for the microvm engine, which confines QEMU with this one, and the code in each machine again.
+type Extras struct {
+	// Stream stands in for the standard input and output.
+	Stream *os.File
+	// Files stay open, as the descriptors from 3 on.
+	Files []*os.File
+	// Device is one more of the host's that the command may use.
+	Device string
+	// Filter, if set, assembles the system call filter in place of the one that goes with the Disk.
+	Filter func() ([]byte, error)
+}
+
+// StartWith is Start with Extras.
+func StartWith(launch engine.Spec, extras Extras) (*cgroup.Box, error) {
+	plan, err := makePlan(launch, extras)
 	if err != nil {
 		return nil, err
 	}
 	box, err := cgroup.Start(launch, explain(launch), func(at cgroup.Place) (*os.Process, error) {
+		if extras.Stream != nil {
+			at.Streams[0], at.Streams[1] = extras.Stream, extras.Stream
+		}
+		if extras.Device != "" && os.Geteuid() == 0 {
+			if err := shareDevice(extras.Device); err != nil {
+				return nil, err
+			}
+		}
 		return child.Start(plan, at.Streams, at.Cgroup)
 	})
 	if unmapped, ok := errors.AsType[*child.IDMapError](err); ok {
@@ -57,8 +86,10 @@ var (
 )
 
 // filters returns the system call filter for a sandbox with this disk and, if it has overlays, the one for renames.
-func filters(disk engine.Disk) (wall, renames []byte, err error) {
+func filters(disk engine.Disk, extras Extras) (wall, renames []byte, err error) {
 	switch {
+	case extras.Filter != nil:
+		wall, err = extras.Filter()
 	case len(disk.Overlays) > 0:
 		if renames, err = seccomp.RenameFilter(); err == nil {
 			wall, err = assembledOverlayFilter()
@@ -71,9 +102,9 @@ func filters(disk engine.Disk) (wall, renames []byte, err error) {
 	return wall, renames, err
 }
 
-func makePlan(launch engine.Spec) (*child.Plan, error) {
+func makePlan(launch engine.Spec, extras Extras) (*child.Plan, error) {
 	disk := *cmp.Or(launch.Disk, &engine.Disk{})
-	filter, renames, err := filters(disk)
+	filter, renames, err := filters(disk, extras)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +126,7 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 	plan := &child.Plan{
 		Binds: binds, Lent: map[string]string{}, Links: links, Files: launch.Image.Files, Scratch: writable, ScratchOptions: options,
 		Disk: disk.Folders, Overlays: disk.Overlays, Kept: disk.Kept, Filter: filter, RenameFilter: renames,
-		Hostname: spec.Hostname, Programs: candidates(launch), Argv: launch.Argv, Env: launch.Env,
+		Hostname: spec.Hostname, Programs: candidates(launch), Argv: launch.Argv, Env: launch.Env, Open: extras.Files,
 	}
 
 	for _, mount := range launch.Mounts {
@@ -110,6 +141,10 @@ func makePlan(launch engine.Spec) (*child.Plan, error) {
 	}
 	for _, folder := range append(writable, "/proc", "/dev/pts") {
 		need(folder)
+	}
+	if extras.Device != "" {
+		plan.Devices = []string{extras.Device}
+		need(path.Dir(extras.Device))
 	}
 	for _, entries := range []map[string]string{binds, links, disk.Folders, launch.Image.Files} {
 		for inside := range entries {

@@ -3,14 +3,20 @@
 package native
 
 import (
+	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/engine/enginetest"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
 	"github.com/glovebox/glovebox/internal/spec"
+	"github.com/glovebox/glovebox/internal/testenv"
 )
 
 func TestContract(t *testing.T) { enginetest.Run(t, Engine{}, image.System()) }
@@ -45,7 +51,7 @@ func TestFoldersComeBeforeWhatTheyHold(t *testing.T) {
 		Argv: []string{"python3"}, Env: []string{"PATH=/a:b"},
 		Image:  spec.Image{Binds: map[string]string{"/x/y/z": "/source"}},
 		Layers: []spec.Layer{{Path: "/x/layer", Source: "/layer"}},
-	})
+	}, Extras{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,5 +60,29 @@ func TestFoldersComeBeforeWhatTheyHold(t *testing.T) {
 	}
 	if want := []string{"/a/python3", "/b/python3"}; !slices.Equal(plan.Programs, want) {
 		t.Errorf("programs: %v, want %v", plan.Programs, want)
+	}
+}
+
+// The device is a copy of /dev/zero that only root may open, as /dev/kvm often is.
+func TestRootsSandboxGetsADeviceThatStaysClosedOnTheHost(t *testing.T) {
+	testenv.Root(t)
+	device := fmt.Sprint("/dev/glovebox-test-", os.Getpid())
+	if err := unix.Mknod(device, unix.S_IFCHR|0o600, int(unix.Mkdev(1, 5))); err != nil {
+		t.Fatal(err)
+	}
+	defer os.Remove(device)
+	box, err := StartWith(engine.Spec{
+		Image: image.System(), Argv: []string{"/bin/sh", "-c", "echo >" + device + " && head -c 2 " + device},
+		Limits: engine.Limits{Memory: 64 << 20, CPUs: 1, Processes: 8, Scratch: 1 << 20},
+	}, Extras{Device: device})
+	if err != nil {
+		testenv.Missing(t, "%v", err)
+	}
+	defer box.Destroy() //nolint:errcheck // the contract tests it
+	if read, _ := io.ReadAll(box); string(read) != "\x00\x00" {
+		t.Errorf("read %q: %v", read, box.Failure())
+	}
+	if info, err := os.Stat(device); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("on the host it is %v, %v", info, err)
 	}
 }

@@ -46,6 +46,14 @@ func refuseNamespaces(errno syscall.Errno) error {
 	return &spec.RefusedError{Cause: cause, Fix: engine.FixSetup}
 }
 
+// ExitError is a failure of no known cause.
+type ExitError struct {
+	// Said is the last line of the standard error.
+	Said string
+}
+
+func (e *ExitError) Error() string { return "the sandbox did not start: " + e.Said }
+
 // explain turns the child's last words into a refusal, where they have a known cause.
 func explain(launch engine.Spec) func(string) error {
 	return func(said string) error {
@@ -74,6 +82,6 @@ func explain(launch engine.Spec) func(string) error {
 		case errno == syscall.ENOSYS:
 			return &spec.RefusedError{Cause: "this kernel lacks a call that the sandbox needs (" + said + ")", Fix: "use Linux 5.12 or later, or --engine docker"}
 		}
-		return fmt.Errorf("the sandbox did not start: %s", said)
+		return &ExitError{said}
 	}
 }

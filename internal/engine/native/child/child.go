@@ -27,7 +27,7 @@ func (s *script) confine(plan *Plan, descriptors []uintptr) {
 	s.mount("make mounts private", "", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	// Sources are opened first: below a private home, only the caller's own user can reach them.
 	opened := s.openSources(plan)
-	trees := slices.Concat(s.openDevices(), s.openBinds(plan.Binds), folderTrees(plan.Disk, opened))
+	trees := slices.Concat(s.openDevices(plan.Devices), s.openBinds(plan.Binds), folderTrees(plan.Disk, opened))
 	lent := s.openBinds(plan.Lent)
 	s.becomeUser()
 	s.buildRoot(plan, trees)
@@ -44,8 +44,11 @@ func (s *script) confine(plan *Plan, descriptors []uintptr) {
 	s.limitResources()
 	s.dropCapabilities()
 	s.call("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-	s.restrictFiles(slices.Concat(plan.Scratch, slices.Collect(maps.Keys(plan.Disk)), slices.Collect(maps.Keys(plan.Overlays))))
-	s.call("close descriptors", unix.SYS_CLOSE_RANGE, 3, uint32(math.MaxUint32))
+	s.restrictFiles(slices.Concat(plan.Scratch, slices.Collect(maps.Keys(plan.Disk)), slices.Collect(maps.Keys(plan.Overlays))), plan.Devices)
+	for i := range plan.Open { // they are the last, so each moves down
+		s.call("number a file", unix.SYS_DUP3, len(descriptors)-len(plan.Open)+i, 3+i)
+	}
+	s.call("close descriptors", unix.SYS_CLOSE_RANGE, 3+len(plan.Open), uint32(math.MaxUint32))
 	if plan.RenameFilter != nil {
 		s.announceRenames(plan.RenameFilter)
 	}

@@ -4,6 +4,7 @@ package child
 
 import (
 	"os"
+	"slices"
 	"syscall"
 	"unsafe"
 
@@ -36,8 +37,8 @@ func Start(plan *Plan, streams [3]*os.File, cgroup int) (*os.Process, error) {
 	}
 	defer mounts.close()
 	descriptors := []uintptr{streams[0].Fd(), streams[1].Fd(), streams[2].Fd(), uintptr(mapped[0])}
-	for _, mount := range mounts.all() {
-		descriptors = append(descriptors, mount.Fd())
+	for _, file := range slices.Concat(mounts.all(), plan.Open) {
+		descriptors = append(descriptors, file.Fd())
 	}
 
 	s := &script{}

@@ -10,7 +10,7 @@ import (
 
 // restrictFiles repeats what the mounts say, by another mechanism: read below
 // the new root, write in scratch. The probe reports whether it is in force.
-func (s *script) restrictFiles(writable []string) {
+func (s *script) restrictFiles(writable, devices []string) {
 	version, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	// Version 1 forbids every move between folders, which ordinary programs need.
 	if errno != 0 || version < 2 {
@@ -40,7 +40,7 @@ func (s *script) restrictFiles(writable []string) {
 	for _, path := range [...]string{"/proc", "/dev/null", "/dev/zero", "/dev/full"} {
 		allow(path, unix.LANDLOCK_ACCESS_FS_WRITE_FILE|unix.LANDLOCK_ACCESS_FS_TRUNCATE)
 	}
-	for _, path := range [...]string{"/dev/pts", "/dev/tty"} {
+	for _, path := range append([]string{"/dev/pts", "/dev/tty"}, devices...) {
 		allow(path, unix.LANDLOCK_ACCESS_FS_WRITE_FILE|unix.LANDLOCK_ACCESS_FS_TRUNCATE|unix.LANDLOCK_ACCESS_FS_IOCTL_DEV)
 	}
 	for _, path := range writable {

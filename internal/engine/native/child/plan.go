@@ -8,6 +8,8 @@
 // script.go and fork.go have the means.
 package child
 
+import "os"
+
 // ID is the one user and group that is mapped into the namespace.
 const ID = 1000
 
@@ -29,6 +31,10 @@ type Plan struct {
 	Hostname       string
 	// Filter is the seccomp program, as the kernel takes it. RenameFilter goes with Overlays.
 	Filter, RenameFilter []byte
+	// Devices are the host's that it may use, beyond the harmless ones.
+	Devices []string
+	// Open are the files that the program gets, as the descriptors from 3 on.
+	Open []*os.File
 	// Programs are tried in turn, with Argv and Env.
 	Programs, Argv, Env []string
 }

@@ -34,8 +34,8 @@ func (s *script) openBinds(binds map[string]string) (trees []tree) {
 
 // openDevices takes /dev/tty from the host too. That node stands for the
 // controlling terminal of whoever opens it, and the child has left the caller's.
-func (s *script) openDevices() (trees []tree) {
-	for _, path := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
+func (s *script) openDevices(more []string) (trees []tree) {
+	for _, path := range append([]string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}, more...) {
 		trees = append(trees, tree{path: path, fd: s.openTree(path, unix.MOUNT_ATTR_NOEXEC)})
 	}
 	return trees

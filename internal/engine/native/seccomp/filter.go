@@ -144,6 +144,13 @@ func Filter() ([]byte, error) { return assemble(program(nil)) }
 // DiskFilter is Filter for a sandbox that writes to a filesystem of the host.
 func DiskFilter() ([]byte, error) { return assemble(program(diskRules())) }
 
+// MonitorFilter is DiskFilter for QEMU, which also needs KVM's ioctls, and gives a disk's blocks back by punching holes.
+func MonitorFilter() ([]byte, error) {
+	const kvmIoctls, punch = 0xAE, unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
+	punching := when(bpf.JumpEqual, unix.SYS_FALLOCATE, among(1, []uint32{punch}, allow, refuse(unix.EOPNOTSUPP))...)
+	return assemble(program(append(punching, diskRules(kvmIoctls)...)))
+}
+
 func assemble(program block) ([]byte, error) {
 	raw, err := bpf.Assemble(program)
 	var data []byte
