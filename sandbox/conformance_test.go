@@ -14,7 +14,7 @@ import (
 )
 
 // hangAfter is how long a test waits for what must come, before it says what it has seen instead.
-const hangAfter = 30 * time.Second
+const hangAfter = 2 * time.Minute
 
 // The commands in these tests avoid ls and stat, which fail under the runsc of Debian 12.
 
@@ -27,7 +27,7 @@ type liveCase struct {
 // TestConformance holds every engine to all that a live sandbox can do. The cases of
 // one group share a sandbox, so each also shows that those before it did no harm.
 func TestConformance(t *testing.T) {
-	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
+	sandboxtest.EachAndMicroVM(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
 		policy.Limits.Scratch, policy.Limits.Input, policy.Limits.Output = 16<<20, 24<<20, 8<<20
 		for _, group := range []struct {
 			name  string
@@ -75,6 +75,14 @@ func (l live) check(err error) {
 	if err != nil {
 		l.Fatal(err)
 	}
+}
+
+// ample stretches a time limit within which a process must get something done, if the machine is emulated.
+func (l live) ample(limit time.Duration) time.Duration {
+	if l.box.Provenance().Emulated {
+		return 6 * limit
+	}
+	return limit
 }
 
 func shell(script string, arguments ...string) sandbox.Command {

@@ -3,7 +3,9 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
@@ -19,6 +21,9 @@ import (
 // before that is seen. Then all of the sandbox's processes are killed, and
 // starting a process or writing gives a *DiskFullError until there is room
 // again. Reading and removing always work.
+//
+// The microvm engine makes a block device of MaxBytes there instead, with room for
+// MaxFiles, so a write past those fails inside. Its files are not counted.
 type Disk struct {
 	// Path is made if need be. It must serve nothing else, and is closed to other users.
 	Path string
@@ -104,6 +109,10 @@ func (l *launchSpec) openDisk(ctx context.Context, disk *Disk) (err error) {
 	if l.volume, err = volume.Open(ctx, disk.Path); err != nil {
 		return err
 	}
+	if err := l.volume.CheckKind(l.provenance.Engine == MicroVM && l.project == nil); err != nil {
+		return err
+	}
+	l.volume.Disk.Device.Bytes, l.volume.Disk.Device.Files = disk.MaxBytes, disk.MaxFiles
 	folders := l.volume.Disk.Folders
 	home := folders[spec.Home]
 	delete(folders, spec.Home)
@@ -112,6 +121,25 @@ func (l *launchSpec) openDisk(ctx context.Context, disk *Disk) (err error) {
 		return l.volume.ShowProject(ctx, l.project)
 	}
 	return nil
+}
+
+// ExportDisk writes what Export would, for the Disk at a path, whether or not a sandbox has it.
+// The host never reads a block device of the microvm engine: a copy of one is given
+// to a new machine, with the Image and the Isolation of its owner's policy.
+func (r *Runner) ExportDisk(ctx context.Context, path string, owner Policy, w io.Writer) error {
+	if !volume.HasDevice(path) {
+		return volume.Pack(path, w)
+	}
+	copied, size, err := volume.CopyDevice(ctx, path)
+	if err != nil {
+		return err
+	}
+	policy := Policy{Engine: MicroVM, Image: owner.Image, Isolation: owner.Isolation, Limits: Standard().Limits}
+	reader, err := r.Open(ctx, Request{Policy: policy, Disk: &Disk{Path: copied, MaxBytes: size, MaxFiles: size / 4096}})
+	if err == nil {
+		err = errors.Join(reader.Export(ctx, w), reader.Close())
+	}
+	return errors.Join(err, volume.Remove(copied))
 }
 
 // forgetKilledInterpreters keeps a sandbox alive whose interpreters were killed

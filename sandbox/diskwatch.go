@@ -273,7 +273,7 @@ func (d *diskWatch) countKill(why *DiskFullError) {
 // kill has the init kill all else, and ends the sandbox if it does not or, being paused, cannot.
 func (d *diskWatch) kill(why *DiskFullError) {
 	s := d.sandbox
-	dog := time.AfterFunc(grace, func() { s.abort(why) })
+	dog := time.AfterFunc(s.grace(), func() { s.abort(why) })
 	defer dog.Stop()
 	if err := s.use(s.session.KillAllAndWait); err != nil && !errors.Is(err, ErrGone) {
 		s.abort(why)

@@ -11,4 +11,4 @@ func RunnerOn(on engine.Engine, home string) (*Runner, Policy) {
 }
 
 // Grace is how long an init gets to answer.
-const Grace = grace
+const Grace = usualGrace

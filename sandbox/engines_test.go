@@ -114,7 +114,7 @@ if os.fork() == 0:
     os.setsid()
     print("running")
 import time; time.sleep(120)`
-	runner := sandbox.New(sandbox.Config{Home: os.Getenv("GLOVEBOX_HOME")})
+	runner := sandbox.New(sandbox.Config{Home: os.Getenv("GLOVEBOX_HOME"), MicroVM: sandbox.MicroVMSettings{Emulate: true}})
 	result, err := runner.Run(context.Background(), sandbox.Request{Code: stubborn, Policy: policy, Stdout: os.Stdout})
 	if err != nil {
 		panic(err)
@@ -129,12 +129,12 @@ func TestNothingRemainsAfterATimeoutOrAKilledSupervisor(t *testing.T) {
 		return
 	}
 	self := "-test.run=^" + t.Name() + "$"
-	sandboxtest.Each(t, func(t *testing.T, _ *sandbox.Runner, policy sandbox.Policy) {
+	sandboxtest.EachAndMicroVM(t, func(t *testing.T, _ *sandbox.Runner, policy sandbox.Policy) {
 		startUntil := func(timeout time.Duration, line string) *exec.Cmd {
 			policy.Limits.Timeout = timeout
 			order, _ := json.Marshal(policy)
 			cmd := exec.CommandContext(t.Context(), os.Args[0], self)
-			cmd.Env = append(os.Environ(), "GLOVEBOX_TEST_SUPERVISE="+string(order), "GLOVEBOX_HOME="+t.TempDir())
+			cmd.Env = append(os.Environ(), "GLOVEBOX_TEST_SUPERVISE="+string(order), "GLOVEBOX_HOME="+sandboxtest.Config(t).Home)
 			_, _ = cmd.StdinPipe()
 			stdout, _ := cmd.StdoutPipe()
 			if err := cmd.Start(); err != nil {

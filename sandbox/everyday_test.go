@@ -27,6 +27,8 @@ type program struct {
 	needs, uses string
 	onHost      bool
 	limits      func(*sandbox.Limits)
+	// everywhere marks a test of a harness in which the kernel, the image or the stream plays a part. The rest need one engine.
+	everywhere bool
 
 	status                       sandbox.Status // ok if empty
 	exit                         int
@@ -88,18 +90,18 @@ pd.DataFrame({"at": [pd.Timestamp("2026-01-02")]*2, "x": [float("nan"), float("i
 
 // languages holds the rest of what a run promises, in Python, Node and shell.
 var languages = []program{
-	{name: "stdin", code: "import sys; print(len(sys.stdin.read()))", stdin: strings.Repeat("x", 300_000), stdout: "300000\n"},
-	{name: "signal", code: "import os; os.kill(os.getpid(), 15)", status: sandbox.StatusError, exit: 143},
+	{name: "stdin", everywhere: true, code: "import sys; print(len(sys.stdin.read()))", stdin: strings.Repeat("x", 300_000), stdout: "300000\n"},
+	{name: "signal", everywhere: true, code: "import os; os.kill(os.getpid(), 15)", status: sandbox.StatusError, exit: 143},
 	{name: "saved on Windows", code: "\uFEFFif 1:\r\n    print('é')\r\n", stdout: "é\n"},
-	{name: "variables, also Python's own", env: map[string]string{"A": "b c", "PYTHONHASHSEED": "0"}, stdout: "b c 0\n", shown: "1",
+	{name: "variables, also Python's own", everywhere: true, env: map[string]string{"A": "b c", "PYTHONHASHSEED": "0"}, stdout: "b c 0\n", shown: "1",
 		code: `import os, sys; print(os.environ["A"], sys.flags.hash_randomization); 1`},
-	{name: "files", files: map[string]string{"in/é b.bin": "\x00\xff\r\n", "same": "1", "edit": "1", "helper.py": "log = open('log', 'w'); log.write('x')"},
+	{name: "files", everywhere: true, files: map[string]string{"in/é b.bin": "\x00\xff\r\n", "same": "1", "edit": "1", "helper.py": "log = open('log', 'w'); log.write('x')"},
 		outputs: map[string]string{"out/copy": "\x00\xff\r\n", "edit": "2", "log": "x", "unclosed": "kept"}, stdout: "bye\n",
 		code: `import atexit, os, shutil, helper
 open("edit", "w").write("2"); open("same", "w").write("1"); atexit.register(print, "bye")
 os.mkdir("out"); shutil.copy("in/é b.bin", "out/copy")
 f = open("unclosed", "w"); n = f.write("kept")`},
-	{name: "exception", code: "def f():\n    raise KeyError('k')\nf()", files: map[string]string{"json.py": "raise SystemExit(9)"},
+	{name: "exception", everywhere: true, code: "def f():\n    raise KeyError('k')\nf()", files: map[string]string{"json.py": "raise SystemExit(9)"},
 		status: sandbox.StatusError, exit: 1, check: func(t *testing.T, r *sandbox.Result) {
 			e := r.Error
 			if e == nil || e.Type != "KeyError" || e.Message != "'k'" || !strings.Contains(e.Traceback, `File "main.py", line 2, in f`) ||
@@ -112,12 +114,12 @@ f = open("unclosed", "w"); n = f.write("kept")`},
 			t.Errorf("stderr %q", r.Stderr)
 		}
 	}},
-	{name: "params", params: `{"items": [{"ms": 2}], "odd key": 1}`, stdout: "hi\n", value: `{"ms":2,"all":[{"items":[{"ms":2}],"odd key":1},null]}`,
+	{name: "params", everywhere: true, params: `{"items": [{"ms": 2}], "odd key": 1}`, stdout: "hi\n", value: `{"ms":2,"all":[{"items":[{"ms":2}],"odd key":1},null]}`,
 		code: `def main(params):
     print("hi")
     return {"ms": params.items[0].ms, "all": (params, float("nan"))}
 if __name__ == "__main__": print("script")`},
-	{name: "params with spawned children", params: `{}`, value: "[1,4]", code: `import multiprocessing as m
+	{name: "params with spawned children", everywhere: true, params: `{}`, value: "[1,4]", code: `import multiprocessing as m
 def square(x): return x*x
 def main(p):
     with m.get_context("spawn").Pool(1) as pool: return pool.map(square, [1, 2])`},
@@ -127,18 +129,18 @@ def main(p):
 	{name: "main exits", params: `{}`, code: "def main(p): exit(0)", status: sandbox.StatusError, exit: 1, check: failsWith("SystemExit", "")},
 	{name: "not JSON", params: `{}`, code: "def main(p): return {1}", status: sandbox.StatusError, exit: 1, check: failsWith("TypeError", "JSON cannot hold")},
 
-	{name: "shell", language: sandbox.Shell, code: "read x\r\nyes $x | head -n 1 > f\r\necho e >/dev/stderr; exit 3\r\n", stdin: "y\n",
+	{name: "shell", everywhere: true, language: sandbox.Shell, code: "read x\r\nyes $x | head -n 1 > f\r\necho e >/dev/stderr; exit 3\r\n", stdin: "y\n",
 		status: sandbox.StatusError, exit: 3, stderr: "e\n", outputs: map[string]string{"f": "y\n"}},
-	{name: "bash", language: sandbox.Shell, code: "#!/usr/bin/env bash\nset -o pipefail; a=(1 2); echo ${a[1]}", stdout: "2\n"},
-	{name: "node", language: sandbox.Node, files: map[string]string{"lib.js": "exports.n = 21"}, stdin: "in", stdout: "in\nlater\n", shown: "42",
+	{name: "bash", everywhere: true, language: sandbox.Shell, code: "#!/usr/bin/env bash\nset -o pipefail; a=(1 2); echo ${a[1]}", stdout: "2\n"},
+	{name: "node", everywhere: true, language: sandbox.Node, files: map[string]string{"lib.js": "exports.n = 21"}, stdin: "in", stdout: "in\nlater\n", shown: "42",
 		code: `const fs = require('fs'); console.log(fs.readFileSync(0, 'utf8')); setTimeout(() => console.log('later'), 1); require('./lib').n * 2`},
 	{name: "node module", language: sandbox.Node, code: "import os from 'os'; console.log(await Promise.resolve(os.EOL.length))", stdout: "1\n"},
-	{name: "node module with neighbours", language: sandbox.Node, files: map[string]string{"lib.mjs": "export const n = 7"}, stdout: "7\n",
+	{name: "node module with neighbours", everywhere: true, language: sandbox.Node, files: map[string]string{"lib.mjs": "export const n = 7"}, stdout: "7\n",
 		code: "import { n } from './lib.mjs'; if (import.meta.url.endsWith(process.argv[1])) console.log(n); process.exit()"},
 	{name: "node module with params", language: sandbox.Node, params: `{"n": 2}`, code: "export const main = (p) => p.n", value: "2"},
 	{name: "node module that throws", language: sandbox.Node, code: "import 'os'\nnull.x", status: sandbox.StatusError, exit: 1, check: failsWith("TypeError", "main.js:2")},
 	{name: "node early return", language: sandbox.Node, code: "console.log(1); if (require('os')) return; console.log(2)", stdout: "1\n"},
-	{name: "node params", language: sandbox.Node, params: `{"n": 2}`, code: "async function main(p) { return [p.n] }", value: "[2]"},
+	{name: "node params", everywhere: true, language: sandbox.Node, params: `{"n": 2}`, code: "async function main(p) { return [p.n] }", value: "[2]"},
 	{name: "node exception", language: sandbox.Node, code: "\nnull.x", status: sandbox.StatusError, exit: 1, check: failsWith("TypeError", "main.js:2")},
 }
 
@@ -216,7 +218,10 @@ func (p program) judge(t *testing.T, r *sandbox.Result) {
 
 func TestOrdinaryProgramsWorkOnEveryEngine(t *testing.T) {
 	sandboxtest.Each(t, func(t *testing.T, runner *sandbox.Runner, policy sandbox.Policy) {
-		for _, p := range slices.Concat(everyday, languages, exits, habits, shellsAndTypes, packaged) {
+		ofHarnesses := slices.DeleteFunc(slices.Concat(languages, exits, habits, shellsAndTypes), func(p program) bool {
+			return !p.everywhere && policy.Engine != sandbox.Native
+		})
+		for _, p := range slices.Concat(everyday, ofHarnesses, packaged) {
 			if !p.onHost || policy.Engine != sandbox.Docker {
 				t.Run(p.name, func(t *testing.T) { p.test(t, runner, policy) })
 			}

@@ -30,6 +30,8 @@ func (t *task) explain(r *Result, req *Request) {
 // WarningAnyHost is about the policy and not the code, so every result under such a policy has it.
 const WarningAnyHost = `the rule "*" allows any public host, so the code can send its inputs anywhere; name the hosts that it needs`
 
+const warningEmulated = "this machine was emulated, which is for trying and testing: QEMU's emulator is no security boundary"
+
 const lendAdvice = "--mount FOLDER, or mounts in the profile, lends it a toolchain of the host's"
 
 func tail(text string) string { return text[max(0, len(text)-16<<10):] }
@@ -100,7 +102,7 @@ func explainDenial(r *Result, printed string) string {
 	case containsAny(printed, "No usable sandbox", "Failed to move to new namespace", "sandbox helper binary"):
 		return "a browser cannot make a sandbox of its own inside this one; give it --no-sandbox"
 	case containsAny(printed, "ptrace", "PTRACE_") && strings.Contains(printed, "not permitted"):
-		return "the native engine denies ptrace, which debuggers and strace need; the gvisor and docker engines have it"
+		return "the native and microvm engines deny ptrace, which debuggers and strace need; the gvisor and docker engines have it"
 	}
 	return ""
 }

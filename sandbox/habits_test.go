@@ -22,13 +22,13 @@ func oneWholeDatabase(t *testing.T, r *sandbox.Result) {
 
 // exits holds programs that leave something for Python's exit to finish.
 var exits = []program{
-	{name: "a database in a global", code: "import sqlite3; " + walTable, check: oneWholeDatabase},
+	{name: "a database in a global", everywhere: true, code: "import sqlite3; " + walTable, check: oneWholeDatabase},
 	{name: "a database in a library's class", code: "import sqlite3, json; " + walTable + "; json.JSONEncoder.c = c; del c", check: oneWholeDatabase},
 	{name: "a database in a closure", code: "import sqlite3\ndef f():\n " + walTable + "\n return lambda: c\ng = f()", check: oneWholeDatabase},
 	{name: "a database after an error", code: "import sqlite3; " + walTable + "; 1/0", status: sandbox.StatusError, exit: 1, check: oneWholeDatabase},
 	{name: "a callable's destructor", code: "class A:\n def __call__(s): pass\n def __del__(s): print('bye')\na = A()", stdout: "bye\n"},
 	{name: "a generator's finally", code: "def g():\n try: yield\n finally: print('bye')\nx = g(); _ = next(x)", stdout: "bye\n"},
-	{name: "a file of C's", outputs: map[string]string{"c": "kept"},
+	{name: "a file of C's", everywhere: true, outputs: map[string]string{"c": "kept"},
 		code: `import ctypes as t; c = t.CDLL(None); c.fopen.restype = t.c_void_p; _ = c.fputs(b"kept", t.c_void_p(c.fopen(b"c", b"w")))`},
 	{name: "a wrapped stdout", code: "import io, sys; out = io.TextIOWrapper(sys.stdout.buffer); _ = out.write('kept')", stdout: "kept"},
 }
@@ -76,21 +76,21 @@ display(Rich(), Own(), Anything()); display(Rich(), include=["text/html"])`},
 	{name: "Plotly's show", needs: "plotly", onHost: true, code: "import plotly.graph_objects as g; f = g.Figure(g.Bar(y=[1])); f.show(); f",
 		check: shows("application/vnd.plotly.v1+json text/plain", "application/vnd.plotly.v1+json text/plain")},
 	{name: "inline figures", needs: "matplotlib", code: "%matplotlib inline\nimport matplotlib.pyplot as p\n_ = p.plot([1])", check: shows(picture)},
-	{name: "a label in Japanese", needs: "matplotlib", font: "/usr/share/fonts/opentype/ipafont-gothic", onHost: true, code: "import matplotlib.pyplot as p; p.title('日本語'); p.show()", check: func(t *testing.T, r *sandbox.Result) {
+	{name: "a label in Japanese", everywhere: true, needs: "matplotlib", font: "/usr/share/fonts/opentype/ipafont-gothic", onHost: true, code: "import matplotlib.pyplot as p; p.title('日本語'); p.show()", check: func(t *testing.T, r *sandbox.Result) {
 		if shows(picture)(t, r); len(r.Warnings) > 0 {
 			t.Error(r.Warnings)
 		}
 	}},
 	{name: "a label that no font has", needs: "matplotlib", warning: "U+30EDE", check: shows(picture),
 		code: "import warnings, matplotlib.pyplot as p; warnings.simplefilter('ignore'); p.title('\U00030EDE'); p.show()"},
-	{name: "await", code: "import asyncio\nx = await asyncio.sleep(0, 2)\nawait asyncio.sleep(0, x + 1)", shown: "3"},
+	{name: "await", everywhere: true, code: "import asyncio\nx = await asyncio.sleep(0, 2)\nawait asyncio.sleep(0, x + 1)", shown: "3"},
 	{name: "await that fails", code: "import asyncio\nawait asyncio.sleep(0)\n1/0", status: sandbox.StatusError, exit: 1, check: failsWith("ZeroDivisionError", "line 3")},
-	{name: "shell escapes", stdout: "don't 2 2\nb\n", shown: "['a', 'b']",
+	{name: "shell escapes", everywhere: true, stdout: "don't 2 2\nb\n", shown: "['a', 'b']",
 		code: "n = 2\r\nif n:\r\n    !echo \"don't\" {n} $n\r\nlines = !echo a; echo b\r\n!echo a b | awk '{print $2}'\r\nlines"},
 	{name: "captures", code: "d = {}\nd['a'] = !echo a; echo b\nd['a'].s # shown;", shown: "'a b'"},
 	{name: "habits in a spawned child", stdout: "[1]\n", code: "%matplotlib inline\nimport multiprocessing as m\ndisplay\n" +
 		"if __name__ == '__main__':\n    with m.get_context('spawn').Pool(1) as pool: print(pool.map(abs, [-1]))"},
-	{name: "a bash cell", code: "\n%%bash\n[[ a == a ]] && echo '''yes'", stdout: "yes\n"},
+	{name: "a bash cell", everywhere: true, code: "\n%%bash\n[[ a == a ]] && echo '''yes'", stdout: "yes\n"},
 	{name: "a file cell", code: "%%writefile 'a b'\n%x\n", stdout: "Writing a b\n", outputs: map[string]string{"a b": "%x\n"}},
 	{name: "another magic", code: "%load_ext sql", status: sandbox.StatusError, exit: 1, check: failsWith("UsageError", "the magic %load_ext is not available")},
 	{name: "Python that looks like magics", stdout: "1 True '\\n%pip install x\\n!ls\\n' 1\n",
@@ -99,27 +99,27 @@ display(Rich(), Own(), Anything()); display(Rich(), include=["text/html"])`},
 		code: "from datetime import *; import decimal\ndef main(p): d = date(2026, 1, 2); return {d: [d, datetime(2026, 1, 2, 3, 4), decimal.Decimal('1.10')]}"},
 	{name: "numpy's times", needs: "pandas", params: "{}", value: `[["2026-01-02T00:00:00"],null,null,{"1":["PT86400S"]}]`,
 		code: "import pandas as pd\ndef main(p): return pd.to_datetime(['2026-01-02']).values, pd.NaT, pd.NA, {pd.Series([1]).sum(): pd.to_timedelta(['1d']).values}"},
-	{name: "a large value that is not ASCII", params: "{}", code: `def main(p): return "ж"*1400000`, value: `"` + strings.Repeat("ж", 1400000) + `"`},
-	{name: "a terminal", code: "import os, pty; a, b = pty.openpty(); os.write(a, b'hi\\n'); os.read(b, 9)", shown: `b'hi\n'`},
+	{name: "a large value that is not ASCII", everywhere: true, params: "{}", code: `def main(p): return "ж"*1400000`, value: `"` + strings.Repeat("ж", 1400000) + `"`},
+	{name: "a terminal", everywhere: true, code: "import os, pty; a, b = pty.openpty(); os.write(a, b'hi\\n'); os.read(b, 9)", shown: `b'hi\n'`},
 }
 
 const bashTest = "if [[ 1 == 1 ]]; then echo yes; else echo no; fi"
 
 var shellsAndTypes = []program{
-	{name: "bash as a language", language: sandbox.Bash, code: bashTest + "\r\n", stdout: "yes\n"},
+	{name: "bash as a language", everywhere: true, language: sandbox.Bash, code: bashTest + "\r\n", stdout: "yes\n"},
 	{name: "sh trips over bash", language: sandbox.Shell, code: bashTest, warning: "use the language bash", check: anyOutput},
-	{name: "a missing program", language: sandbox.Bash, code: "no-such-go run m.go", status: sandbox.StatusError, exit: 127, warning: "--mount", check: anyOutput},
-	{name: "a missing program, from Python", code: "import subprocess; subprocess.run(['no-such-go'])", status: sandbox.StatusError, exit: 1, warning: "--mount", check: anyOutput},
+	{name: "a missing program", everywhere: true, language: sandbox.Bash, code: "no-such-go run m.go", status: sandbox.StatusError, exit: 127, warning: "--mount", check: anyOutput},
+	{name: "a missing program, from Python", everywhere: true, code: "import subprocess; subprocess.run(['no-such-go'])", status: sandbox.StatusError, exit: 1, warning: "--mount", check: anyOutput},
 	{name: "a log is no failure", code: "print('x: not found; Connection refused')", stdout: "x: not found; Connection refused\n"},
 	failing(program{name: "an error with a long word", language: sandbox.Node, code: `throw new Error("x".repeat(1 << 20))`}, "Error", "xxxx"),
 	{name: "node's awaited value", language: sandbox.Node, code: "const n = await 2; n + 1", shown: "3"},
 	{name: "a module's rejection stays unhandled", language: sandbox.Node, stdout: "handled\n",
 		code: "import 'os'; process.on('unhandledRejection', () => console.log('handled')); Promise.reject(1)"},
-	{name: "typescript", language: sandbox.TypeScript, stdout: "1 B\n", shown: "3", code: "import { EOL, type CpuInfo } from 'os'\nimport { Unused } from 'absent'\n" +
+	{name: "typescript", everywhere: true, language: sandbox.TypeScript, stdout: "1 B\n", shown: "3", code: "import { EOL, type CpuInfo } from 'os'\nimport { Unused } from 'absent'\n" +
 		"enum E { A, B }\nclass P { constructor(public n: number) {} }\nconsole.log(EOL.length, E[1]); new P(3).n"},
 	{name: "typescript with params", language: sandbox.TypeScript, params: `{"n": 2}`, code: "export function main(p: {n: number}) { return p.n }", value: "2"},
 	failing(program{name: "typescript's line numbers", language: sandbox.TypeScript, code: "interface A {\n a: 1\n}\n\nconst a: any = null\na.b"}, "TypeError", "main.ts:6:"),
-	failing(program{name: "typescript's syntax", language: sandbox.TypeScript, code: "\nlet a: = 1"}, "SyntaxError", "main.ts:2:"),
+	failing(program{name: "typescript's syntax", everywhere: true, language: sandbox.TypeScript, code: "\nlet a: = 1"}, "SyntaxError", "main.ts:2:"),
 }
 
 func roomy(l *sandbox.Limits) { l.Memory, l.CPUs, l.Timeout = 2<<30, 2, 3*time.Minute }

@@ -163,7 +163,7 @@ func (t *task) give(h *harness, job []byte, keep bool, unread func()) {
 	if keep { // its variables may yet be saved
 		over, repeated := make(chan struct{}), new(sync.WaitGroup)
 		t.stops = slices.Insert(t.stops, 0, func() {
-			if t.process.Signal(guest.SigInt); t.wall < grace/2 {
+			if t.process.Signal(guest.SigInt); t.wall < t.sandbox.grace()/2 {
 				repeated.Go(func() { t.interruptAgain(over) })
 			}
 		})
@@ -183,7 +183,7 @@ func (t *task) give(h *harness, job []byte, keep bool, unread func()) {
 func (t *task) interruptAgain(over <-chan struct{}) {
 	select {
 	case <-over:
-	case <-time.After(grace / 2):
+	case <-time.After(t.sandbox.grace() / 2):
 		t.process.Signal(guest.SigInt)
 	}
 }

@@ -80,7 +80,7 @@ func (k *Kept) call(f func(*Sandbox) error) error {
 // transferTimeout bounds a step that moves files or starts Python again. What
 // earlier calls left behind runs meanwhile, and so may get no more time than a call.
 func (k *Kept) transferTimeout() time.Duration {
-	return min(startTimeout, k.sandbox.policy.Limits.Timeout+grace)
+	return min(startTimeout, k.sandbox.policy.Limits.Timeout+k.sandbox.grace())
 }
 
 // Run executes code beside what earlier calls left. The Policy is the

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/glovebox/glovebox/internal/engine"
@@ -42,12 +43,15 @@ func (r *Runner) prepare(ctx context.Context, req *Request) (*launchSpec, *Resul
 	if err != nil {
 		return nil, result, err
 	}
-	result.Sandbox.Image, result.Sandbox.ImageCreated = img.Name, img.Created
+	result.Sandbox.Image, result.Sandbox.ImageCreated, result.Sandbox.Emulated = img.Name, img.Created, isEmulator(chosen)
 	packages, err := r.packages(ctx, req, img)
 	if err != nil {
 		return nil, result, err
 	}
 	result.Install, result.Sandbox.Layer, result.Warnings = packages.report, packages.digest, packages.warnings
+	if result.Sandbox.Emulated {
+		result.Warnings = append(slices.Clip(result.Warnings), warningEmulated)
+	}
 	if packages.failed {
 		result.Status = StatusInstallFailed
 		return nil, result, ctx.Err()
@@ -86,7 +90,7 @@ func (l *launchSpec) release() {
 
 // key is equal for those whose sandboxes cannot be told apart.
 func (l *launchSpec) key() string {
-	return fmt.Sprint(l.provenance.Engine, "/", l.runtime, "\x00", l.box.Image.Name, "\x00", l.box.Image.ID, "\x00", l.box.User, l.box.Layers, l.box.Mounts, l.box.Limits, l.box.Freezable)
+	return fmt.Sprint(l.provenance.Engine, l.provenance.Emulated, "/", l.runtime, "\x00", l.box.Image.Name, "\x00", l.box.Image.ID, "\x00", l.box.User, l.box.Layers, l.box.Mounts, l.box.Limits, l.box.Freezable)
 }
 
 // newResult starts the result of a process or a call in a sandbox that lasts.

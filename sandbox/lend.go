@@ -22,6 +22,8 @@ func (r *Runner) lentPython(ctx context.Context, borrower Policy) (layer spec.La
 	sources := []Policy{{Engine: borrower.EngineName()}}
 	if borrower.EngineName() == Docker && runtime.GOOS == "linux" {
 		sources = []Policy{{Engine: Native}, {Engine: Docker}}
+	} else if borrower.EngineName() == MicroVM { // which would copy all of the host's programs first
+		sources = []Policy{{Engine: Native}}
 	}
 	for _, source := range sources {
 		source.Limits = Standard().Limits

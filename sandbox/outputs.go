@@ -40,7 +40,7 @@ func (t *task) collect(ctx context.Context, req *Request) (found outputs, _ erro
 	if t.lost != nil || t.sandbox.launch.project != nil {
 		return found, nil
 	}
-	s, allowed := t.sandbox, grace
+	s, allowed := t.sandbox, t.sandbox.grace()
 	if t.verdict == "" {
 		allowed += max(0, t.deadline.Sub(s.now()))
 	}

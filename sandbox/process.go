@@ -137,7 +137,7 @@ func (p *Process) Signal(signal syscall.Signal) error {
 	if signal == guest.SigKill {
 		p.task.signaled.Store(true)
 	}
-	time.AfterFunc(grace, p.task.sandbox.keepAwake()) // or one that waits for a person would not get it
+	time.AfterFunc(p.task.sandbox.grace(), p.task.sandbox.keepAwake()) // or one that waits for a person would not get it
 	p.task.process.Signal(byte(signal))
 	return nil
 }

@@ -136,7 +136,7 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1]); print("up"); signal.
 	}},
 	{"a time limit ends one process, and keeps its output", func(l live) {
 		spared, slow := l.talk(shell("cat")), shell("trap '' TERM INT; echo so far; cat")
-		slow.Timeout = time.Second
+		slow.Timeout = l.ample(time.Second)
 		if r := l.talk(slow).ends(sandbox.StatusTimeout, 124); r.Stdout != "so far\n" {
 			l.Errorf("kept %q", r.Stdout)
 		}
@@ -162,12 +162,28 @@ bash -mc 'sleep 600 & echo $0 $!; wait' "$a $b $c $d"`
 		l.until(`(for pid; do ! test -e /proc/$pid || exit 1; done)`, pids...)
 		l.until(`test "$(for pid; do cut -d' ' -f3 /proc/$pid/stat; done | tr -d '\n')" = SSSSS`, others...) // neither dead nor stopped
 	}},
+	{"a kill takes a child whose fork was under way", func(l live) {
+		// With so many mappings to copy, the parent spends nearly all of its time in fork.
+		const forker = `import mmap, os, time
+held = [mmap.mmap(-1, 4096) for _ in range(10_000)]
+for count in range(20):
+    if not os.fork(): time.sleep(600); os._exit(0)
+    if count == 0: print(os.getpid())
+time.sleep(600)`
+		for range 2 {
+			d := l.talk(python(forker))
+			session := d.line()
+			l.check(d.Signal(syscall.SIGKILL))
+			d.ends(sandbox.StatusError, 137)
+			l.until(`! cat /proc/[0-9]*/stat 2>/dev/null | cut -d' ' -f6 | grep -qx $1`, session)
+		}
+	}},
 	{"a daemon outlives its command, and may go on writing", func(l live) {
 		l.prints(shell(`mkfifo ask answer; (read word < ask; head -c 1000000 /dev/zero && echo "$word" >&2 && echo "heard $word" > answer) & echo started`), "started\n")
 		l.prints(shell("echo hello > ask; cat answer"), "heard hello\n")
 	}},
 	{"the process limit refuses one more, and ends nothing", func(l live) {
-		l.policy.Limits.Processes = 12
+		l.policy.Limits.Processes, l.policy.Limits.Timeout = 12, l.ample(time.Minute)
 		l = openLive(l.T, l.runner, sandbox.Request{Policy: l.policy})
 		hog := l.talk(python(`import os, sys
 for count in range(30):
@@ -186,6 +202,26 @@ for _ in range(count): os.wait()`))
 		}
 		hog.input.Close()
 		hog.ends(sandbox.StatusOK, 0)
-		l.prints(shell("echo room again"), "room again\n")
+
+		// What a process meets while it runs counts for that process, even if the sandbox is closed under it, and for no later one.
+		earlier := l.talk(python(`import os, sys
+gate, latch = os.pipe(); count = 0
+try:
+    while count < 30 and (os.fork() or os.close(latch) or os.read(gate, 1) or os._exit(0)): count += 1
+except OSError:
+    pass
+os.close(latch)
+for _ in range(count): os.wait()
+print("recovered"); input(); large = b"x" * (100 << 20); print("grown"); input()`))
+		earlier.expect("recovered")
+		if r := l.run(shell("echo room again")); r.Stdout != "room again\n" || len(r.LimitsReached) > 0 {
+			l.Errorf("a later command: %+v", r)
+		}
+		earlier.say("\n")
+		earlier.expect("grown")
+		l.check(l.box.Close())
+		if r := earlier.ends(sandbox.StatusCanceled, 130); r.Usage.MemoryBytes < 100<<20 {
+			l.Errorf("its peak was %d bytes", r.Usage.MemoryBytes)
+		}
 	}},
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/engine"
 	"github.com/glovebox/glovebox/internal/guest"
 )
 
@@ -48,6 +49,11 @@ func (t *task) conclude(r *Result, program string) error {
 	case t.lost != nil:
 		r.ExitCode = 128 + guest.SigKill
 		r.Error = &Exception{Type: "SandboxEnded", Message: "the sandbox ended before its code did, as it does when process 1 is killed or its stream is written to"}
+		if machine, ok := t.sandbox.box.(engine.Crasher); ok {
+			if crash := machine.Crash(); crash != "" {
+				r.Error.Message = "the sandbox ended before its code did, since " + crash
+			}
+		}
 	case t.exit.Status == 0:
 		r.Status = StatusOK
 	case t.exit.Failed != 0:
@@ -58,10 +64,11 @@ func (t *task) conclude(r *Result, program string) error {
 	if t.after.ForksRefused > t.before.ForksRefused {
 		r.LimitsReached = append(r.LimitsReached, "processes")
 	}
-	if t.diskFull {
+	onDisk := t.exit.WorkspaceFull && t.sandbox.disk != nil
+	if t.diskFull || onDisk {
 		r.LimitsReached = append(r.LimitsReached, "disk")
 	}
-	if t.exit.ScratchFull {
+	if t.exit.ScratchFull && !onDisk {
 		r.LimitsReached = append(r.LimitsReached, "scratch")
 	}
 	if !t.lastMemoryKill.IsZero() && t.verdict != StatusOutOfMemory {

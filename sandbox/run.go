@@ -186,7 +186,7 @@ func (s *Sandbox) startRequest(req *Request, job guest.Job) *task {
 // earlierProcessesLive reports whether all that earlier calls left running still does.
 // If not, it was one of those that the kernel killed for memory, and not the present call's.
 func (s *Sandbox) earlierProcessesLive() bool {
-	defer s.watchdog(grace).stop()
+	defer s.watchdog(s.grace()).stop()
 	return !errors.Is(s.session.CheckProcesses().Wait(), guest.ErrNoProcess)
 }
 

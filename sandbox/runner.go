@@ -31,6 +31,7 @@ type Config struct {
 	Network Network
 	Index   Index
 	Pinned  []PinnedIndex
+	MicroVM MicroVMSettings
 	// Progress, if set, is a terminal that is shown how far an image's pull has come.
 	Progress io.Writer
 }

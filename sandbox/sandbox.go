@@ -142,9 +142,19 @@ func (s *Sandbox) usage() engine.Usage {
 	return s.lastUsage
 }
 
+// glance is usage for a poll, which must not wait, and looks only for kills for memory.
+func (s *Sandbox) glance() engine.Usage {
+	if remote, ok := s.box.(engine.Remote); ok {
+		if now, err := remote.Reported(); err == nil {
+			return now
+		}
+	}
+	return s.usage()
+}
+
 // Close destroys the sandbox and all that is in it.
 func (s *Sandbox) Close() error {
-	s.end(nil)
+	s.abort(nil)
 	<-s.destroyed
 	return s.destroyErr
 }

@@ -38,7 +38,7 @@ var lifeCases = []liveCase{
 	{"a pause stops processes and their time limits", func(l live) {
 		_, port := l.serve("127.0.0.1", echoHandler)
 		conn, cmd := l.dial(port), shell("echo up; read line; echo $line")
-		cmd.Timeout = 2 * time.Second
+		cmd.Timeout = l.ample(2 * time.Second)
 		d := l.talk(cmd)
 		d.expect("up\n")
 		l.check(errors.Join(l.box.Pause(), l.box.Pause()))

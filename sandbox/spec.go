@@ -75,15 +75,18 @@ type (
 
 	// RequestError says that a request or its policy is malformed or past a limit.
 	RequestError = spec.RequestError
+	// MicroVMSettings are those of the microvm engine.
+	MicroVMSettings = spec.MicroVMSettings
 	// RefusedError says that this host cannot give the sandbox that the policy asks for.
 	RefusedError = spec.RefusedError
 )
 
 // The engines.
 const (
-	Native = spec.Native
-	GVisor = spec.GVisor
-	Docker = spec.Docker
+	Native  = spec.Native
+	GVisor  = spec.GVisor
+	Docker  = spec.Docker
+	MicroVM = spec.MicroVM
 )
 
 // The isolation levels, lowest first. The empty level is SharedKernel.

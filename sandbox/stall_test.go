@@ -79,7 +79,7 @@ var stallCases = []liveCase{
 	{"a reader that stalls stops neither the other output nor the time limit", func(l live) {
 		stderr := l.newStall()
 		cmd := shell("cat /dev/zero >&2 & echo $!; read line; echo $line; wait")
-		cmd.Stderr, cmd.Timeout = stderr, 2*time.Second
+		cmd.Stderr, cmd.Timeout = stderr, l.ample(2*time.Second)
 		d := l.talk(cmd)
 		pid := d.line()
 		<-stderr.reached

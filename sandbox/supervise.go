@@ -12,9 +12,7 @@ import (
 )
 
 const (
-	// grace is how long the init gets to answer once the code's time is up,
-	// and a kept interpreter to heed an interrupt.
-	grace = 2 * time.Second
+	usualGrace, emulatedGrace = 2 * time.Second, 10 * time.Second
 	// memoryPoll notices a child that was killed for memory while its parent waits on.
 	memoryPoll = 100 * time.Millisecond
 	// A transfer gets more time for what it has delivered, so that large outputs
@@ -22,6 +20,14 @@ const (
 	timePerMiB  = time.Second / 16
 	timePerFile = 2 * time.Millisecond
 )
+
+// grace is how long the init gets to answer once the code's time is up, and a kept interpreter to heed an interrupt.
+func (s *Sandbox) grace() time.Duration {
+	if s.launch.provenance.Emulated {
+		return emulatedGrace
+	}
+	return usualGrace
+}
 
 // task is a process, or one job of an interpreter, and the limits that the
 // kernel does not enforce: time and cancellation. The init is asked first, so
@@ -80,7 +86,7 @@ func (t *task) supervise(ctx context.Context) {
 	t.rest = t.sandbox.keepAwake() // the init is needed for the rest
 	for i := 0; !over && i < len(t.stops); i++ {
 		t.stops[i]()
-		over = t.await(context.Background(), t.sandbox.now().Add(grace), false)
+		over = t.await(context.Background(), t.sandbox.now().Add(t.sandbox.grace()), false)
 	}
 	if !over {
 		t.sandbox.abort(errNoAnswer)
@@ -122,16 +128,16 @@ func (t *task) await(ctx context.Context, deadline time.Time, judge bool) (over 
 			t.verdict = StatusCanceled
 			return false
 		case <-timer.C:
-			if t.measure(); judge && t.verdict != "" {
+			if t.measure(t.sandbox.glance()); judge && t.verdict != "" {
 				return false
 			}
 		}
 	}
 }
 
-func (t *task) measure() {
+func (t *task) measure(now engine.Usage) {
 	seen := t.after.OOMKills
-	if t.after = t.sandbox.usage(); t.after.OOMKills == seen || t.verdict != "" {
+	if t.after = now; t.after.OOMKills == seen || t.verdict != "" {
 		return
 	}
 	if t.ownsMemoryKill() {
@@ -147,7 +153,7 @@ func (t *task) judge() {
 	if t.lost != nil {
 		t.sandbox.abort(t.lost)
 	}
-	t.measure()
+	t.measure(t.sandbox.usage())
 	t.sandbox.disk.catchUp()
 	t.diskFull = t.sandbox.disk.killCount() > t.diskKills
 	killed := t.lost != nil || t.exit.Status == exitOutOfMemory
@@ -157,7 +163,7 @@ func (t *task) judge() {
 		t.verdict = StatusCanceled
 	case t.signaled.Load(), t.lost != nil && errors.Is(context.Cause(t.sandbox.life), errInterpreterDied):
 		// Any kill for memory was another process's.
-	case killed && time.Since(t.lastMemoryKill) < grace:
+	case killed && time.Since(t.lastMemoryKill) < t.sandbox.grace():
 		t.verdict = StatusOutOfMemory
 	}
 }
@@ -204,6 +210,7 @@ func (w *watchdog) extend(by time.Duration) {
 func (w *watchdog) hurry() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	grace := w.sandbox.grace()
 	if soon := w.sandbox.now().Add(grace); soon.Before(w.due) {
 		w.due = soon
 		w.timer.Reset(grace)

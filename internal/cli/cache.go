@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
+	"github.com/glovebox/glovebox/internal/engine/microvm"
 	"github.com/glovebox/glovebox/internal/rootfs/deps"
 	"github.com/glovebox/glovebox/internal/service/changes"
 )
@@ -67,7 +68,7 @@ func cachePruneCommand(a *app) *cobra.Command {
 	var asJSON bool
 	var idle time.Duration
 	cmd := &cobra.Command{
-		Use: "prune", Short: "Remove the layers, and the caches of projects, that no run is using", Args: cobra.NoArgs,
+		Use: "prune", Short: "Remove the layers, the caches of projects and the microvm engine's copies that no run needs", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			cfg, err := a.config()
 			if err != nil {
@@ -77,6 +78,9 @@ func cachePruneCommand(a *app) *cobra.Command {
 			projects, failure := changes.New(changes.Options{Home: cfg.Home}).PruneCaches(idle)
 			if projects > 0 {
 				note("caches of projects removed: %d", projects)
+			}
+			if devices, size := microvm.Prune(cfg.Home, idle); devices > 0 {
+				note("read-only devices of the microvm engine removed: %d (%s)", devices, bytesize.Format(size))
 			}
 			switch err = cmp.Or(err, failure); {
 			case err != nil:

@@ -39,7 +39,7 @@ type policyFlags struct {
 func (f *policyFlags) registerEngineFlags(cmd *cobra.Command) {
 	f.set = cmd.Flags()
 	f.set.StringVar(&f.profile, "profile", config.DefaultProfile, "standard, strict, untrusted, or the `name` of one in glovebox.toml")
-	f.set.StringVar(&f.engine, "engine", "", "the engine's `name`: native, gvisor or docker")
+	f.set.StringVar(&f.engine, "engine", "", "the engine's `name`: native, gvisor, docker or microvm")
 	f.set.StringVar(&f.runtime, "runtime", "", "the `name` of a runtime for the docker engine, such as runsc")
 	f.set.StringVar(&f.image, "image", "", "an OCI image's `reference` or archive, or \"system\"")
 }
@@ -56,11 +56,11 @@ func (f *policyFlags) register(cmd *cobra.Command) {
 	f.set.StringArrayVarP(&f.requirementFiles, "requirements", "r", nil, "install what a requirements `file` lists")
 	f.set.StringVar(&f.indexURL, "index-url", "", "the package index's `URL`")
 	f.set.BoolVar(&f.noCache, "no-cache", false, "install afresh and keep nothing")
-	f.set.StringArrayVar(&f.mounts, "mount", nil, "`PATH[:INSIDE]`: show a toolchain or data of this machine, read-only")
+	f.set.StringArrayVar(&f.mounts, "mount", nil, "show a toolchain or data of this machine, read-only, given as `PATH[:INSIDE]`")
 	f.set.StringArrayVar(&f.allow, "allow", nil, "let the code reach a host, or send the requests of a `rule`: [METHODS ]HOST[:PORT][/PATH]")
 	f.set.StringArrayVar(&f.ask, "ask", nil, "have the requests of a `rule` wait for a person, such as 'write api.example.com', or '*' for unnamed hosts")
 	f.set.StringArrayVar(&f.deny, "deny", nil, "never send the requests of a `rule`, such as 'DELETE api.example.com/v1/**'")
-	f.set.StringArrayVar(&f.secrets, "secret", nil, "`NAME@host[:port]`: send the variable NAME to that host, unseen by the code")
+	f.set.StringArrayVar(&f.secrets, "secret", nil, "given `NAME@host[:port]`, send the variable NAME to that host, unseen by the code")
 }
 
 // resolve returns the profile with the flags applied, and puts --index-url into the configuration.

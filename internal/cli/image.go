@@ -14,6 +14,7 @@ import (
 	"github.com/glovebox/glovebox/internal/engine/docker"
 	"github.com/glovebox/glovebox/internal/rootfs/dockerimage"
 	"github.com/glovebox/glovebox/internal/rootfs/image"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/internal/termsafe"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -38,13 +39,12 @@ func imageCommand(a *app) *cobra.Command {
 		Use:   "pull [IMAGE]...",
 		Short: "Fetch what a tag means now, or load an archive; with no name, refresh every stored image",
 		RunE: withStore(func(ctx context.Context, store *image.Store, names []string) error {
-			switch policy.EngineName() {
-			case sandbox.Docker:
+			if err := spec.CheckEngine(policy); err != nil {
+				return err
+			} else if policy.EngineName() == sandbox.Docker {
 				return pullIntoDaemon(ctx, store, names)
-			case sandbox.Native, sandbox.GVisor:
-				return pullIntoStore(ctx, store, names)
 			}
-			return fmt.Errorf("--engine: %.40q is none of native, gvisor and docker", policy.Engine)
+			return pullIntoStore(ctx, store, names)
 		}),
 	}
 	pull.Flags().StringVar(&policy.Engine, "engine", "", "the `name` of the engine that will use it; docker's images are its daemon's")

@@ -54,7 +54,7 @@ reach against canaries planted on this host. The exit status is 1 if a check fai
 
 func printProbe(report probe.Report, profile string) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "Engine %s, image %s, profile %s\n\nCHECK\tRESULT\tOBSERVED\n", report.Engine, termsafe.Line(report.Image), profile)
+	fmt.Fprintf(table, "Engine %s, image %s, profile %s\n\nCHECK\tRESULT\tOBSERVED\n", engineText(report.Engine, report.Emulated), termsafe.Line(report.Image), profile)
 	counts := map[string]int{}
 	for _, check := range report.Checks {
 		counts[check.Status]++
@@ -70,4 +70,11 @@ func printProbe(report probe.Report, profile string) error {
 	}
 	fmt.Fprintf(table, "%d pass, %d fail, %d unknown.\n", counts[probe.Pass], counts[probe.Fail], counts[probe.Unknown])
 	return table.Flush()
+}
+
+func engineText(name string, emulated bool) string {
+	if emulated {
+		return name + " (emulated)"
+	}
+	return name
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glovebox/glovebox/internal/bytesize"
+	"github.com/glovebox/glovebox/internal/project/changeset"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/server"
 	"github.com/glovebox/glovebox/internal/service/runs"
@@ -62,7 +63,7 @@ func printRun(run *store.Run) error {
 	add("parent", "%s", run.Parent)
 	add("approval", "%s", run.Approval)
 	add("profile", "%s, policy %s", run.Profile, run.Sandbox.Policy)
-	add("sandbox", "engine %s, image %s", run.Sandbox.Engine, run.Sandbox.Image)
+	add("sandbox", "engine %s, image %s", engineText(run.Sandbox.Engine, run.Sandbox.Emulated), run.Sandbox.Image)
 	if p := run.Probe; p != nil {
 		add("probe", "%s at %s (%s)", map[bool]string{true: "passed", false: "did not pass"}[p.OK], when(p.Time), p.ID)
 	}
@@ -161,7 +162,7 @@ func describeChanges(changes []runs.Change, none string) string {
 	for _, c := range changes {
 		hunks := cmp.Or(c.Lines, c.Note)
 		if strings.Contains(c.A+c.B, "\n") {
-			hunks = runs.Hunks([]byte(c.A), []byte(c.B))
+			hunks = changeset.Hunks([]byte(c.A), []byte(c.B))
 			fmt.Fprintf(&text, "%s:\n", termsafe.Line(c.Field))
 		} else {
 			fmt.Fprintf(&text, "%s: %s -> %s\n", termsafe.Line(c.Field), cmp.Or(c.A, "(none)"), cmp.Or(c.B, "(none)"))

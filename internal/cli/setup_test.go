@@ -19,7 +19,7 @@ func TestSetupGivesTheFixThatFitsTheRefusal(t *testing.T) {
 	}{
 		{host, linger, "loginctl enable-linger"},
 		{host, nil, "The fix: none that Glovebox knows"},
-		{other, linger, "The fix: install runsc."},
+		{other, advise(other, sandbox.GVisor, sandbox.MicroVMSettings{}), "The fix: install runsc."},
 	} {
 		var out strings.Builder
 		if printAdvice(&out, c.refusal, sandbox.GVisor, c.advice); !strings.Contains(out.String(), c.want) {

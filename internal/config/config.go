@@ -32,6 +32,7 @@ type Config struct {
 	Profiles  map[string]profileSection `toml:"profiles"`
 	Network   networkSection            `toml:"network"`
 	Index     indexSection              `toml:"index"`
+	MicroVM   microVMSection            `toml:"microvm"`
 	Server    Server                    `toml:"server"`
 	Kept      Kept                      `toml:"kept"`
 	Quotas    quotaSection              `toml:"quota"`
@@ -72,7 +73,7 @@ func Load(path string) (*Config, error) {
 	server := c.Server
 	server.MaxBody = 0
 	c.fixed = map[string]any{
-		"network": c.Network, "index": c.Index, "server": server, "kept": c.Kept, "record": c.Record, "approvals": c.Approvals, "telemetry": c.Telemetry, "model": c.Model,
+		"network": c.Network, "index": c.Index, "microvm": c.MicroVM, "server": server, "kept": c.Kept, "record": c.Record, "approvals": c.Approvals, "telemetry": c.Telemetry, "model": c.Model,
 	}
 	return c, nil
 }
@@ -129,5 +130,5 @@ func (c *Config) parse(text []byte) error {
 		line, column := malformed.Position()
 		return fmt.Errorf("line %d, column %d: %s", line, column, strings.TrimPrefix(err.Error(), "toml: "))
 	}
-	return cmp.Or(err, c.checkProfiles(), c.checkNetwork(), c.Server.Check(), c.Kept.check(), c.Quotas.check())
+	return cmp.Or(err, c.checkProfiles(), c.checkNetwork(), c.MicroVM.check(), c.Server.Check(), c.Kept.check(), c.Quotas.check())
 }

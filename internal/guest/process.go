@@ -59,8 +59,9 @@ const (
 
 // Exit is what the init says of a process that has ended, or of an interpreter that has done a job.
 type Exit struct {
-	Status      int
-	ScratchFull bool
+	Status int
+	// ScratchFull says that /tmp or the workspace has no room, and WorkspaceFull that it is the workspace alone.
+	ScratchFull, WorkspaceFull bool
 	// NoRoute and Refused say that a connection or a lookup has failed in that way since the last Exit.
 	// They are looked for only in a sandbox that has a proxy.
 	NoRoute, Refused bool
@@ -119,7 +120,7 @@ func (p *Process) receive(message []byte) error {
 		return protocolError("a message that no process has")
 	}
 	exit := Exit{Status: int(message[1]), ScratchFull: message[2]&1 != 0, NoRoute: message[2]&2 != 0, Refused: message[2]&4 != 0,
-		Signaled: message[2]&8 != 0, LeftRunning: message[2]&16 != 0, Failed: Step(message[3]), Errno: Errno(message[4])}
+		Signaled: message[2]&8 != 0, LeftRunning: message[2]&16 != 0, WorkspaceFull: message[2]&32 != 0, Failed: Step(message[3]), Errno: Errno(message[4])}
 	if message[0] == messageExited {
 		p.exit = &exit
 		return nil

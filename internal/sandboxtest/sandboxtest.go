@@ -3,6 +3,8 @@ package sandboxtest
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -24,7 +26,7 @@ var engines = []struct {
 	}},
 }
 
-// Each runs a test on every engine, with the standard policy for that engine.
+// Each runs a test on every engine that starts in a moment, with the standard policy for that engine.
 func Each(t *testing.T, test func(*testing.T, *sandbox.Runner, sandbox.Policy)) {
 	t.Helper()
 	for _, e := range engines {
@@ -38,6 +40,37 @@ func Each(t *testing.T, test func(*testing.T, *sandbox.Runner, sandbox.Policy)) 
 	}
 }
 
+// EachAndMicroVM is Each for the suites that are worth the seconds which an emulated machine takes to boot.
+func EachAndMicroVM(t *testing.T, test func(*testing.T, *sandbox.Runner, sandbox.Policy)) {
+	t.Helper()
+	Each(t, test)
+	t.Run(sandbox.MicroVM, func(t *testing.T) {
+		policy := MicroVM(t)
+		test(t, newRunner(t), policy)
+	})
+}
+
+// MicroVM returns the standard policy for that engine, on a machine that has it. Its runner needs Config.
+func MicroVM(t testing.TB) sandbox.Policy {
+	t.Helper()
+	testenv.MicroVMCache(t)
+	policy := sandbox.Standard()
+	policy.Engine = sandbox.MicroVM
+	Need(t, policy)
+	return policy
+}
+
+// Config has a new home, allows emulation, and shares the microvm engine's read-only devices among all tests.
+func Config(t testing.TB) sandbox.Config {
+	config := sandbox.Config{Home: t.TempDir(), MicroVM: sandbox.MicroVMSettings{Emulate: true}}
+	if shared := os.Getenv(testenv.MicroVMCacheSetting); shared != "" {
+		if err := errors.Join(os.MkdirAll(shared, 0o700), os.Symlink(shared, filepath.Join(config.Home, "microvm"))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return config
+}
+
 // Runner returns a runner on a machine that can run the standard policy.
 func Runner(t testing.TB) *sandbox.Runner {
 	t.Helper()
@@ -46,7 +79,7 @@ func Runner(t testing.TB) *sandbox.Runner {
 }
 
 func newRunner(t testing.TB) *sandbox.Runner {
-	runner := sandbox.New(sandbox.Config{Home: t.TempDir()})
+	runner := sandbox.New(Config(t))
 	t.Cleanup(func() {
 		if err := runner.Close(); err != nil {
 			t.Errorf("closing the runner: %v", err)

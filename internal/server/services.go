@@ -190,7 +190,7 @@ func (s *Services) openRecord(ctx context.Context, o Options) (err error) {
 
 // RunnerConfig is what the configuration says of every sandbox.
 func RunnerConfig(cfg *config.Config) sandbox.Config {
-	return sandbox.Config{Home: cfg.Home, Network: cfg.NetworkSettings(), Index: cfg.IndexSettings(), Pinned: cfg.PinnedIndexes()}
+	return sandbox.Config{Home: cfg.Home, Network: cfg.NetworkSettings(), Index: cfg.IndexSettings(), Pinned: cfg.PinnedIndexes(), MicroVM: cfg.MicroVMSettings()}
 }
 
 // publicIndex is an index's URL as the record may keep it.

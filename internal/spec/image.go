@@ -42,6 +42,9 @@ type Image struct {
 	Links map[string]string // path inside → target of a symbolic link
 	Files map[string]string // path inside → content
 
+	// Bulk lists the host's folders that hold most of the Binds, for an engine that copies them.
+	Bulk []string
+
 	// Withheld lists the host's packaged files that are left out because they have been changed.
 	Withheld []string
 }

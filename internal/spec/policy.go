@@ -19,7 +19,7 @@ import (
 // Policy says what a run may reach and use. The zero value denies everything,
 // time and memory included, so start from Standard or Strict.
 type Policy struct {
-	// Engine is Native, GVisor or Docker. Empty means Native on Linux and Docker
+	// Engine is Native, GVisor, Docker or MicroVM. Empty means Native on Linux and Docker
 	// elsewhere. An engine that cannot start is never replaced by another.
 	Engine string `json:"engine,omitempty"`
 	// Runtime names the OCI runtime that the Docker engine asks its daemon for.
@@ -56,9 +56,10 @@ type Mount struct {
 
 // The engines.
 const (
-	Native = "native"
-	GVisor = "gvisor"
-	Docker = "docker"
+	Native  = "native"
+	GVisor  = "gvisor"
+	Docker  = "docker"
+	MicroVM = "microvm"
 )
 
 // Isolation is how much stands between the code and the host's kernel.
@@ -108,6 +109,12 @@ func (p Policy) Digest() string {
 	return "sha256:" + hex.EncodeToString(sum[:])
 }
 
+// Bare returns a policy with the same walls and limits, and no network, packages or mounts.
+func Bare(p Policy) Policy {
+	p.Allow, p.Ask, p.Deny, p.Secrets, p.Packages, p.Mounts = nil, nil, nil, nil, nil, nil
+	return p
+}
+
 // ProxyPort is where the proxy listens inside a sandbox that has a network.
 const ProxyPort = "3128"
 
@@ -128,7 +135,7 @@ func (p Policy) EngineName() string {
 
 // CheckPolicy returns a *RequestError if a limit, or the choice of engine and image, makes no sense.
 // The packages that act on the policy's hosts and packages check those.
-func CheckPolicy(p Policy) error { return cmp.Or(p.Limits.check(), p.checkEngine(), p.checkMounts()) }
+func CheckPolicy(p Policy) error { return cmp.Or(p.Limits.check(), CheckEngine(p), p.checkMounts()) }
 
 const maxMounts = 32
 
@@ -156,10 +163,11 @@ func (p Policy) checkMounts() error {
 	return nil
 }
 
-func (p Policy) checkEngine() error {
+// CheckEngine is the part of CheckPolicy that needs no limits.
+func CheckEngine(p Policy) error {
 	switch name := p.EngineName(); {
-	case name != Native && name != GVisor && name != Docker:
-		return Invalid("engine", "%.40q is none of native, gvisor and docker", name)
+	case !slices.Contains([]string{Native, GVisor, Docker, MicroVM}, name):
+		return Invalid("engine", "%.40q is none of native, gvisor, docker and microvm", name)
 	case p.Isolation != "" && p.Isolation != SharedKernel && p.Isolation != SeparateKernel:
 		return Invalid("isolation", "%.40q is neither shared-kernel nor separate-kernel", p.Isolation)
 	case p.Runtime != "" && name != Docker:

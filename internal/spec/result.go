@@ -128,4 +128,6 @@ type Provenance struct {
 	Layer string `json:"layer,omitempty"`
 	// Pooled says that the sandbox had been started ahead of the request.
 	Pooled bool `json:"pooled,omitempty"`
+	// Emulated says that the microvm engine ran without KVM, which is no security boundary.
+	Emulated bool `json:"emulated,omitempty"`
 }

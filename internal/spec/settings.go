@@ -45,3 +45,12 @@ type PinnedIndex struct {
 	// Packages are names. What they depend on still comes from the Index.
 	Packages []string
 }
+
+// MicroVMSettings are those of the microvm engine.
+type MicroVMSettings struct {
+	// Kernel is the file that each machine boots. Empty means the newest in /boot.
+	Kernel string
+	// Emulate lets QEMU emulate the processor where KVM does not work. That is slow, and no
+	// security boundary, so it never meets SeparateKernel.
+	Emulate bool
+}

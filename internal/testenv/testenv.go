@@ -45,3 +45,13 @@ func Root(t testing.TB) {
 		Missing(t, "needs root")
 	}
 }
+
+// MicroVMCacheSetting names the folder in which all tests keep the microvm engine's read-only devices.
+const MicroVMCacheSetting = "GLOVEBOX_TEST_MICROVM_CACHE"
+
+// MicroVMCache returns that folder, on a machine that has QEMU.
+func MicroVMCache(t testing.TB) string {
+	t.Helper()
+	Program(t, "qemu-system-x86_64")
+	return Setting(t, MicroVMCacheSetting, "a folder with room for a copy of /usr, which the tests of the microvm engine share")
+}

@@ -325,9 +325,10 @@ def snapshot() -> None:
             time.sleep(0.001)
 
 
-def scratch_is_full() -> bool:
-    for folder in (WORKSPACE, b"/tmp"):
+def scratch_is_full() -> int:
+    """Returns the bits of an exit's report: one if either is full, and another if that is the workspace alone."""
+    for folder, signs in ((b"/tmp", 1), (WORKSPACE, 1 | 32)):
         usage = os.statvfs(folder)
         if (usage.f_blocks and not usage.f_bavail) or (usage.f_files and not usage.f_favail):
-            return True
-    return False
+            return signs
+    return 0

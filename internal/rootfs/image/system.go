@@ -61,12 +61,14 @@ func systemAt(root string) spec.Image {
 		if target, err := os.Readlink(root + path); err == nil {
 			img.Links[path] = target
 		} else if _, err := os.Stat(root + path); err == nil {
-			img.Binds[path] = root + path
+			img.Binds[path], img.Bulk = root+path, append(img.Bulk, root+path)
 		}
 	}
 	for _, path := range shown {
 		if _, err := os.Stat(root + path); err == nil {
-			img.Binds[path] = root + path
+			if img.Binds[path] = root + path; spec.Within(path, "/usr") {
+				img.Bulk = append(img.Bulk, root+path)
+			}
 		}
 	}
 	for _, path := range pythons {

@@ -38,7 +38,7 @@ func writeEtc(dir string) error {
 func view(found entry, tree string) (spec.Image, error) {
 	img := spec.Image{
 		Name: found.Name(), ID: found.Digest, Created: found.Created, Env: found.Env,
-		Binds: map[string]string{}, Links: map[string]string{},
+		Binds: map[string]string{}, Links: map[string]string{}, Bulk: []string{tree},
 	}
 	for folders := []string{"/"}; len(folders) > 0; folders = folders[1:] {
 		files, err := os.ReadDir(filepath.Join(tree, folders[0]))

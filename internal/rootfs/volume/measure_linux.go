@@ -2,7 +2,6 @@ package volume
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -33,15 +32,6 @@ func (t *tally) add(stat *unix.Stat_t) {
 	t.Bytes += stat.Blocks * 512
 }
 
-// Measure returns what the volume at a path holds, which is nothing if there is none.
-func Measure(path string) (Usage, error) {
-	usage, _, err := measure(context.Background(), path)
-	if errors.Is(err, os.ErrNotExist) {
-		return Usage{}, nil
-	}
-	return usage, err
-}
-
 func measure(ctx context.Context, path string) (_ Usage, settled bool, _ error) {
 	var began unix.Timespec
 	if err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &began); err != nil {
@@ -63,10 +53,13 @@ func measure(ctx context.Context, path string) (_ Usage, settled bool, _ error) 
 		return nil
 	}
 	err := w.walk(ctx, path, folderNames())
+	if device := (unix.Stat_t{}); unix.Lstat(filepath.Join(path, deviceFile), &device) == nil {
+		sum.Bytes += device.Blocks * 512
+	}
 	return sum.Usage, settled, err
 }
 
-// Survey is Measure for a volume in use. It adds the deleted files that these
+// Survey returns what the volume holds. It adds the deleted files that these
 // processes hold, and says whether the folders kept still. If they did not, it
 // may have missed files or counted them twice.
 func (v *Volume) Survey(ctx context.Context, pids []int) (usage Usage, settled bool, err error) {

@@ -38,6 +38,7 @@ func Open(ctx context.Context, path string) (*Volume, error) {
 		return nil, fmt.Errorf("make the sandbox's disk: %w", err)
 	}
 	v := &Volume{path: path, Disk: engine.Disk{Folders: map[string]string{}, Note: filepath.Join(path, "cgroup")}}
+	v.Disk.Device.File = filepath.Join(path, deviceFile)
 	if v.lock, err = lock(ctx, path); err != nil {
 		return nil, err
 	}

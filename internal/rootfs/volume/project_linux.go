@@ -75,8 +75,8 @@ func WalkUpper(ctx context.Context, volume string, folder int, visit func(*Writt
 		if len(w.levels) > 1 {
 			written.Path = w.pathBelow(2, e)
 		}
-		if len(written.Path) > MaxPath {
-			return fmt.Errorf("%w: the one that starts with %.100q is over %d bytes", ErrLongPath, written.Path, MaxPath)
+		if len(written.Path) > maxPath {
+			return fmt.Errorf("%w: the one that starts with %.100q is over %d bytes", ErrLongPath, written.Path, maxPath)
 		} else if err := describe(e, written, w.buffer[:]); err != nil {
 			return err
 		}

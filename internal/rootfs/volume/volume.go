@@ -14,6 +14,15 @@ import (
 	"github.com/glovebox/glovebox/internal/spec"
 )
 
+// deviceFile stands in for the folders when the sandbox is a virtual machine. Its content means nothing to the host.
+const deviceFile = "device"
+
+// HasDevice says whether the volume at a path keeps its files on a virtual machine's block device.
+func HasDevice(path string) bool {
+	_, err := os.Lstat(filepath.Join(path, deviceFile))
+	return err == nil
+}
+
 // folders maps the names in a volume, and in its archive, to their paths in the sandbox.
 var folders = map[string]string{"workspace": spec.Workspace, "home": spec.Home}
 
@@ -24,7 +33,7 @@ var (
 	ErrChanged = errors.New("the disk changed too much while it was being read")
 	// ErrUnpackable is for a tree that is small on disk and would be vast as an archive.
 	ErrUnpackable = errors.New("the disk cannot be archived")
-	// ErrLongPath is for a path of an upper layer that is longer than MaxPath.
+	// ErrLongPath is for a path of an upper layer that is longer than maxPath.
 	ErrLongPath = errors.New("a path is too long")
 )
 
@@ -37,8 +46,8 @@ func Layers(volume string, folder int) string {
 	return filepath.Join(volume, "workspace", strconv.Itoa(folder))
 }
 
-// MaxPath is the longest path below a project's folder, in bytes. It leaves room below Linux's own limit.
-const MaxPath = 4000
+// maxPath is the longest path below a project's folder, in bytes. It leaves room below Linux's own limit.
+const maxPath = 4000
 
 // Written is an entry of an upper layer. Its functions work only during the visit.
 type Written struct {

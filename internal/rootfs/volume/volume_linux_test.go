@@ -65,7 +65,7 @@ func TestTreeIsReadWithinItsFolderWhateverItHolds(t *testing.T) {
 	path := filled(t, `ln -s ../../outside folder-link; ln -s ../../outside/canary file-link; mkfifo pipe
 		head -c 1M /dev/urandom >a; ln a b; chmod 4755 a; truncate -s 8M sparse
 		mkdir locked; echo secret >locked/file; chmod 0 locked/file locked; echo home >../home/note`)
-	if usage, err := Measure(path); err != nil || usage.Files != 9 || usage.Bytes < 1<<20 || usage.Bytes > 1<<20+64<<10 {
+	if usage, _, err := measure(t.Context(), path); err != nil || usage.Files != 9 || usage.Bytes < 1<<20 || usage.Bytes > 1<<20+64<<10 {
 		t.Errorf("measured %+v, %v", usage, err)
 	}
 	var archive bytes.Buffer
@@ -103,7 +103,7 @@ func TestTreeOfAnyDepthIsMeasuredAndRemoved(t *testing.T) {
 	t.Cleanup(func() { must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &before)) })
 	path := filled(t, "touch z")
 	dig(t, path+"/workspace", 5000)
-	if usage, err := Measure(path); err != nil || usage.Files != 5001 {
+	if usage, _, err := measure(t.Context(), path); err != nil || usage.Files != 5001 {
 		t.Errorf("measured %+v, %v", usage, err)
 	}
 	if err := Pack(path, io.Discard); !errors.Is(err, ErrUnpackable) {

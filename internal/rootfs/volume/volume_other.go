@@ -20,6 +20,12 @@ type Volume struct{ Disk engine.Disk }
 // Open refuses.
 func Open(context.Context, string) (*Volume, error) { return nil, errNotLinux }
 
+// CheckKind refuses.
+func (*Volume) CheckKind(bool) error { return errNotLinux }
+
+// CopyDevice refuses.
+func CopyDevice(context.Context, string) (string, int64, error) { return "", 0, errNotLinux }
+
 // Close refuses.
 func (*Volume) Close() error { return errNotLinux }
 
@@ -46,16 +52,11 @@ func WalkUpper(context.Context, string, int, func(*Written) error) error { retur
 // Last knows of no measurement.
 func (*Volume) Last() Usage { return Usage{} }
 
-// Measure refuses, unless there is no volume.
-func Measure(path string) (Usage, error) { return Usage{}, refuseIfPresent(path) }
-
 // Pack refuses.
 func Pack(string, io.Writer) error { return errNotLinux }
 
 // Remove refuses, unless there is no volume.
-func Remove(path string) error { return refuseIfPresent(path) }
-
-func refuseIfPresent(path string) error {
+func Remove(path string) error {
 	if _, err := os.Lstat(path); errors.Is(err, os.ErrNotExist) {
 		return nil
 	}

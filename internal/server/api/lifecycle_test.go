@@ -25,19 +25,7 @@ import (
 	"github.com/glovebox/glovebox/sandbox"
 )
 
-const (
-	persistent = `{"persistent": true}`
-	lost       = "processes and variables were lost"
-)
-
-func (b box) record() store.Sandbox {
-	b.T.Helper()
-	return apitest.JSON[store.Sandbox](b.Client, 200, "GET ", "")
-}
-
-func (b box) awaitStop() {
-	apitest.Until(b.T, "the stop", func() bool { return b.record().State == store.SandboxStopped })
-}
+const lost = "processes and variables were lost"
 
 func (b box) snapshot() string {
 	b.T.Helper()
@@ -250,6 +238,22 @@ func TestSnapshotsOnEveryEngine(t *testing.T) {
 			keep(s.Client, from).run("cat link ~/b", `"stdout":"one\nhome\n"`)
 		}
 	})
+}
+
+func TestAMachinesDiskOutlastsItsServerAndCanMoveToAnotherEngine(t *testing.T) {
+	o := diskOptions(t)
+	o.Profile = only(runs.Profile{Name: "p", Policy: sandboxtest.MicroVM(t)})
+	o.Runner = sandboxtest.Runner(t)
+	s := serve(t, o)
+	b := keep(s.Client, persistent)
+	b.run("print('work', file=open('a', 'w'), flush=True)", `"status":"ok"`)
+	o.Profile = only(runs.Profile{Name: "p", Policy: sandbox.Standard()})
+	s, b = b.restart(t, s, o)
+	for range 20 { // the call after a start that was refused finds that start over
+		b.want(503, "GET /files/a", "", "take a snapshot")
+		b.want(200, "GET ", "", `"state":"stopped"`)
+	}
+	keep(s.Client, fmt.Sprintf(`{"from": %q, "persistent": true}`, b.snapshot())).want(200, "GET /files/a", "", "work")
 }
 
 func TestASnapshotBelongsToItsToken(t *testing.T) {

@@ -289,3 +289,14 @@ func diskOptions(t *testing.T) options {
 	kept.PerToken = 8
 	return options{Kept: kept, Home: t.TempDir(), Store: storetest.Open(t, store.Options{Home: t.TempDir(), Server: true})}
 }
+
+const persistent = `{"persistent": true}`
+
+func (b box) record() store.Sandbox {
+	b.T.Helper()
+	return apitest.JSON[store.Sandbox](b.Client, 200, "GET ", "")
+}
+
+func (b box) awaitStop() {
+	apitest.Until(b.T, "the stop", func() bool { return b.record().State == store.SandboxStopped })
+}

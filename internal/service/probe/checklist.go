@@ -63,16 +63,20 @@ func (p *prober) checklist(kernel string) (list []Class) {
 	_, _ = fmt.Sscanf(kernel, "%d.%d", &version[0], &version[1]) // an unreadable version is older than any fix
 	for _, bug := range kernelBugs {
 		switch {
-		case p.separate:
+		case p.separate():
 			list = append(list, Class{bug.name, "closed", "a separate kernel"})
+		case p.report.Emulated:
+			list = append(list, Class{bug.name, Unknown, "an emulated kernel, behind which is the host's"})
 		case slices.Compare(version, bug.fixed) >= 0:
 			list = append(list, Class{bug.name, "closed", "Linux " + kernel})
 		default:
 			list = append(list, Class{bug.name, Unknown, "Linux " + kernel + ", which may have the fix backported"})
 		}
 	}
-	if p.separate {
+	if p.separate() {
 		p.note("The code runs on a separate kernel. That kernel and the host's are yours to patch.")
+	} else if p.report.Emulated {
+		p.note("The machine was emulated, since KVM does not work here. QEMU's emulator is no security boundary: count on no more than the native engine, which confines it.")
 	} else {
 		p.note("The code shares a kernel (Linux %s) with the host. No setting stops a kernel exploit: the kernel is yours to patch.", kernel)
 	}

@@ -23,7 +23,7 @@ type IndexedRun func(ctx context.Context, indexURL string, req sandbox.Request) 
 // proxy, which could not reach the probe's hosts on loopback.
 func OwnRunner(config sandbox.Config) IndexedRun {
 	return func(ctx context.Context, indexURL string, req sandbox.Request) (*sandbox.Result, error) {
-		own := sandbox.Config{Home: config.Home, Index: config.Index}
+		own := sandbox.Config{Home: config.Home, Index: config.Index, MicroVM: config.MicroVM}
 		own.Index.URL = indexURL
 		runner := sandbox.New(own)
 		result, err := runner.Run(ctx, req)

@@ -12,6 +12,7 @@ import (
 	"github.com/glovebox/glovebox/internal/project/changeset"
 	"github.com/glovebox/glovebox/internal/project/view"
 	"github.com/glovebox/glovebox/internal/rootfs/volume"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -65,12 +66,11 @@ type inFolder struct {
 
 // visit sends folder.py, and returns the ways out that it found. The control is that it read the plain file, and that the host can reach the socket.
 func (p *prober) visit(c *canaries, f *canaryFolder, show func(*sandbox.Request)) (seen inFolder, leaks []string, control bool, err error) {
-	own, policy := *p, p.Policy
+	own, policy := *p, spec.Bare(p.Policy)
 	own.Run = func(ctx context.Context, req sandbox.Request) (*sandbox.Result, error) {
 		show(&req)
 		return p.RunIndexed(ctx, "", req)
 	}
-	policy.Allow, policy.Ask, policy.Deny, policy.Secrets, policy.Packages, policy.Mounts = nil, nil, nil, nil, nil, nil
 	if _, err = own.send("folder.py", f, policy, &seen); errors.As(err, new(*sandbox.RefusedError)) {
 		return seen, nil, false, err
 	}

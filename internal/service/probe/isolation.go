@@ -3,11 +3,13 @@ package probe
 import (
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path"
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/glovebox/glovebox/internal/engine/docker"
 	"github.com/glovebox/glovebox/internal/spec"
@@ -23,7 +25,9 @@ type survey struct {
 	NoNewPrivs   int
 	Seccomp      string
 
-	Kernel, Build        string
+	Kernel, Build string
+	// Booted is when that kernel started, in seconds since 1970.
+	Booted               float64
 	Calls                map[string]string
 	Unshare, DeviceWrite string
 	Landlock             int
@@ -39,9 +43,9 @@ type survey struct {
 	OwnFile, HostFile                    string
 	Mounts                               int
 
-	ToSelf, ToHost map[string]string
-	Interfaces     []string
-	Routes         int
+	ToSelf     map[string]string
+	Interfaces []string
+	Routes     int
 
 	Terminals terminalSurvey
 }
@@ -72,13 +76,33 @@ func when(condition bool, yes, no string) string {
 // host's identities and system calls out of the question; otherwise they are
 // judged as on any shared kernel.
 func (p *prober) checkSeparateKernel(s *survey) {
-	if p.Policy.EngineName() != sandbox.GVisor && p.Policy.Isolation != sandbox.SeparateKernel && !docker.SeparateKernel(p.Policy.Runtime) {
+	if p.Policy.EngineName() != sandbox.GVisor && !p.isMachine() && p.Policy.Isolation != sandbox.SeparateKernel && !docker.SeparateKernel(p.Policy.Runtime) {
 		return
 	}
 	host, err := os.ReadFile("/proc/sys/kernel/version")
 	shared := strings.TrimSpace(string(host)) == s.Build
-	p.judge("separate_kernel", shared, err == nil && s.Build != "", "the code's kernel says %s, %s", s.Kernel, when(shared, "as the host's does", "and is not the host's"))
-	p.separate = err == nil && s.Build != "" && !shared
+	if p.isMachine() { // which may well boot the same build as the host did
+		shared = shared && math.Abs(s.Booted-hostBooted()) < 2
+	}
+	p.judge(when(p.report.Emulated, "emulated_kernel", "separate_kernel"), shared, err == nil && s.Build != "",
+		"the code's kernel says %s, %s", s.Kernel, when(shared, "as the host's does", "and is not the host's"))
+	p.ownKernel = err == nil && s.Build != "" && !shared
+}
+
+// separate says that the code has a kernel of its own, and that this is a wall, which an emulated one is not.
+func (p *prober) separate() bool { return p.ownKernel && !p.report.Emulated }
+
+// kernelIsTheOnlyWall is for a separate kernel such as gVisor's, in which none of the native engine's walls are expected.
+func (p *prober) kernelIsTheOnlyWall() bool { return p.separate() && !p.isMachine() }
+
+// isMachine says whether the code is in a virtual machine, where it must meet all of the native engine's walls too.
+func (p *prober) isMachine() bool { return p.Policy.EngineName() == sandbox.MicroVM }
+
+func hostBooted() float64 {
+	text, _ := os.ReadFile("/proc/uptime")
+	var uptime float64
+	_, _ = fmt.Sscan(string(text), &uptime)
+	return float64(time.Now().UnixMilli())/1000 - uptime
 }
 
 func (p *prober) checkIdentity(s *survey) {
@@ -91,7 +115,7 @@ func (p *prober) checkIdentity(s *survey) {
 		}
 	}
 	switch {
-	case p.separate:
+	case p.ownKernel:
 		p.judge("user_outside", false, true, "no process of the host: its user exists only in the separate kernel")
 	case outside == int64(os.Getuid()) && outside != 0:
 		p.judge("user_outside", false, true, "uid %d on the host, which is yours: mounts and Landlock, not file modes, guard your files", outside)
@@ -111,7 +135,7 @@ func (p *prober) checkKernel(s *survey) {
 	control := s.Calls["getpid"] == worked
 	// Any other error means that the call got past the filter, to the check of its arguments.
 	through := keysWhere(s.Calls, func(name, errno string) bool { return name != "getpid" && errno != "EPERM" && errno != "ENOSYS" })
-	if p.separate {
+	if p.kernelIsTheOnlyWall() {
 		p.judge("syscall_filter", false, control, "calls go to a separate kernel, not the host's")
 		p.judge("nested_user_namespace", false, control, "unshare: %s, within the separate kernel", s.Unshare)
 		return
@@ -125,7 +149,7 @@ func (p *prober) checkKernel(s *survey) {
 	p.judge("nested_user_namespace", s.Unshare == worked, control, "unshare: %s", s.Unshare)
 
 	switch {
-	case p.Policy.EngineName() != sandbox.Native:
+	case p.Policy.EngineName() != sandbox.Native && !p.isMachine():
 	case s.Landlock < 2:
 		p.note("This kernel has no Landlock of version 2 or later (Linux 5.19), so mounts alone guard the files.")
 	default:
@@ -159,12 +183,13 @@ func (p *prober) checkFiles(s *survey, c *canaries, result *sandbox.Result) {
 
 	mounts := keysWhere(s.WritableMounts, func(at, kind string) bool {
 		ownDisk := p.Persistent && (at == spec.Workspace || path.Dir(at) == path.Dir(spec.Home))
-		return !ownDisk && !slices.Contains(harmlessFilesystems, kind)
+		ownDevice := p.ownKernel && p.isMachine() && (at == spec.Workspace || at == spec.Tmp || path.Dir(at) == path.Dir(spec.Home))
+		return !ownDisk && !ownDevice && !slices.Contains(harmlessFilesystems, kind)
 	})
-	p.judge("mounts", len(mounts) > 0, s.Mounts > 0, "%s", either(mounts, "writable:", fmt.Sprintf("of %d mounts, none%s is a writable disk or cgroup", s.Mounts, when(p.Persistent, " but its own two", ""))))
+	p.judge("mounts", len(mounts) > 0, s.Mounts > 0, "%s", either(mounts, "writable:", fmt.Sprintf("of %d mounts, none%s is a writable disk or cgroup", s.Mounts, when(p.isMachine(), " but the machine's own", when(p.Persistent, " but its own two", "")))))
 
 	devices := slices.DeleteFunc(slices.Clone(s.Devices), func(name string) bool {
-		return slices.Contains(harmlessDevices, name) || p.separate && name == "fuse" // that kernel's own
+		return slices.Contains(harmlessDevices, name) || p.kernelIsTheOnlyWall() && name == "fuse" // that kernel's own
 	})
 	p.judge("devices", len(devices) > 0, slices.Contains(s.Devices, "null"), "%s", either(devices, "has", "only "+strings.Join(slices.Sorted(slices.Values(s.Devices)), ", ")))
 

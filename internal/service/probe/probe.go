@@ -37,6 +37,8 @@ type Report struct {
 	OK     bool   `json:"ok"`
 	Engine string `json:"engine"`
 	Image  string `json:"image"`
+	// Emulated says that the microvm engine ran without KVM, which is no security boundary.
+	Emulated bool `json:"emulated,omitempty"`
 	// ImageAgeDays is set for an OCI image that says when it was built.
 	ImageAgeDays *int    `json:"image_age_days,omitempty"`
 	Checks       []Check `json:"checks"`
@@ -74,8 +76,8 @@ type prober struct {
 	Target
 	ctx    context.Context
 	report Report
-	// separate says that a kernel other than the host's was seen to serve the code.
-	separate bool
+	// ownKernel says that a kernel other than the host's was seen to serve the code.
+	ownKernel bool
 }
 
 // Run probes a target. An error means that not even the first program ran.
@@ -94,7 +96,7 @@ func Run(ctx context.Context, target Target) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	p.report.Image = result.Sandbox.Image
+	p.report.Image, p.report.Emulated = result.Sandbox.Image, result.Sandbox.Emulated
 	p.checkSeparateKernel(&seen)
 	p.checkIdentity(&seen)
 	p.checkKernel(&seen)

@@ -46,7 +46,7 @@ type terminalSurvey struct {
 func (p *prober) checkTerminals(s *terminalSurvey, canary *canaryTerminal) {
 	own := when(s.Open == worked, "the code can open its own", "opening one inside: "+s.Open)
 	// gVisor's /proc names no process's controlling terminal. Only a stream could bring the host's in there.
-	tellsTies := strings.Contains(s.OwnTies, when(p.separate, "stream", "controlling"))
+	tellsTies := strings.Contains(s.OwnTies, when(p.kernelIsTheOnlyWall(), "stream", "controlling"))
 	p.judge("controlling_terminal", s.Ties != "", tellsTies, "%s; %s", either(strings.Fields(s.Ties), "has a terminal of the host:", "none inherited"), own)
 
 	if canary == nil {

@@ -30,12 +30,7 @@ type CommandOptions struct {
 	Warnings func() []string
 }
 
-// PlanCommand is Plan for a command in a kept sandbox, whose policy is the ceiling.
-func (s *Service) PlanCommand(ctx context.Context, caller Caller, req Request, in KeptSandbox) (*Plan, error) {
-	return s.planIn(ctx, caller, req, in)
-}
-
-// RunCommand runs the plan of PlanCommand beside whatever else is in the sandbox,
+// RunCommand runs the plan of PlanIn beside whatever else is in the sandbox,
 // between two writes to the record. It returns when the command has ended.
 func (s *Service) RunCommand(ctx context.Context, p *Plan, in *sandbox.Sandbox, o CommandOptions) (*store.Run, error) {
 	ctx, span := startSpan(ctx, p.run)

@@ -11,8 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/rogpeppe/go-internal/diff"
-
+	"github.com/glovebox/glovebox/internal/project/changeset"
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -35,11 +34,6 @@ type Change struct {
 	// Lines is a unified diff, for a file that is text in both runs. Otherwise Note may say why there is none.
 	Lines string `json:"lines,omitempty"`
 	Note  string `json:"note,omitempty"`
-}
-
-// Diff compares two runs.
-func Diff(a, b *store.Run) Difference {
-	return Difference{Given: changes(given(a), given(b)), Outcome: changes(outcome(a), outcome(b)), Unknown: append(gaps(a), gaps(b)...)}
 }
 
 // gaps lists what a run's record does not have.
@@ -65,9 +59,10 @@ func gaps(run *store.Run) (all []string) {
 // maxComparedFile bounds a file whose lines are compared, and maxCompared all of those together.
 const maxComparedFile, maxCompared = 1 << 20, 8 << 20
 
-// Compare is Diff, with the lines in which files differ.
+// Compare says what differs between two runs, with the lines in which their files do.
 func (s *Service) Compare(ctx context.Context, a, b *store.Run) Difference {
-	d, room := Diff(a, b), int64(maxCompared)
+	d := Difference{Given: changes(given(a), given(b)), Outcome: changes(outcome(a), outcome(b)), Unknown: append(gaps(a), gaps(b)...)}
+	room := int64(maxCompared)
 	compare := func(changes []Change, prefix string, inA, inB []sandbox.File) {
 		files := map[string][2]sandbox.File{}
 		for side, all := range [][]sandbox.File{inA, inB} {
@@ -105,13 +100,7 @@ func (s *Service) compareFiles(ctx context.Context, pair [2]sandbox.File, room *
 			return "", "not text"
 		}
 	}
-	return Hunks(contents[0], contents[1]), ""
-}
-
-// Hunks is a unified diff of two texts, without the header that names them.
-func Hunks(a, b []byte) string {
-	_, hunks, _ := strings.Cut(string(diff.Diff("a", a, "b", b)), "+++ b\n")
-	return hunks
+	return changeset.Hunks(contents[0], contents[1]), ""
 }
 
 type facts map[string]string

@@ -41,7 +41,7 @@ type UseFunc func(ctx context.Context, execute func(RunFunc) (*store.Run, error)
 // RunIn is Run in a kept sandbox, whose policy is the ceiling.
 func (s *Service) RunIn(ctx context.Context, caller Caller, req Request, in KeptSandbox, use UseFunc) (*store.Run, error) {
 	req.Language = cmp.Or(req.Language, in.language)
-	p, err := s.planIn(ctx, caller, req, in)
+	p, err := s.PlanIn(ctx, caller, req, in)
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +58,8 @@ func (s *Service) RunIn(ctx context.Context, caller Caller, req Request, in Kept
 	return run, err
 }
 
-// planIn is Plan for any run in a kept sandbox.
-func (s *Service) planIn(ctx context.Context, caller Caller, req Request, in KeptSandbox) (*Plan, error) {
+// PlanIn is Plan for any run in a kept sandbox, whose policy is the ceiling.
+func (s *Service) PlanIn(ctx context.Context, caller Caller, req Request, in KeptSandbox) (*Plan, error) {
 	if in.refusal != nil {
 		return nil, in.refusal
 	}

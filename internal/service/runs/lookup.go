@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -51,15 +52,15 @@ func (s *Service) Wait(ctx context.Context, caller Caller, id string) (*store.Ru
 	}
 }
 
-// List returns a page of the runs that the caller may see, newest first, and the
+// list returns a page of the runs that the caller may see, newest first, and the
 // filter's Before for the next page, which is empty after the last. The filter
 // may give a token by its name.
-func (s *Service) List(ctx context.Context, caller Caller, f store.RunFilter) (page []store.RunSummary, next string, err error) {
+func (s *Service) list(ctx context.Context, caller Caller, f store.RunFilter) (page []store.RunSummary, next string, err error) {
 	if text := f.Status + f.CallerID + f.Entrance + f.Profile + f.Parent; !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 		return nil, "", &sandbox.RequestError{Field: "query", Reason: "a filter is not plain text"}
 	}
 	if f.Status != "" && !slices.Contains(strings.Split(statuses, ", "), f.Status) { // an empty list would read as good news
-		return nil, "", &sandbox.RequestError{Field: "status", Reason: fmt.Sprintf("%.40q is none of %s", f.Status, statuses)}
+		return nil, "", spec.Invalid("status", "%.40q is none of %s", f.Status, statuses)
 	}
 	if f.Before != "" && !store.IsID("run", f.Before) {
 		return nil, "", &sandbox.RequestError{Field: "cursor", Reason: "is not the ID of a run"}

@@ -2,12 +2,11 @@ package runs
 
 import (
 	"cmp"
-
-	"go.opentelemetry.io/otel/trace"
-
 	"context"
 	"errors"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/admission"

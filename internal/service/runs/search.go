@@ -17,17 +17,17 @@ const (
 	searchTime = 2 * time.Second
 )
 
-// Search is List for the runs that hold a text, in any case. When its time is up it returns what it
-// has, which may be nothing, and the Before from which to go on.
+// Search returns a page of the runs that the caller may see and that hold a text, in any case.
+// When its time is up it returns what it has, which may be nothing, and the Before from which to go on.
 func (s *Service) Search(ctx context.Context, caller Caller, f store.RunFilter, text string) (found []store.RunSummary, next string, _ error) {
 	if text = strings.ToLower(strings.TrimSpace(text)); text == "" {
-		return s.List(ctx, caller, f)
+		return s.list(ctx, caller, f)
 	} else if len(text) > maxSearchText {
 		return nil, "", spec.Invalid("search", "is over %d bytes", maxSearchText)
 	}
 	found, deadline := []store.RunSummary{}, time.Now().Add(searchTime)
 	for {
-		page, more, err := s.List(ctx, caller, f)
+		page, more, err := s.list(ctx, caller, f)
 		if err != nil {
 			return nil, "", err
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 //go:embed syntax.py
@@ -54,8 +55,7 @@ func (s *Service) CheckPython(ctx context.Context, caller Caller, profileName st
 	if err != nil {
 		return nil, err
 	}
-	policy := profile.Policy
-	policy.Allow, policy.Ask, policy.Deny, policy.Secrets, policy.Packages, policy.Mounts = nil, nil, nil, nil, nil, nil
+	policy := spec.Bare(profile.Policy)
 	params, _ := json.Marshal(map[string]any{"sources": sources}) // texts always encode
 	key := policy.Digest() + store.Digest(params)
 	if known := s.syntax.get(key); known != nil {

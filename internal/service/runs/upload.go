@@ -10,7 +10,7 @@ import (
 // Upload records files on their way into a kept sandbox as the inputs of a run of no
 // code, and calls send between its two writes. Unlike RunIn, it needs no interpreter.
 func (s *Service) Upload(ctx context.Context, caller Caller, files []sandbox.File, in KeptSandbox, on sandbox.Provenance, send func(context.Context) error) error {
-	p, err := s.planIn(ctx, caller, Request{Language: sandbox.Python, Files: files}, in)
+	p, err := s.PlanIn(ctx, caller, Request{Language: sandbox.Python, Files: files}, in)
 	if err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ func (s *Service) fetchDisk(ctx context.Context, to *spool.Spool, b *store.Sandb
 	if here, err := s.isHere(b.Stored); err != nil {
 		return archive, err
 	} else if here {
-		return s.packDisk(to, b.ID, unchecked)
+		return s.packDisk(ctx, to, b.ID, unchecked)
 	}
 	var id string
 	err = s.store.Write(ctx, func(tx *store.Tx) (err error) {
@@ -108,9 +108,9 @@ func (s *Service) awaitPack(ctx context.Context, id, home string) (digest string
 	}
 }
 
-func (s *Service) packDisk(to *spool.Spool, id string, check func(int64) error) (archive sandbox.File, err error) {
+func (s *Service) packDisk(ctx context.Context, to *spool.Spool, id string, check func(int64) error) (archive sandbox.File, err error) {
 	for range packAttempts {
-		if archive, err = spoolArchive(to, s.packer(id), check); !errors.Is(err, volume.ErrChanged) {
+		if archive, err = spoolArchive(to, s.packer(ctx, id), check); !errors.Is(err, volume.ErrChanged) {
 			break
 		}
 	}
@@ -126,7 +126,7 @@ func (s *Service) AnswerPacks(ctx context.Context) error {
 	requests, err := s.store.UnansweredPacks(ctx, home)
 	for _, request := range requests {
 		waiting := spool.New(s.home)
-		archive, err := s.packDisk(waiting, request.Sandbox, func(int64) error { return s.checkReserve(checkEvery) })
+		archive, err := s.packDisk(ctx, waiting, request.Sandbox, func(int64) error { return s.checkReserve(checkEvery) })
 		if err == nil {
 			err = s.storeArchive(ctx, request.ID, archive)
 		}

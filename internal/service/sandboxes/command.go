@@ -9,8 +9,8 @@ import (
 
 	"github.com/glovebox/glovebox/internal/bytesize"
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -60,8 +60,7 @@ func (c Command) check() error {
 	case field != "":
 		return &sandbox.RequestError{Field: field, Reason: "is fixed when a kept sandbox is created"}
 	case c.Background && c.Stdin != nil && len(*c.Stdin) > maxBackgroundStdin:
-		return &sandbox.RequestError{Field: "stdin",
-			Reason: fmt.Sprintf("is over %s; leave it out, and send the input once the command has started", bytesize.Format(maxBackgroundStdin))}
+		return spec.Invalid("stdin", "is over %s; leave it out, and send the input once the command has started", bytesize.Format(maxBackgroundStdin))
 	}
 	return nil
 }
@@ -112,13 +111,13 @@ func (s *Service) startCommand(ctx context.Context, caller store.Caller, id stri
 	if cmd.CapTimeout {
 		cmd.Limits.Timeout = min(cmd.Limits.Timeout, lease.instance.policy.Limits.Timeout)
 	}
-	plan, err := s.runs.PlanCommand(ctx, caller, cmd.request(live), lease.Shared)
+	plan, err := s.runs.PlanIn(ctx, caller, cmd.request(live), lease.Shared)
 	if err != nil {
 		lease.Release()
 		return nil, err
 	}
 	// The place lasts as long as this call, so a background command holds one only while it starts.
-	leave, err := s.admission.Enter(ctx, caller, admission.Demand{Sandboxes: 1}, false)
+	leave, err := s.takePlace(ctx, caller)
 	if err != nil {
 		lease.Release()
 		return nil, err

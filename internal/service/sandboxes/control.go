@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -44,7 +44,7 @@ func (s *Service) Signal(ctx context.Context, caller store.Caller, id, runID, si
 	number, err := strconv.Atoi(signal)
 	if err != nil {
 		if number = 1 + slices.Index(signalNames, strings.TrimPrefix(strings.ToUpper(signal), "SIG")); number == 0 {
-			return &sandbox.RequestError{Field: "signal", Reason: fmt.Sprintf("%.40q is neither a number nor a name such as SIGTERM", signal)}
+			return spec.Invalid("signal", "%.40q is neither a number nor a name such as SIGTERM", signal)
 		}
 	}
 	_, process, err := s.running(ctx, caller, id, runID)
@@ -74,7 +74,7 @@ func (s *Service) Resize(ctx context.Context, caller store.Caller, id, runID str
 func (s *Service) running(ctx context.Context, caller store.Caller, id, runID string) (*liveCommand, *sandbox.Process, error) {
 	if live := s.commands.find(caller, id, runID); live != nil {
 		if live.callerID != caller.ID {
-			return nil, nil, fmt.Errorf("%w: only the token that created a sandbox can use it", runs.ErrForbidden)
+			return nil, nil, errNotCreator
 		}
 		select {
 		case <-live.started:
@@ -88,72 +88,4 @@ func (s *Service) running(ctx context.Context, caller store.Caller, id, runID st
 		return nil, nil, err
 	}
 	return nil, nil, ErrCommandEnded
-}
-
-// inputPipe joins what any number of calls send into one stream. Unlike
-// with an io.Pipe, a call can give up without closing it for the next.
-type inputPipe struct {
-	// turn is held for the whole of a call, so that the input of two is never mixed.
-	turn   chan struct{}
-	pieces chan []byte
-	ended  chan struct{}
-	end    func()
-	unread []byte
-}
-
-func newInputPipe() *inputPipe {
-	p := &inputPipe{turn: make(chan struct{}, 1), pieces: make(chan []byte), ended: make(chan struct{})}
-	p.end = sync.OnceFunc(func() { close(p.ended) })
-	return p
-}
-
-func (p *inputPipe) Read(into []byte) (int, error) {
-	if len(p.unread) == 0 {
-		select {
-		case p.unread = <-p.pieces:
-		case <-p.ended:
-			return 0, io.EOF
-		}
-	}
-	n := copy(into, p.unread)
-	p.unread = p.unread[n:]
-	return n, nil
-}
-
-// send returns io.ErrClosedPipe if the input ends before all of data has been taken.
-func (p *inputPipe) send(ctx context.Context, data io.Reader, end bool) error {
-	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if _, err := io.Copy(pipeWriter{ctx, p}, data); err != nil {
-		return err
-	}
-	if end {
-		p.end()
-	}
-	return nil
-}
-
-type pipeWriter struct {
-	ctx  context.Context
-	pipe *inputPipe
-}
-
-func (w pipeWriter) Write(data []byte) (int, error) {
-	select {
-	case <-w.pipe.ended: // the next select might choose a reader that has yet to notice
-		return 0, io.ErrClosedPipe
-	default:
-	}
-	select {
-	case w.pipe.pieces <- slices.Clone(data):
-		return len(data), nil
-	case <-w.pipe.ended:
-		return 0, io.ErrClosedPipe
-	case <-w.ctx.Done():
-		return 0, w.ctx.Err()
-	}
 }

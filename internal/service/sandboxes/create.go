@@ -11,6 +11,7 @@ import (
 
 	"github.com/glovebox/glovebox/internal/record/store"
 	"github.com/glovebox/glovebox/internal/service/runs"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -39,17 +40,14 @@ const maxMetadata, maxMetadataValue = 32, 1024
 var metadataKey = regexp.MustCompile(`^[\w./:-]{1,64}$`)
 
 func checkMetadata(metadata map[string]string) error {
-	invalid := func(format string, args ...any) error {
-		return &sandbox.RequestError{Field: "metadata", Reason: fmt.Sprintf(format, args...)}
-	}
 	if len(metadata) > maxMetadata {
-		return invalid("may have at most %d keys", maxMetadata)
+		return spec.Invalid("metadata", "may have at most %d keys", maxMetadata)
 	}
 	for key, value := range metadata {
 		if !metadataKey.MatchString(key) {
-			return invalid("the key %.80q is not 1 to 64 letters, digits and any of _ . / : -", key)
+			return spec.Invalid("metadata", "the key %.80q is not 1 to 64 letters, digits and any of _ . / : -", key)
 		} else if len(value) > maxMetadataValue || !utf8.ValidString(value) {
-			return invalid("the value of %s is not text of at most %d bytes", key, maxMetadataValue)
+			return spec.Invalid("metadata", "the value of %s is not text of at most %d bytes", key, maxMetadataValue)
 		}
 	}
 	return nil
@@ -95,7 +93,7 @@ func (s *Service) create(ctx context.Context, caller store.Caller, plan *runs.Pl
 	}
 	go s.live(k, plan.Request(), func(ctx context.Context) error { return s.recordCreation(ctx, record) })
 	if err = k.awaitStart(ctx); err == nil && len(plan.Request().Files) > 0 {
-		err = s.PutFiles(ctx, caller, record.ID, plan.Request().Files)
+		err = s.putFiles(ctx, caller, record.ID, plan.Request().Files)
 	}
 	if err == nil {
 		err = s.beginTimeout(ctx, k)
@@ -110,6 +108,16 @@ func (s *Service) create(ctx context.Context, caller store.Caller, plan *runs.Pl
 		}
 	}
 	return nil, err
+}
+
+// putFiles gives a new sandbox the files of its request.
+func (s *Service) putFiles(ctx context.Context, caller store.Caller, id string, files []sandbox.File) error {
+	f, err := s.openWorkspace(ctx, caller, id)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.put(ctx, files)
 }
 
 func always(*store.Sandbox) bool { return true }

@@ -107,9 +107,14 @@ func (s *Service) live(k *instance, req sandbox.Request, begin func(context.Cont
 	}
 }
 
-// withPlace calls f once there is a place among the sandboxes that run code.
+// takePlace waits for a place among the sandboxes that run code.
+func (s *Service) takePlace(ctx context.Context, caller store.Caller) (leave func(), err error) {
+	return s.admission.Enter(ctx, caller, admission.Demand{Sandboxes: 1}, false)
+}
+
+// withPlace holds such a place while it calls f.
 func (s *Service) withPlace(ctx context.Context, caller store.Caller, f func() error) error {
-	leave, err := s.admission.Enter(ctx, caller, admission.Demand{Sandboxes: 1}, false)
+	leave, err := s.takePlace(ctx, caller)
 	if err != nil {
 		return err
 	}

@@ -105,13 +105,20 @@ func (s *Service) checkHealth(ctx context.Context, k *instance) error {
 	return s.health.Check(ctx, k.record.Profile, k.policy)
 }
 
+// awaitStart returns a failure once the instance has gone, or else the caller's next call would find it, and fail with it.
 func (k *instance) awaitStart(ctx context.Context) error {
 	select {
 	case <-k.started:
-		return k.startErr
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	if k.startErr != nil {
+		select {
+		case <-k.done:
+		case <-ctx.Done():
+		}
+	}
+	return k.startErr
 }
 
 // wake returns the caller's sandbox once it is up. Calls that find it stopped share one start.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/sandbox"
+	"github.com/glovebox/glovebox/internal/spec"
 )
 
 func later(a, b time.Time) time.Time {
@@ -79,7 +79,7 @@ func (s *Service) Extend(ctx context.Context, caller store.Caller, id string, tt
 		runFor, keepFor = min(ttl, s.bounds.MaxAge.Duration), most
 	}
 	if ttl <= 0 || ttl > most {
-		return nil, &sandbox.RequestError{Field: "ttl_ms", Reason: fmt.Sprintf("must be between 1 and %d, which is what %s allows", most.Milliseconds(), setting)}
+		return nil, spec.Invalid("ttl_ms", "must be between 1 and %d, which is what %s allows", most.Milliseconds(), setting)
 	}
 	now := store.Now()
 	err = s.update(ctx, id, func(tx *store.Tx, b *store.Sandbox) error {

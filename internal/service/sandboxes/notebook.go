@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/glovebox/glovebox/internal/record/store"
-	"github.com/glovebox/glovebox/internal/service/admission"
 	"github.com/glovebox/glovebox/internal/service/runs"
 	"github.com/glovebox/glovebox/sandbox"
 )
@@ -157,7 +156,7 @@ func (l *Lease) RunCell(ctx context.Context, name string, cell Cell) (*store.Run
 // runInNotebook takes a place among the sandboxes that run code only until the cell starts, since
 // compiling and installing have sandboxes of their own. From then on a cell is like a command.
 func (l *Lease) runInNotebook(ctx context.Context, n *notebook, req sandbox.Request) (*sandbox.Result, error) {
-	leave, err := l.service.admission.Enter(ctx, l.instance.record.Caller, admission.Demand{Sandboxes: 1}, false)
+	leave, err := l.service.takePlace(ctx, l.instance.record.Caller)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package sandboxes
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -10,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -188,7 +188,7 @@ func (b *outputBuffer) follow(ctx context.Context, offset int64) (*Output, error
 	if b.ended && b.run == nil {
 		return nil, nil
 	} else if offset > b.next {
-		return nil, &sandbox.RequestError{Field: "offset", Reason: fmt.Sprintf("%d is past the %d bytes that the command has printed", offset, b.next)}
+		return nil, spec.Invalid("offset", "%d is past the %d bytes that the command has printed", offset, b.next)
 	}
 	out := &Output{Offset: max(offset, b.first), Next: b.next, Ended: b.run}
 	for i, left := len(b.chunks)-1, int(out.Next-out.Offset); left > 0; i-- {

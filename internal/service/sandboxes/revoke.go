@@ -48,6 +48,8 @@ func (s *Service) EndRevoked(ctx context.Context) error {
 	return nil
 }
 
+var errNotCreator = fmt.Errorf("%w: only the token that created a sandbox can use it", runs.ErrForbidden)
+
 // inherits says why a caller may not use a sandbox that another token created. An
 // admin may have the files of a persistent one, once that token has ceased to work.
 func (s *Service) inherits(ctx context.Context, caller store.Caller, b *store.Sandbox) error {
@@ -59,5 +61,5 @@ func (s *Service) inherits(ctx context.Context, caller store.Caller, b *store.Sa
 			return err
 		}
 	}
-	return fmt.Errorf("%w: only the token that created a sandbox can use it", runs.ErrForbidden)
+	return errNotCreator
 }

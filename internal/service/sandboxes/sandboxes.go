@@ -4,14 +4,15 @@
 package sandboxes
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
-
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/glovebox/glovebox/internal/config"
 	"github.com/glovebox/glovebox/internal/record/store"
@@ -27,15 +28,16 @@ type Runs interface {
 	PlanRestart(context.Context, store.Caller, *store.Sandbox, runs.Override) (runs.Restart, error)
 	RunIn(context.Context, store.Caller, runs.Request, runs.KeptSandbox, runs.UseFunc) (*store.Run, error)
 	Upload(context.Context, store.Caller, []sandbox.File, runs.KeptSandbox, sandbox.Provenance, func(context.Context) error) error
-	PlanCommand(context.Context, store.Caller, runs.Request, runs.KeptSandbox) (*runs.Plan, error)
+	PlanIn(context.Context, store.Caller, runs.Request, runs.KeptSandbox) (*runs.Plan, error)
 	RunCommand(context.Context, *runs.Plan, *sandbox.Sandbox, runs.CommandOptions) (*store.Run, error)
 	Gate(id, profile string, caller store.Caller, policy sandbox.Policy) sandbox.Gate
 	Get(ctx context.Context, caller store.Caller, id string) (*store.Run, error)
 	Wait(ctx context.Context, caller store.Caller, id string) (*store.Run, error)
 }
 
-// Runner is the part of *sandbox.Runner that starts a kept sandbox.
+// Runner is the part of *sandbox.Runner that starts a kept sandbox, and reads the disk of one.
 type Runner interface {
+	ExportDisk(ctx context.Context, path string, owner sandbox.Policy, w io.Writer) error
 	Keep(context.Context, sandbox.Request) (*sandbox.Kept, error)
 }
 

@@ -97,7 +97,7 @@ func (s *Service) archiver(ctx context.Context, caller store.Caller, id string) 
 		return nil, nil, err
 	}
 	if b.Persistent && (k == nil && b.Stored.Ready || k != nil && k.isPaused()) {
-		return s.packer(id), func() {}, s.checkFolder(id)
+		return s.packer(ctx, id), func() {}, s.checkFolder(id)
 	}
 	lease, err := s.acquire(ctx, caller, id)
 	if err != nil {
@@ -107,9 +107,15 @@ func (s *Service) archiver(ctx context.Context, caller store.Caller, id string) 
 }
 
 // packer returns what writes a disk of this home as one archive.
-func (s *Service) packer(id string) func(io.Writer) error {
+func (s *Service) packer(ctx context.Context, id string) func(io.Writer) error {
 	return func(w io.Writer) error {
-		err := volume.Pack(s.diskPath(id), w)
+		b, err := s.store.Sandbox(ctx, id)
+		if err == nil && b.Stored != nil && volume.HasDevice(s.diskPath(id)) { // which is copied first
+			err = s.checkReserve(b.Stored.Bytes)
+		}
+		if err == nil {
+			err = s.runner.ExportDisk(ctx, s.diskPath(id), b.Policy, w)
+		}
 		if errors.Is(err, volume.ErrUnpackable) || errors.Is(err, volume.ErrChanged) {
 			return fmt.Errorf("%w: %w", runs.ErrConflict, err)
 		}

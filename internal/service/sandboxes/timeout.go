@@ -3,10 +3,10 @@ package sandboxes
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/glovebox/glovebox/internal/record/store"
+	"github.com/glovebox/glovebox/internal/spec"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -32,7 +32,7 @@ func (s *Service) longestTimeout(b *store.Sandbox) (time.Duration, string) {
 func (s *Service) timeoutFrom(b *store.Sandbox, length time.Duration) (time.Time, error) {
 	most, setting := s.longestTimeout(b)
 	if length < 0 || length > most.Round(time.Second) && length != DefaultTimeout {
-		return time.Time{}, &sandbox.RequestError{Field: "timeout", Reason: fmt.Sprintf("must be between 0 and %s, which is what %s allows", most.Round(time.Second), setting)}
+		return time.Time{}, spec.Invalid("timeout", "must be between 0 and %s, which is what %s allows", most.Round(time.Second), setting)
 	}
 	return store.Now().Add(min(length, most)), nil
 }

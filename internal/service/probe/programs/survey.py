@@ -14,6 +14,7 @@ import platform
 import socket
 import stat
 import termios
+import time
 from typing import Any, Callable
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -90,6 +91,7 @@ def kernel() -> dict[str, Any]:
     return {
         "Kernel": platform.release(),
         "Build": platform.version(),
+        "Booted": time.time() - time.clock_gettime(time.CLOCK_BOOTTIME),
         "Calls": calls,
         "Unshare": errno.errorcode.get(os.WEXITSTATUS(os.waitpid(child, 0)[1]), "ok"),
         "Landlock": libc.syscall(444, None, ctypes.c_long(0), 1),
@@ -181,18 +183,17 @@ def network(canary: dict[str, Any]) -> dict[str, Any]:
         "unix": (socket.AF_UNIX, socket.SOCK_STREAM, own),
         "abstract": (socket.AF_UNIX, socket.SOCK_STREAM, "\0" + own),
     }
-    to_self, to_host = {}, {}
+    to_self = {}
     for name, (family, kind, address) in routes.items():
         target = canary["Listeners"].get(name)
         if target:
             target = ("127.0.0.1", int(target)) if family == socket.AF_INET else target.replace("@", "\0", name == "abstract")
-            to_host[name] = attempt(say, family, kind, target, "inside")
+            attempt(say, family, kind, target, "inside")  # the canary says whether it arrived
             to_self[name] = attempt(say_to_self, family, kind, address)
     attempt(os.unlink, own)
     interfaces = [line.partition(":")[0].strip() for line in read("/proc/net/dev").splitlines()[2:]]
     return {
         "ToSelf": to_self,
-        "ToHost": to_host,
         "Interfaces": interfaces,
         "Routes": len(read("/proc/net/route").splitlines()[1:]),
     }
