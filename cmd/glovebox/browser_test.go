@@ -79,7 +79,10 @@ func (b *tab) navigate(address string) { b.must(b.driver.navigate(address)) }
 // open loads an address afresh, even if only its fragment is new.
 func (b *tab) open(address string) {
 	b.t.Helper()
-	b.navigate("about:blank")
+	// The way through a blank page costs the browser two new processes.
+	if document, _, found := strings.Cut(address, "#"); found && evaluate[string](b, `location.href.split("#")[0]`) == document {
+		b.navigate("about:blank")
+	}
 	b.navigate(address)
 	b.until(`document.querySelector("main:not([aria-busy]) h1")`)
 }

@@ -23,6 +23,8 @@ func newChromium(t *testing.T) driver {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Program(t, "chromium")),
 		chromedp.DisableGPU, chromedp.IgnoreCertErrors, chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(browserPatience),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true),
+		// These start processes that no test uses: spare ones, ones for pages that were left, and ones for the browser's own controls.
+		chromedp.Flag("disable-features", "Translate,SpareRendererForSitePerProcess,BackForwardCache,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI"),
 		chromedp.Env("LC_ALL=C.UTF-8"), // in the C locale, Chromium cannot attach a file with an accent in its name
 		chromedp.Flag("host-resolver-rules", "MAP localhost 127.0.0.1, MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.*"))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)

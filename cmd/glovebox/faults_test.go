@@ -37,6 +37,8 @@ type faulty struct {
 	received, refusals atomic.Int64
 	// beforeCall makes sure of a fault that is due.
 	beforeCall func()
+	// poll is how often the chain is looked at while a fault is armed.
+	poll time.Duration
 }
 
 // call repeats a request until it is taken. Each refusal must name the record or the disk, and say when to try again.
@@ -166,11 +168,18 @@ func (f *faulty) eachStep(scenario func(*faulty), arm func(entry int) (keepUp, h
 			defer close(healed)
 			defer func() { mu.Lock(); defer mu.Unlock(); up = false; heal() }()
 			// The fault ends once the chain has stood still for a while. One transaction may have several entries.
-			for seen, since := 0, time.Now(); seen < entry-3 || time.Since(since) < 800*time.Millisecond; f.beforeCall() {
+			// On a busy host a caller can take longer than that to get going, so the first fault waits to be met.
+			still := func() time.Duration {
+				if step == 0 && f.refusals.Load() == 0 {
+					return 20 * time.Second
+				}
+				return 800 * time.Millisecond
+			}
+			for seen, since := 0, time.Now(); seen < entry-3 || time.Since(since) < still(); f.beforeCall() {
 				select {
 				case <-over:
 					return
-				case <-time.After(2 * time.Millisecond):
+				case <-time.After(f.poll):
 				}
 				if now := f.entries(); now > seen {
 					seen, since = now, time.Now()
@@ -193,7 +202,7 @@ func (f *faulty) eachStep(scenario func(*faulty), arm func(entry int) (keepUp, h
 }
 
 func newFaulty(t *testing.T, o store.Options, folder string) *faulty {
-	f := &faulty{}
+	f := &faulty{poll: 2 * time.Millisecond}
 	f.host = httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { f.received.Add(1) }))
 	t.Cleanup(f.host.Close)
 	o.Home = filepath.Join(folder, "home")
@@ -221,6 +230,7 @@ func TestTheStoreFailsAtEachStep(t *testing.T) {
 	together(t, func(t *testing.T, scenario func(*faulty)) {
 		storetest.EachPlace(t, func(t *testing.T, o store.Options) {
 			f := newFaulty(t, o, t.TempDir())
+			f.poll = 50 * time.Millisecond // the database begins this fault by itself, at the exact entry
 			arm, heal := "CREATE TRIGGER fault BEFORE INSERT ON audit WHEN NEW.seq >= %d BEGIN SELECT RAISE(FAIL, 'a fault'); END", "DROP TRIGGER fault"
 			if o.URL != "" {
 				arm, heal = "ALTER TABLE audit ADD CONSTRAINT fault CHECK (seq < %d) NOT VALID", "ALTER TABLE audit DROP CONSTRAINT fault"

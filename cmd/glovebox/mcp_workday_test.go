@@ -100,7 +100,7 @@ func TestADaysWorkThroughMCP(t *testing.T) {
 		m.works("exit code 137", "follow_command", "run", serveProject(m), "signal", "KILL")
 		m.fails("3000 is closed", "call_port", "port", 3000)
 		w.site.run("audit", "verify")
-	})
+	}, sandbox.Native, sandbox.Docker) // one with disks, and one without; the Python client's day has every engine
 }
 
 // serveProject starts the dev server, uses it, and returns its run's ID.

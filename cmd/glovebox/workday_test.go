@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,10 +24,13 @@ type workday struct {
 	engine  string
 }
 
-// eachWorkday runs a test on every engine, each with a server of its own.
-func eachWorkday(t *testing.T, test func(*testing.T, *workday)) {
+// eachWorkday runs a test on the engines that are named, or else on all, each with a server of its own.
+func eachWorkday(t *testing.T, test func(*testing.T, *workday), engines ...string) {
 	project := projecttest.Serve(t)
 	sandboxtest.Each(t, func(t *testing.T, _ *sandbox.Runner, policy sandbox.Policy) {
+		if len(engines) > 0 && !slices.Contains(engines, policy.Engine) {
+			t.Skip("another engine stands for this one")
+		}
 		t.Parallel()
 		sandboxtest.NeedNode(t, policy)
 		profile := project.Profile("standard") + fmt.Sprintf("engine = %q\ntimeout = \"10m\"\n", policy.Engine)

@@ -4,6 +4,8 @@ const { Sandbox, NotFoundError, SandboxError, TimeoutError } = require(process.e
 
 // The SDK leaves the timer of a refused cell running, which would keep Node from ending.
 const start = (t, options) => sandboxFor(t, { requestTimeoutMs: 0, ...options }, Sandbox);
+// The engine plays no part in a test with this option.
+const nativeOnly = { skip: process.env.ENGINE === "gvisor" };
 const printed = (execution) => execution.logs.stdout.join("");
 // begun resolves when a cell has printed something, with the promise of its end.
 const begun = (sandbox, code, options) => new Promise((resolve, reject) => {
@@ -28,7 +30,7 @@ test("Python keeps its variables, and gives values, output and counts", async (t
   assert.equal((await asAdmin(`/v1/runs?parent=${sandbox.sandboxId}`)).runs.length, 7);
 });
 
-test("errors have a name, a value and a traceback", async (t) => {
+test("errors have a name, a value and a traceback", nativeOnly, async (t) => {
   const sandbox = await start(t);
   for (const [language, code, name, value, traceback] of [
     ["python", "x = 1\nx / 0", "ZeroDivisionError", /division by zero/, /"cell_1.py", line 2/],
@@ -64,7 +66,7 @@ test("JavaScript, TypeScript and bash keep their state too", async (t) => {
   assert.equal(printed(await run("bash", "cat; greet ${list[1]}\npwd")), "hi b\n/home/user/sub\n");
 });
 
-test("a cell's variables do not outlast it", async (t) => {
+test("a cell's variables do not outlast it", nativeOnly, async (t) => {
   const sandbox = await start(t, { envs: { OLD: "sandbox's" } });
   for (const [language, code] of [
     ["python", "import os; print(os.getenv('OLD'), os.getenv('NEW', 'none'))"],
@@ -180,7 +182,7 @@ test("a sandbox that is killed under a cell says so", async (t) => {
   await assert.rejects(sandbox.runCode("1"), TimeoutError);
 });
 
-test("bad input is refused", async (t) => {
+test("bad input is refused", nativeOnly, async (t) => {
   const sandbox = await start(t);
   // Version 2.7 drops the text of a 400.
   const refused = (pattern) => (error) => error instanceof SandboxError && (pattern.test(error.message) || !current && error.message === "400 Bad Request");
