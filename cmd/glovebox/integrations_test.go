@@ -62,7 +62,8 @@ func snippetsRun(s *site, _ apitest.Client) {
 		func(w http.ResponseWriter, r *modeltest.Request) { modeltest.Say(r.Last())(w, r) })
 	s.env = append(s.env, "MODEL=m", "MODEL_URL="+model.URL, "MODEL_KEY="+modeltest.Key)
 	for page, wants := range map[string][]string{
-		"docs/integrations.md":     {"", "42\n", "3 numbers", "42\n", `"stdout": "42\n"`, "ok 42\n", "gbx_", "", `"stdout":"42\n"`},
+		"docs/integrations.md":     {"", "3 numbers", "42\n", `"stdout": "42\n"`, "ok 42\n", "gbx_", "", `"stdout":"42\n"`},
+		"docs/mcp.md":              {"42\n"},
 		"clients/python/README.md": {"42\n3", "42"},
 	} {
 		text, err := os.ReadFile("../../" + page)
