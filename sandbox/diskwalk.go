@@ -73,7 +73,7 @@ func (d *diskWatch) walk(alarm bool) {
 	switch {
 	case errors.Is(err, context.Canceled):
 	case err != nil:
-		d.sandbox.abort(err) // it may not run on unmeasured
+		d.sandbox.end(err) // it may not run on unmeasured
 	case full != nil:
 		d.kill(full)
 	}

@@ -200,7 +200,7 @@ func (d *diskWatch) checkSpace() (suspect bool) {
 		d.countKill(full)
 		go d.kill(full)
 	case low.Bytes > d.margin.Bytes/2 || low.Files > d.margin.Files/2:
-		go d.sandbox.abort(full)
+		d.sandbox.end(full)
 	}
 	return d.suspect()
 }
@@ -273,10 +273,10 @@ func (d *diskWatch) countKill(why *DiskFullError) {
 // kill has the init kill all else, and ends the sandbox if it does not or, being paused, cannot.
 func (d *diskWatch) kill(why *DiskFullError) {
 	s := d.sandbox
-	dog := time.AfterFunc(s.grace(), func() { s.abort(why) })
+	dog := time.AfterFunc(s.grace(), func() { s.end(why) })
 	defer dog.Stop()
 	if err := s.use(s.session.KillAllAndWait); err != nil && !errors.Is(err, ErrGone) {
-		s.abort(why)
+		s.end(why)
 	}
 }
 

@@ -135,7 +135,7 @@ func (s *Sandbox) startCode(req *Request, job guest.Job) *task {
 	if h == nil {
 		h = s.startHarness(which, env)
 	}
-	t.give(h, job.Encode(), in.keep, func() { s.abort(errJobUnread) })
+	t.give(h, job.Encode(), in.keep, func() { s.end(errJobUnread) })
 	return t
 }
 
@@ -213,7 +213,7 @@ func (s *Sandbox) checkInterpreters() {
 			continue
 		}
 		if exit, _ := h.process.Wait(); exit.Failed == 0 {
-			s.abort(errInterpreterDied)
+			s.end(errInterpreterDied)
 		}
 		h.jobs.Close()
 		delete(s.interpreters.harnesses, name)

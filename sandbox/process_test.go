@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/glovebox/glovebox/internal/sandboxtest"
 	"github.com/glovebox/glovebox/sandbox"
 )
 
@@ -184,7 +185,7 @@ time.sleep(600)`
 	}},
 	{"the process limit refuses one more, and ends nothing", func(l live) {
 		l.policy.Limits.Processes, l.policy.Limits.Timeout = 12, l.ample(time.Minute)
-		l = openLive(l.T, l.runner, sandbox.Request{Policy: l.policy})
+		l = openLive(l.T, sandboxtest.Runner(l.T), sandbox.Request{Policy: l.policy})
 		hog := l.talk(python(`import os, sys
 for count in range(30):
     try:
@@ -203,7 +204,7 @@ for _ in range(count): os.wait()`))
 		hog.input.Close()
 		hog.ends(sandbox.StatusOK, 0)
 
-		// What a process meets while it runs counts for that process, even if the sandbox is closed under it, and for no later one.
+		// What a process meets while it runs counts for that process, even if the Runner is closed under it, and for no later one.
 		earlier := l.talk(python(`import os, sys
 gate, latch = os.pipe(); count = 0
 try:
@@ -219,7 +220,7 @@ print("recovered"); input(); large = b"x" * (100 << 20); print("grown"); input()
 		}
 		earlier.say("\n")
 		earlier.expect("grown")
-		l.check(l.box.Close())
+		l.check(l.runner.Close())
 		if r := earlier.ends(sandbox.StatusCanceled, 130); r.Usage.MemoryBytes < 100<<20 {
 			l.Errorf("its peak was %d bytes", r.Usage.MemoryBytes)
 		}

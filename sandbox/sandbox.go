@@ -117,19 +117,14 @@ func (s *Sandbox) destroyWhenOver() {
 	select {
 	case <-s.life.Done():
 	case <-s.session.Done():
-		s.abort(s.session.Err())
+		s.end(s.session.Err())
 	}
+	s.usage() // while the counters are still there
 	s.session.Close()
 	s.closeProxy()
 	s.destroyErr = s.box.Destroy()
 	s.disk.close()
 	s.launch.release()
-}
-
-// abort ends the sandbox for a reason, having read its counters while they are still there.
-func (s *Sandbox) abort(why error) {
-	s.usage()
-	s.end(why)
 }
 
 // usage returns the kernel's counters or, if the engine can give no more, the last that it gave.
@@ -154,7 +149,7 @@ func (s *Sandbox) glance() engine.Usage {
 
 // Close destroys the sandbox and all that is in it.
 func (s *Sandbox) Close() error {
-	s.abort(nil)
+	s.end(nil)
 	<-s.destroyed
 	return s.destroyErr
 }
@@ -221,7 +216,7 @@ func (s *Sandbox) use(f func() error) error {
 // explain ends a sandbox that broke the protocol, and returns its own error for one that has ended.
 func (s *Sandbox) explain(err error) error {
 	if errors.Is(err, guest.ErrProtocol) {
-		s.abort(err)
+		s.end(err)
 	}
 	if gone := s.Err(); err != nil && gone != nil && !errors.As(err, new(*RefusedError)) {
 		return gone

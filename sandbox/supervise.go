@@ -89,7 +89,7 @@ func (t *task) supervise(ctx context.Context) {
 		over = t.await(context.Background(), t.sandbox.now().Add(t.sandbox.grace()), false)
 	}
 	if !over {
-		t.sandbox.abort(errNoAnswer)
+		t.sandbox.end(errNoAnswer)
 		t.lost = errNoAnswer
 	}
 	if lagging, ok := t.sandbox.box.(engine.Lagging); ok && t.verdict == "" && t.exit.Status == exitOutOfMemory {
@@ -151,7 +151,7 @@ func (t *task) measure(now engine.Usage) {
 func (t *task) judge() {
 	defer t.rest()
 	if t.lost != nil {
-		t.sandbox.abort(t.lost)
+		t.sandbox.end(t.lost)
 	}
 	t.measure(t.sandbox.usage())
 	t.sandbox.disk.catchUp()
@@ -196,7 +196,7 @@ func (w *watchdog) check() {
 		w.timer.Reset(max(left, memoryPoll))
 	default:
 		w.fired = true
-		w.sandbox.abort(errNoAnswer)
+		w.sandbox.end(errNoAnswer)
 	}
 }
 
