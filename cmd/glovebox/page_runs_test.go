@@ -49,7 +49,7 @@ func codePlots(v visit) {
 	v.open(v.srv.URL + "/runs?entrance=web")
 	v.accessible()
 	v.enter("Status", "canceled")
-	v.until(`document.querySelectorAll("tbody tr").length === 1`)
+	v.until(`(rows => rows.length && rows.every(row => row.textContent.includes("Canceled")))([...document.querySelectorAll("tbody tr")])`)
 	v.press("Python code")
 	v.press("Compare")
 	v.sees("Choose the other run")

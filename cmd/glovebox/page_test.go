@@ -4,6 +4,7 @@ package main
 
 import (
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,7 +58,7 @@ func runPageCases(t *testing.T, place store.Options, newBrowser func(*testing.T)
 	s.run("token", "create", "finance", "--role", "review")
 	s.run("token", "create", "builder", "--role", "admin")
 
-	for name, test := range cases {
+	for _, name := range slices.Sorted(maps.Keys(cases)) { // each finds what the earlier ones left, so a failure needs the same order again
 		t.Run(name, func(t *testing.T) {
 			v := visit{&tab{&site{t, s.home, s.env}, browser}, srv, model, notices, shop, place}
 			v.navigate(srv.URL + "/static/icon.svg")
@@ -64,7 +66,7 @@ func runPageCases(t *testing.T, place store.Options, newBrowser func(*testing.T)
 			v.must(browser.dropCookies())
 			v.desktop()
 			shop.take()
-			test(v)
+			cases[name](v)
 		})
 	}
 }
