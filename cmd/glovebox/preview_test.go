@@ -20,7 +20,7 @@ import (
 
 func TestAPreviewCanNeitherReadNorUseASignIn(t *testing.T) {
 	t.Parallel()
-	browser := newChromium(t)
+	browser := startChromium(t, "chromium") // whole, since this is about how it keeps sites apart
 	t.Run("with the page on localhost", func(t *testing.T) {
 		s := newSite(t, store.Options{Home: t.TempDir()}, quickProbe)
 		srv := s.serve("--pool", "0")
