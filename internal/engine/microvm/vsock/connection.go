@@ -33,6 +33,8 @@ const (
 	maxData = 64 << 10
 	// creditPoll is the pause before a guest that has no room is asked again.
 	creditPoll = 2 * time.Millisecond
+	// packetsPerSecond bounds the work that a guest can give this process, which is outside its cgroup. Full packets could carry over 1 GB in that time.
+	packetsPerSecond = 20_000
 )
 
 // The operations.
@@ -58,22 +60,26 @@ type connection struct {
 	asking bool
 }
 
-// kicked takes what the guest has sent, and sends what it is owed.
+// kicked serves the guest, and then waits if it has sent too much of late.
 func (d *Device) kicked() {
+	taken := d.exchange()
+	time.Sleep(d.packets.ReserveN(time.Now(), taken).Delay())
+}
+
+// exchange takes the packets that the guest has sent, and sends what it is owed.
+func (d *Device) exchange() (taken int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	defer d.changed.Broadcast()
 	// The guest kicks again for whatever it adds meanwhile, so it cannot keep the lock held.
-	for range maxQueueSize {
-		if d.err != nil {
-			return
-		}
+	for ; taken < maxQueueSize && d.err == nil; taken++ {
 		more, err := d.queues[transmit].take(&d.memory, false, d.accept)
 		if d.end(err); !more {
 			break
 		}
 	}
 	d.sendOwed()
+	return taken
 }
 
 func (d *Device) accept(parts [][]byte) (int, error) {

@@ -21,6 +21,7 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 )
 
 // Device is safe for concurrent use. Its reads and writes are the connection's.
@@ -31,6 +32,7 @@ type Device struct {
 	control *net.UnixConn
 	// connected is closed when the guest has opened the connection, and ended when the device has stopped.
 	connected, ended chan struct{}
+	packets          *rate.Limiter
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -59,7 +61,7 @@ func New(size int64) (*Device, error) {
 }
 
 func newDevice() *Device {
-	d := &Device{connected: make(chan struct{}), ended: make(chan struct{})}
+	d := &Device{connected: make(chan struct{}), ended: make(chan struct{}), packets: rate.NewLimiter(packetsPerSecond, maxQueueSize)}
 	d.changed.L = &d.mu
 	return d
 }

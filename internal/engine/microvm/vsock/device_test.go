@@ -12,6 +12,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -155,6 +156,18 @@ func TestAGuestThatBreaksARuleLosesItsConnection(t *testing.T) {
 		} else if _, err := g.Write([]byte("x")); !errors.Is(err, io.ErrClosedPipe) {
 			t.Errorf("after %q a write gives %v", want, err)
 		}
+	}
+}
+
+// Such packets take no room, so the window does not hold them back. A slow host cannot fail this test.
+func TestPacketsWithoutDataAreTakenAtABoundedRate(t *testing.T) {
+	const beyondBurst = packetsPerSecond / 5
+	g, began := connectedGuest(t), time.Now()
+	for range maxQueueSize + beyondBurst {
+		g.say(packet(opCreditUpdate, 0, ""))
+	}
+	if took := time.Since(began); took < time.Second/6 || g.Fault() != nil {
+		t.Errorf("they were taken in %s, with the fault %v", took, g.Fault())
 	}
 }
 
