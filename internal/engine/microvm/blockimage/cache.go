@@ -9,8 +9,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,12 +38,12 @@ const (
 	rescan = time.Hour
 	// settle is how long a machine has to open an image that it was given. After that it does not need the name.
 	settle = time.Minute
-	// keepUnused bounds the stay of images whose sources have gone.
+	// keepUnused bounds the stay of images whose sources are still there.
 	keepUnused = 14 * 24 * time.Hour
 )
 
 // Cache is a folder of images, which processes may share. The files for one list of sources have a
-// stem in common: STEM.FINGERPRINT.erofs, STEM.lock, STEM.folders, and STEM.part during a copy.
+// stem in common: STEM.FINGERPRINT.erofs, STEM.lock (which holds the list), STEM.folders, and STEM.part during a copy.
 type Cache struct {
 	Folder string
 	// Progress, if set, is told of a copy that will take a while.
@@ -63,7 +65,8 @@ const (
 
 // Get returns an image that has each source, a file or a folder, under its index: /0, /1 and so on.
 func (c Cache) Get(ctx context.Context, sources []string, kind Kind) (image string, err error) {
-	stem := filepath.Join(c.Folder, fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(sources, "\x00")))))
+	list := []byte(strings.Join(sources, "\x00"))
+	stem := filepath.Join(c.Folder, fmt.Sprintf("%.8x", sha256.Sum256(list)))
 	if kind == Installed {
 		if image = remembered(stem); use(image) {
 			return image, nil
@@ -83,7 +86,9 @@ func (c Cache) Get(ctx context.Context, sources []string, kind Kind) (image stri
 	}
 	if image = stem + "." + t.fingerprint() + ".erofs"; !use(image) {
 		c.sweep(stem)
-		if err := c.write(t, stem+".part", image); err != nil {
+		if err := os.WriteFile(lock.Path(), list, 0o600); err != nil {
+			return "", err
+		} else if err := c.write(t, stem+".part", image); err != nil {
 			return "", err
 		}
 	}
@@ -158,10 +163,21 @@ func remembered(stem string) string {
 	return filepath.Join(filepath.Dir(stem), fields[0])
 }
 
-// sweep makes room for a stem's new image: it removes the older ones, and all that has long been unused.
+// sweep makes room for a stem's new image: it removes the older ones, all that has long been unused, and the
+// images of what has gone. So the bound on the cache of packages bounds their copies too.
 func (c Cache) sweep(stem string) {
 	c.remove(func(file string, unused time.Duration) bool {
-		return unused > keepUnused || strings.HasPrefix(file, stem+".") && unused > settle
+		return unused > keepUnused || unused > settle && (strings.HasPrefix(file, stem+".") || c.lostASource(file))
+	})
+}
+
+// lostASource takes any file of a stem.
+func (c Cache) lostASource(file string) bool {
+	stem, _, _ := strings.Cut(filepath.Base(file), ".")
+	list, _ := os.ReadFile(filepath.Join(c.Folder, stem+".lock"))
+	return len(list) > 0 && slices.ContainsFunc(strings.Split(string(list), "\x00"), func(source string) bool {
+		_, err := os.Stat(source)
+		return errors.Is(err, fs.ErrNotExist)
 	})
 }
 
@@ -185,6 +201,10 @@ func (c Cache) remove(due func(file string, unused time.Duration) bool) (images 
 			}
 		case ".part", ".folders": // of a process that was killed, or out of date
 			if unused > rescan {
+				os.Remove(name)
+			}
+		case ".lock": // which sorts after its images
+			if unused > rescan && c.lostASource(name) {
 				os.Remove(name)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -112,6 +113,35 @@ func TestAnImageServesUntilItsFilesChange(t *testing.T) {
 		} else if _, err := os.Stat(get(t, c, kind, folder)); err != nil {
 			t.Errorf("after pruning: %v", err)
 		}
+	}
+}
+
+func TestAnImageGoesWithItsSource(t *testing.T) {
+	c, gone := Cache{Folder: t.TempDir()}, sourceFolder(t)
+	get(t, c, Installed, gone)
+	kept := get(t, c, Installed, sourceFolder(t))
+	files, _ := filepath.Glob(c.Folder + "/*")
+	for _, name := range files {
+		must(t, os.Chtimes(name, time.Time{}, time.Now().Add(-2*rescan)))
+	}
+	must(t, os.Remove(gone))
+	get(t, c, Edited, sourceFolder(t))
+	if left, _ := filepath.Glob(c.Folder + "/*"); len(left) != 4 || !slices.Contains(left, kept) {
+		t.Errorf("want two images with their locks, %s among them, and got %q", kept, left)
+	}
+}
+
+// Some files of sysfs and FUSE have a size and no content.
+func TestAFileThatEndsBeforeItsFirstByteIsAnError(t *testing.T) {
+	folder := sourceFolder(t)
+	write(t, folder+"/file", "text", 0o644)
+	scanned, err := scan(t.Context(), []string{folder}, Edited)
+	file, failure := os.Open(folder + "/file")
+	must(t, err, failure)
+	_, err = file.Seek(0, io.SeekEnd)
+	must(t, err)
+	if _, err := (&content{entry: scanned.entries["0/file"], ctx: t.Context(), file: file}).Read(make([]byte, 9)); err == nil {
+		t.Error("the read gave nothing, and no error")
 	}
 }
 

@@ -211,8 +211,10 @@ func (c *content) Read(p []byte) (n int, err error) {
 	if err == nil {
 		n, err = c.file.Read(p[:min(int64(len(p)), c.size-c.read)])
 	}
-	if c.read += int64(n); c.read == c.size || errors.Is(err, io.EOF) {
+	if c.read += int64(n); c.read == c.size {
 		err = c.check()
+	} else if errors.Is(err, io.EOF) {
+		err = changedError(c.host)
 	}
 	if err = errors.Join(err, c.ctx.Err()); err != nil || c.read == c.size {
 		c.file.Close()
@@ -222,7 +224,7 @@ func (c *content) Read(p []byte) (n int, err error) {
 
 func (c *content) check() error {
 	info, err := c.file.Stat()
-	if err == nil && (identify(info) != c.identity || info.Size() != c.size || c.read > 0 && c.read < c.size) {
+	if err == nil && (identify(info) != c.identity || info.Size() != c.size) {
 		return changedError(c.host)
 	}
 	return err
